@@ -1,0 +1,43 @@
+//! Labels, annotations and taints that Tidegate shares with other programs.
+
+/// The field manager of every write, and the controller named in events.
+pub const MANAGER: &str = "tidegate";
+
+/// On a node: the state of its removal, as a JSON [`Retirement`](super::Retirement).
+pub const RETIREMENT: &str = "tidegate.dev/retirement";
+/// The taint that keeps new pods off a node from the start of its removal.
+pub const RETIRING_TAINT: &str = "tidegate.dev/retiring";
+/// On a node: its [`DELETION_CANDIDATE_TAINT`] is ours, so we may take it off.
+pub const UNNEEDED: &str = "tidegate.dev/unneeded";
+
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SAFE_TO_EVICT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+pub const ENABLE_DAEMON_EVICTION: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+pub const DAEMON_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+pub const POD_SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+pub const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+pub const DELETION_CANDIDATE_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+pub const STARTUP_TAINT_PREFIXES: [&str; 2] =
+    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+pub const STATUS_TAINT_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
+pub const CONSUMES_PROVISIONING_REQUEST: [&str; 2] = [
+    "autoscaling.x-k8s.io/consume-provisioning-request",
+    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+];
+/// A node with one of these labels is not usable until it lists its accelerators.
+pub const GPU_LABELS: [&str; 4] = [
+    "k8s.amazonaws.com/accelerator",
+    "cloud.google.com/gke-accelerator",
+    "kubernetes.azure.com/accelerator",
+    "cluster-api/accelerator",
+];
+
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";

@@ -1,0 +1,200 @@
+use std::{borrow::Cow, collections::BTreeMap};
+
+use garde::Validate;
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use super::{
+    AutoscalingPolicyStatus, Drain, Duration, Managed, Mode, Quantity, RemovalReason, RetryPolicy, ScaleDown,
+    validation::{positive, positive_rule, qualified_keys, qualified_keys_schema, require, rule},
+};
+
+/// When nodes are added and removed, for every NodeGroupTemplate that names this policy.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[kube(
+    group = "tidegate.dev",
+    version = "v1",
+    kind = "AutoscalingPolicy",
+    category = "tidegate",
+    doc = "Says when Tidegate adds and removes the nodes of the templates that name it.",
+    status = "AutoscalingPolicyStatus",
+    printcolumn = r#"{"name": "Mode", "type": "string", "jsonPath": ".spec.mode"}"#,
+    printcolumn = r#"{"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes.ready"}"#,
+    printcolumn = r#"{"name": "Pending", "type": "integer", "jsonPath": ".status.pendingPods"}"#,
+    printcolumn = r#"{"name": "Unplaced", "type": "integer", "jsonPath": ".status.unplacedPods"}"#
+)]
+#[serde(rename_all = "camelCase", default)]
+#[garde(allow_unvalidated)]
+pub struct AutoscalingPolicySpec {
+    /// DryRun reports every decision in this resource's status and events, and changes nothing else.
+    pub mode: Mode,
+    /// Acts even while Cluster Autoscaler holds its Lease. Safe only if the two manage different groups.
+    pub run_beside_cluster_autoscaler: bool,
+    #[garde(dive)]
+    pub limits: Limits,
+    #[garde(dive)]
+    pub scale_up: ScaleUp,
+    #[garde(dive)]
+    pub scale_down: ScaleDown,
+    /// How many nodes may be leaving at once. The strictest entry wins; where none applies, 10%.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[garde(length(max = 32))]
+    pub budgets: Vec<Budget>,
+    #[garde(dive)]
+    pub drain: Drain,
+    #[garde(dive)]
+    pub retry: RetryPolicy,
+}
+
+impl Managed for AutoscalingPolicy {
+    fn retry(&self) -> RetryPolicy {
+        self.spec.retry
+    }
+
+    fn validate(&self) -> Result<(), garde::Report> {
+        self.spec.validate()
+    }
+}
+
+/// Caps on all of the policy's groups together, counting nodes on order. There are none by default.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(default)]
+#[garde(allow_unvalidated)]
+pub struct Limits {
+    /// The most nodes.
+    pub nodes: Option<u32>,
+    /// The most of each allocatable resource, such as cpu, memory or nvidia.com/gpu.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[garde(custom(qualified_keys))]
+    #[schemars(transform = qualified_keys_schema)]
+    pub resources: BTreeMap<String, Quantity>,
+}
+
+/// How nodes are chosen for pending pods.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase", default)]
+#[garde(allow_unvalidated)]
+pub struct ScaleUp {
+    /// How to choose among the groups of highest priority that can take a pod.
+    pub strategy: Strategy,
+    /// Keeps groups of like nodes, such as one per zone, at like sizes.
+    pub balance_similar_groups: bool,
+    /// Labels in which similar groups may differ, beyond zone, region and the clouds' pool names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[garde(length(max = 64))]
+    pub balance_ignore_labels: Vec<String>,
+    /// Planning starts once pending pods stop arriving for this long, or after 20 such windows.
+    #[garde(custom(at_most_a_minute))]
+    #[schemars(extend("x-kubernetes-validations" = rule("duration(self) <= duration('1m')", TOO_LONG_A_WINDOW)))]
+    pub batch_window: Duration,
+    /// How old a pod must be before a node is ordered for it.
+    pub new_pod_delay: Duration,
+    /// How long a machine has, from its launch, to become a usable node.
+    #[garde(custom(positive))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub max_provision_time: Duration,
+    /// Pods of a lower priority get no node, and need no room elsewhere when theirs goes.
+    pub expendable_below_priority: i32,
+}
+
+const TOO_LONG_A_WINDOW: &str = "must be at most 1m; to make pods wait longer, set newPodDelay";
+
+fn at_most_a_minute(window: &Duration, _: &()) -> garde::Result {
+    require(*window <= Duration::minutes(1), TOO_LONG_A_WINDOW)
+}
+
+impl Default for ScaleUp {
+    fn default() -> Self {
+        Self {
+            strategy: Strategy::default(),
+            balance_similar_groups: true,
+            balance_ignore_labels: Vec::new(),
+            batch_window: Duration::millis(100),
+            new_pod_delay: Duration::ZERO,
+            max_provision_time: Duration::minutes(15),
+            expendable_below_priority: -10,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Strategy {
+    #[default]
+    Cheapest,
+    LeastWaste,
+    FewestNodes,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Budget {
+    /// A number of nodes, or a percentage of the policy's registered nodes, rounded up.
+    pub nodes: NodeCount,
+    /// The removals that this entry limits; all of them by default.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<RemovalReason>,
+}
+
+impl Budget {
+    pub fn covers(&self, reason: RemovalReason) -> bool {
+        self.reasons.is_empty() || self.reasons.contains(&reason)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "Value", into = "Value")]
+pub enum NodeCount {
+    Exactly(u32),
+    Percent(u32),
+}
+
+impl NodeCount {
+    pub fn of(self, total: u32) -> u32 {
+        match self {
+            Self::Exactly(count) => count,
+            Self::Percent(percent) => total.saturating_mul(percent).div_ceil(100),
+        }
+    }
+}
+
+impl TryFrom<Value> for NodeCount {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let count = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|n| *n <= 100).map(Self::Percent),
+            None => text.parse().ok().map(Self::Exactly),
+        };
+        count.ok_or_else(|| {
+            format!("{value} is not a number of nodes: write one such as 3, or a share up to 100%")
+        })
+    }
+}
+
+impl From<NodeCount> for Value {
+    fn from(count: NodeCount) -> Self {
+        match count {
+            NodeCount::Exactly(count) => count.into(),
+            NodeCount::Percent(percent) => format!("{percent}%").into(),
+        }
+    }
+}
+
+impl JsonSchema for NodeCount {
+    fn schema_name() -> Cow<'static, str> {
+        "NodeCount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "x-kubernetes-int-or-string": true,
+            "minimum": 0,
+            "maximum": u32::MAX,
+            "pattern": "^([0-9]{1,9}|(100|[0-9]{1,2})%)$",
+        })
+    }
+}

@@ -1,0 +1,161 @@
+use std::collections::BTreeMap;
+
+use garde::Validate;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{
+    Duration, NodeDescription,
+    validation::{
+        LABEL_VALUE, OBJECT_NAME, label_map, label_map_schema, label_value, object_name, require, rule,
+    },
+};
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[schemars(extend("x-kubernetes-validations" = rule("has(self.simulated) != has(self.clusterAPI)", ONE_PROVIDER)))]
+pub struct ProviderSpec {
+    #[garde(dive)]
+    pub simulated: Option<SimulatedProvider>,
+    #[serde(rename = "clusterAPI")]
+    #[garde(dive, custom(names_or_discovers))]
+    pub cluster_api: Option<ClusterApiProvider>,
+}
+
+const ONE_PROVIDER: &str = "set exactly one of simulated and clusterAPI";
+
+pub(super) fn exactly_one(spec: &ProviderSpec, _: &()) -> garde::Result {
+    require(spec.kind().is_some(), ONE_PROVIDER)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub enum ProviderKind {
+    #[serde(rename = "simulated")]
+    Simulated,
+    #[serde(rename = "clusterAPI")]
+    ClusterApi,
+}
+
+impl ProviderKind {
+    /// The provider's field in a template.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Simulated => "simulated",
+            Self::ClusterApi => "clusterAPI",
+        }
+    }
+}
+
+impl ProviderSpec {
+    /// The provider, if exactly one is set.
+    pub fn kind(&self) -> Option<ProviderKind> {
+        match (&self.simulated, &self.cluster_api) {
+            (Some(_), None) => Some(ProviderKind::Simulated),
+            (None, Some(_)) => Some(ProviderKind::ClusterApi),
+            _ => None,
+        }
+    }
+
+    /// Whether it names one group, rather than discovering any number.
+    pub fn names_its_group(&self) -> bool {
+        self.cluster_api.as_ref().is_none_or(|spec| spec.name.is_some())
+    }
+}
+
+/// Machines that exist only as Node objects, for demos and tests. Their pods run nothing.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase", default)]
+#[garde(allow_unvalidated)]
+pub struct SimulatedProvider {
+    /// The time from a machine's launch until its node registers.
+    pub boot_time: Duration,
+    /// How long a new node keeps its startup taints and hides its GPUs and other extended resources.
+    pub startup_time: Option<Duration>,
+    /// The most machines that can exist at once. Launches beyond it fail as out of stock.
+    pub stock: Option<u32>,
+    /// Machines that never register, by launch order, from 1.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[garde(length(max = 64))]
+    pub never_join: Vec<u32>,
+    /// What the machines really are, where that should differ from expectedNode.
+    #[garde(dive)]
+    pub node: Option<NodeDescription>,
+}
+
+impl Default for SimulatedProvider {
+    fn default() -> Self {
+        Self {
+            boot_time: Duration::seconds(2),
+            startup_time: None,
+            stock: None,
+            never_join: Vec::new(),
+            node: None,
+        }
+    }
+}
+
+/// Cluster API groups in this cluster: one by name, or all that match and carry a max-size annotation.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = rule(
+    "!has(self.name) || (has(self.__namespace__) && !has(self.clusterName) && !has(self.selector))",
+    NAME_OR_DISCOVER,
+)))]
+pub struct ClusterApiProvider {
+    /// The groups' namespace. Discovery searches every namespace without one.
+    #[garde(inner(custom(object_name)))]
+    #[schemars(pattern(OBJECT_NAME))]
+    pub namespace: Option<String>,
+    /// The kind of group. The default is MachineDeployment with a name, and every kind without.
+    #[garde(skip)]
+    pub kind: Option<ClusterApiKind>,
+    /// The name of the one group.
+    #[garde(inner(custom(object_name)))]
+    #[schemars(pattern(OBJECT_NAME))]
+    pub name: Option<String>,
+    /// Discovers only the groups of this Cluster.
+    #[garde(inner(custom(label_value)))]
+    #[schemars(pattern(LABEL_VALUE))]
+    pub cluster_name: Option<String>,
+    /// Discovers only the groups with these labels.
+    #[garde(dive)]
+    pub selector: Option<GroupSelector>,
+}
+
+const NAME_OR_DISCOVER: &str = "name needs namespace, and cannot go with clusterName or selector";
+
+fn names_or_discovers(spec: &Option<ClusterApiProvider>, _: &()) -> garde::Result {
+    let Some(spec) = spec else { return Ok(()) };
+    let discovers = spec.cluster_name.is_some() || spec.selector.is_some();
+    require(spec.name.is_none() || (spec.namespace.is_some() && !discovers), NAME_OR_DISCOVER)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupSelector {
+    #[garde(custom(label_map))]
+    #[schemars(transform = label_map_schema)]
+    pub match_labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum ClusterApiKind {
+    MachineDeployment,
+    MachineSet,
+    MachinePool,
+}
+
+impl ClusterApiKind {
+    pub const ALL: [Self; 3] = [Self::MachineDeployment, Self::MachineSet, Self::MachinePool];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::MachineDeployment => "MachineDeployment",
+            Self::MachineSet => "MachineSet",
+            Self::MachinePool => "MachinePool",
+        }
+    }
+}

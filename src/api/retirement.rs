@@ -1,0 +1,53 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{ProviderKind, Time};
+
+/// The state of a node's removal. It is stored on the Node, so any replica can finish or undo it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retirement {
+    pub reason: RemovalReason,
+    pub phase: Phase,
+    /// When the phase began.
+    pub since: Time,
+    #[serde(rename = "providerID")]
+    pub provider_id: String,
+    pub template: String,
+    pub provider: ProviderKind,
+    pub group: String,
+    pub instance: String,
+    /// The keys of the taints that we added, which are all that we may take off.
+    #[serde(default)]
+    pub taints: Vec<String>,
+    /// Since when every eviction has been refused.
+    pub refused_since: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub enum Phase {
+    /// No new pod is scheduled here; bindings in flight may still land.
+    Tainted,
+    Draining,
+    /// The node is empty, and the provider may have been asked to end its machine.
+    Terminating,
+    /// The provider has agreed. This cannot be undone.
+    Terminated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
+pub enum RemovalReason {
+    Empty,
+    Underutilized,
+    Unhealthy,
+}
+
+impl fmt::Display for RemovalReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

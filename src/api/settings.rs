@@ -1,0 +1,142 @@
+//! Per-node settings: a policy has them all, and a group's tags or its template may override each.
+
+use garde::Validate;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{
+    Duration,
+    validation::{positive, positive_rule},
+};
+
+/// When a node may be removed.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase", default)]
+#[garde(allow_unvalidated)]
+pub struct ScaleDown {
+    /// Whether idle and unready nodes are removed at all.
+    pub enabled: bool,
+    /// A node may go when its pods request at most this share of its CPU and of its memory, or of its GPUs if it has any.
+    #[garde(range(max = 100))]
+    pub utilization_threshold_percent: u32,
+    /// Leaves what DaemonSet pods request out of both sides of that share.
+    pub ignore_daemon_set_utilization: bool,
+    /// How long a ready node must stay removable before it is removed.
+    pub unneeded_for: Duration,
+    /// How long an unready node must stay removable before it is removed.
+    pub unready_for: Duration,
+    /// How long a group keeps its nodes after it has grown. Other groups are not held up.
+    pub delay_after_scale_up: Duration,
+}
+
+impl Default for ScaleDown {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            utilization_threshold_percent: 50,
+            ignore_daemon_set_utilization: false,
+            unneeded_for: Duration::minutes(10),
+            unready_for: Duration::minutes(20),
+            delay_after_scale_up: Duration::minutes(10),
+        }
+    }
+}
+
+/// How a node is emptied.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase", default)]
+#[garde(allow_unvalidated)]
+pub struct Drain {
+    /// How long evictions may be refused before the removal is called off. No eviction is ever forced.
+    #[garde(custom(positive))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub timeout: Duration,
+    /// Caps the time that a pod gets to stop. By default each pod gets what it asks for.
+    #[garde(inner(custom(positive)))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub max_pod_grace_period: Option<Duration>,
+    pub block_on: BlockOn,
+}
+
+impl Default for Drain {
+    fn default() -> Self {
+        Self { timeout: Duration::minutes(60), max_pod_grace_period: None, block_on: BlockOn::default() }
+    }
+}
+
+/// Kinds of pod that keep their node, unless they are annotated as safe to evict.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BlockOn {
+    /// Pods with a hostPath volume or an emptyDir on disk.
+    pub local_storage: bool,
+    /// Pods in kube-system that have no disruption budget, until they are an hour old.
+    pub system_pods: bool,
+    /// Pods whose owner is not a ReplicaSet, ReplicationController, Job or StatefulSet.
+    pub custom_controllers: bool,
+}
+
+impl Default for BlockOn {
+    fn default() -> Self {
+        Self { local_storage: true, system_pods: true, custom_controllers: true }
+    }
+}
+
+/// One layer of settings above the policy's.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Overrides {
+    pub scale_up: ScaleUpOverrides,
+    pub scale_down: ScaleDownOverrides,
+    pub drain: DrainOverrides,
+}
+
+/// Overrides the policy's scaleUp settings of the same names.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+pub struct ScaleUpOverrides {
+    #[garde(inner(custom(positive)))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub max_provision_time: Option<Duration>,
+}
+
+/// Overrides the policy's scaleDown settings of the same names.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+#[garde(allow_unvalidated)]
+pub struct ScaleDownOverrides {
+    pub enabled: Option<bool>,
+    #[garde(range(max = 100))]
+    pub utilization_threshold_percent: Option<u32>,
+    pub ignore_daemon_set_utilization: Option<bool>,
+    pub unneeded_for: Option<Duration>,
+    pub unready_for: Option<Duration>,
+    pub delay_after_scale_up: Option<Duration>,
+}
+
+/// Overrides the policy's drain settings of the same names.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+#[garde(allow_unvalidated)]
+pub struct DrainOverrides {
+    #[garde(inner(custom(positive)))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub timeout: Option<Duration>,
+    #[garde(inner(custom(positive)))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub max_pod_grace_period: Option<Duration>,
+    pub block_on: Option<BlockOnOverrides>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BlockOnOverrides {
+    pub local_storage: Option<bool>,
+    pub system_pods: Option<bool>,
+    pub custom_controllers: Option<bool>,
+}

@@ -1,0 +1,104 @@
+use garde::Validate;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{
+    DrainOverrides, LaunchRetry, Managed, Mode, NodeDescription, NodeGroupTemplateStatus, Overrides,
+    ProviderSpec, RetryPolicy, ScaleDownOverrides, ScaleUpOverrides,
+    provider::exactly_one,
+    validation::{OBJECT_NAME, object_name, require, rule},
+};
+
+/// Which groups of machines Tidegate may resize, and what their nodes are like.
+#[skip_serializing_none]
+#[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[kube(
+    group = "tidegate.dev",
+    version = "v1",
+    kind = "NodeGroupTemplate",
+    category = "tidegate",
+    doc = "Names or discovers groups of machines for Tidegate to resize. Deleting it removes no node.",
+    status = "NodeGroupTemplateStatus",
+    printcolumn = r#"{"name": "Policy", "type": "string", "jsonPath": ".spec.policyName"}"#,
+    printcolumn = r#"{"name": "Size", "type": "integer", "jsonPath": ".status.size"}"#,
+    printcolumn = r#"{"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes.ready"}"#,
+    printcolumn = r#"{"name": "Growth", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"CanGrow\")].reason"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rule(
+    "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize",
+    SIZES_CROSS,
+)))]
+#[garde(allow_unvalidated)]
+pub struct NodeGroupTemplateSpec {
+    /// DryRun reports what would happen to these groups, and changes nothing else.
+    #[serde(default)]
+    pub mode: Mode,
+    /// The AutoscalingPolicy that governs these groups.
+    #[serde(default = "default_policy_name")]
+    #[garde(custom(object_name))]
+    #[schemars(pattern(OBJECT_NAME))]
+    pub policy_name: String,
+    /// Where the machines come from. Set exactly one.
+    #[garde(dive, custom(exactly_one))]
+    pub provider: ProviderSpec,
+    /// The fewest machines of each group, within the provider's bounds, which are the defaults.
+    #[garde(range(max = 100_000), custom(at_most(self.max_size)))]
+    pub min_size: Option<u32>,
+    /// The most machines of each group, within the provider's bounds, which are the defaults.
+    #[garde(range(max = 100_000))]
+    pub max_size: Option<u32>,
+    /// A pod goes to a group of lower priority only if none of higher priority can take it.
+    #[serde(default)]
+    pub priority: i32,
+    /// The price of one node. Without one, it is estimated from the node's size.
+    #[garde(range(min = 0.0, max = 1e9))]
+    pub hourly_price: Option<f64>,
+    /// What a new node will be like. It predicts and does not configure: a real node that differs is reported.
+    #[garde(dive)]
+    pub expected_node: Option<NodeDescription>,
+    #[garde(dive)]
+    pub scale_up: Option<ScaleUpOverrides>,
+    #[garde(dive)]
+    pub scale_down: Option<ScaleDownOverrides>,
+    #[garde(dive)]
+    pub drain: Option<DrainOverrides>,
+    #[serde(default)]
+    #[garde(dive)]
+    pub launch_retry: LaunchRetry,
+    #[serde(default)]
+    #[garde(dive)]
+    pub retry: RetryPolicy,
+}
+
+const SIZES_CROSS: &str = "minSize must not exceed maxSize";
+
+fn at_most(max: Option<u32>) -> impl FnOnce(&Option<u32>, &()) -> garde::Result {
+    move |min, _| require(min.zip(max).is_none_or(|(min, max)| min <= max), SIZES_CROSS)
+}
+
+fn default_policy_name() -> String {
+    "default".into()
+}
+
+impl NodeGroupTemplateSpec {
+    pub fn overrides(&self) -> Overrides {
+        Overrides {
+            scale_up: self.scale_up.unwrap_or_default(),
+            scale_down: self.scale_down.unwrap_or_default(),
+            drain: self.drain.unwrap_or_default(),
+        }
+    }
+}
+
+impl Managed for NodeGroupTemplate {
+    fn retry(&self) -> RetryPolicy {
+        self.spec.retry
+    }
+
+    fn validate(&self) -> Result<(), garde::Report> {
+        self.spec.validate()
+    }
+}

@@ -1,0 +1,84 @@
+//! Rules that several fields share. Each has a twin in the CRD's schema.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::Duration;
+
+pub(super) const LABEL_KEY: &str =
+    "^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
+pub(super) const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
+pub(super) const OBJECT_NAME: &str = "^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$";
+pub(super) const MAX_ENTRIES: usize = 64;
+
+const BAD_KEY: &str = "each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional prefix such as example.com/";
+
+fn compiled(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is a constant")
+}
+
+pub fn is_label_key(text: &str) -> bool {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| compiled(LABEL_KEY));
+    KEY.is_match(text)
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| compiled(LABEL_VALUE));
+    VALUE.is_match(text)
+}
+
+pub(super) fn require(holds: bool, message: &str) -> garde::Result {
+    if holds { Ok(()) } else { Err(garde::Error::new(message)) }
+}
+
+/// A CEL rule, as the value of `x-kubernetes-validations`.
+pub(super) fn rule(rule: &str, message: &str) -> Value {
+    json!([{"rule": rule, "message": message}])
+}
+
+pub(super) fn positive(duration: &Duration, _: &()) -> garde::Result {
+    require(*duration > Duration::ZERO, "must be longer than 0s")
+}
+
+pub(super) fn positive_rule() -> Value {
+    rule("duration(self) > duration('0s')", "must be longer than 0s")
+}
+
+pub(super) fn label_key(key: &str, _: &()) -> garde::Result {
+    require(is_label_key(key), BAD_KEY)
+}
+
+pub(super) fn label_value(value: &str, _: &()) -> garde::Result {
+    require(is_label_value(value), "a value must be up to 63 letters, digits, '-', '_' or '.'")
+}
+
+pub(super) fn object_name(name: &str, _: &()) -> garde::Result {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| compiled(OBJECT_NAME));
+    require(NAME.is_match(name), "must be a Kubernetes name: lower-case letters, digits, '-' and '.'")
+}
+
+pub(super) fn qualified_keys<V>(map: &BTreeMap<String, V>, context: &()) -> garde::Result {
+    require(map.len() <= MAX_ENTRIES, "must have at most 64 entries")?;
+    map.keys().try_for_each(|key| label_key(key, context))
+}
+
+pub(super) fn label_map(map: &BTreeMap<String, String>, context: &()) -> garde::Result {
+    qualified_keys(map, context)?;
+    map.values().try_for_each(|value| label_value(value, context))
+}
+
+/// The schema's twin of [`qualified_keys`].
+pub(super) fn qualified_keys_schema(schema: &mut schemars::Schema) {
+    let every_key = format!("self.all(key, key.matches('{LABEL_KEY}'))");
+    schema.insert("maxProperties".into(), MAX_ENTRIES.into());
+    schema.insert("x-kubernetes-validations".into(), rule(&every_key, BAD_KEY));
+}
+
+/// The schema's twin of [`label_map`].
+pub(super) fn label_map_schema(schema: &mut schemars::Schema) {
+    qualified_keys_schema(schema);
+    let value = json!({"type": "string", "maxLength": 63, "pattern": LABEL_VALUE});
+    schema.insert("additionalProperties".into(), value);
+}

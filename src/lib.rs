@@ -1,0 +1,8 @@
+//! Tidegate adds nodes for pending pods, and removes them without losing work.
+//!
+//! Dependencies point one way: `cli`, `controllers`, then `queue`, `fleet`, `providers` and
+//! `cluster`, then `planner`, `simulator`, `model` and `api`. Those last four are pure: they have
+//! no client, runtime or clock.
+
+pub mod api;
+pub mod manifests;
