@@ -6,3 +6,5 @@
 
 pub mod api;
 pub mod manifests;
+pub mod model;
+pub mod simulator;

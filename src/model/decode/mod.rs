@@ -1,0 +1,108 @@
+//! API objects, cut down to the fields that decisions read, and their conversion into the model.
+
+mod node;
+mod pod;
+mod pod_spec;
+mod selector;
+mod workload;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta, OwnerReference},
+    jiff::Timestamp,
+};
+use serde::{Deserialize, Deserializer};
+
+pub use node::NodeObject;
+pub use pod::PodObject;
+pub use workload::{DaemonSetObject, disruption_budget};
+
+use crate::api::Time;
+
+/// k8s-openapi keeps time with jiff, and Tidegate with chrono.
+pub fn time(timestamp: Timestamp) -> Time {
+    Time::from_timestamp_micros(timestamp.as_microsecond()).unwrap_or_default()
+}
+
+pub fn timestamp(time: Time) -> Timestamp {
+    Timestamp::from_microsecond(time.timestamp_micros()).unwrap_or_default()
+}
+
+pub fn created(metadata: &ObjectMeta) -> Time {
+    metadata.creation_timestamp.as_ref().map(|created| time(created.0)).unwrap_or_default()
+}
+
+pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Reads metadata without `managedFields`, which is most of it.
+fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Fields {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        creation_timestamp: Option<meta::Time>,
+        deletion_timestamp: Option<meta::Time>,
+        labels: Option<BTreeMap<String, String>>,
+        annotations: Option<BTreeMap<String, String>>,
+        owner_references: Option<Vec<OwnerReference>>,
+    }
+    let fields = Fields::deserialize(deserializer)?;
+    Ok(ObjectMeta {
+        name: fields.name,
+        namespace: fields.namespace,
+        uid: fields.uid,
+        resource_version: fields.resource_version,
+        creation_timestamp: fields.creation_timestamp,
+        deletion_timestamp: fields.deletion_timestamp,
+        labels: fields.labels,
+        annotations: fields.annotations,
+        owner_references: fields.owner_references,
+        ..ObjectMeta::default()
+    })
+}
+
+/// A condition of a pod or a node.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    reason: String,
+}
+
+/// Lets a client fetch a cut-down object wherever it would fetch the whole one.
+macro_rules! stands_for {
+    ($slim:ty, $whole:ty) => {
+        impl k8s_openapi::Resource for $slim {
+            const API_VERSION: &'static str = <$whole>::API_VERSION;
+            const GROUP: &'static str = <$whole>::GROUP;
+            const KIND: &'static str = <$whole>::KIND;
+            const VERSION: &'static str = <$whole>::VERSION;
+            const URL_PATH_SEGMENT: &'static str = <$whole>::URL_PATH_SEGMENT;
+            type Scope = <$whole as k8s_openapi::Resource>::Scope;
+        }
+
+        impl k8s_openapi::Metadata for $slim {
+            type Ty = ObjectMeta;
+
+            fn metadata(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.metadata
+            }
+        }
+    };
+}
+
+stands_for!(PodObject, k8s_openapi::api::core::v1::Pod);
+stands_for!(NodeObject, k8s_openapi::api::core::v1::Node);
+stands_for!(DaemonSetObject, k8s_openapi::api::apps::v1::DaemonSet);

@@ -1,0 +1,99 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use serde::Deserialize;
+
+use super::{Condition, annotation, created, metadata};
+use crate::{
+    api::{Quantity, TaintEffect, names},
+    model::{Labels, Node, Readiness, Resources, Symbol, Taint},
+};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeObject {
+    #[serde(deserialize_with = "metadata")]
+    pub metadata: ObjectMeta,
+    spec: NodeSpec,
+    status: NodeStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    taints: Vec<core::Taint>,
+    unschedulable: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    allocatable: BTreeMap<String, Quantity>,
+    conditions: Vec<Condition>,
+}
+
+impl NodeObject {
+    /// The taints as the API has them, for writing them back.
+    pub fn taints(&self) -> &[core::Taint] {
+        &self.spec.taints
+    }
+
+    pub fn to_node(&self) -> Node {
+        let metadata = &self.metadata;
+        let says_true =
+            |key| annotation(metadata, key).is_some_and(|text| text.trim().eq_ignore_ascii_case("true"));
+        let retirement = annotation(metadata, names::RETIREMENT).map(serde_json::from_str);
+        let mut annotations = metadata.annotations.iter().flat_map(BTreeMap::keys);
+        Node {
+            name: metadata.name.as_deref().unwrap_or_default().into(),
+            uid: metadata.uid.clone().unwrap_or_default(),
+            provider_id: self.spec.provider_id.clone(),
+            created: created(metadata),
+            labels: metadata.labels.as_ref().map(Labels::from).unwrap_or_default(),
+            taints: self.taints_with_cordon(),
+            allocatable: Resources::from(&self.status.allocatable),
+            readiness: self.readiness(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            kept_by: [names::SCALE_DOWN_DISABLED, names::DO_NOT_DISRUPT]
+                .into_iter()
+                .find(|key| says_true(key)),
+            delays_deletion: annotations.any(|key| key.starts_with(names::DELAY_DELETION_PREFIX)),
+            marked_unneeded: annotation(metadata, names::UNNEEDED).is_some(),
+            unreadable_retirement: matches!(retirement, Some(Err(_))),
+            retirement: retirement.and_then(Result::ok),
+        }
+    }
+
+    fn taints_with_cordon(&self) -> Vec<Taint> {
+        let convert = |taint: &core::Taint| Taint {
+            key: taint.key.as_str().into(),
+            value: taint.value.as_deref().unwrap_or_default().into(),
+            effect: taint.effect.parse().unwrap_or(TaintEffect::NoSchedule),
+        };
+        let mut taints: Vec<Taint> = self.spec.taints.iter().map(convert).collect();
+        if self.spec.unschedulable {
+            let key = names::UNSCHEDULABLE_TAINT.into();
+            let cordon = Taint { key, value: Symbol::default(), effect: TaintEffect::NoSchedule };
+            if !taints.contains(&cordon) {
+                taints.push(cordon);
+            }
+        }
+        taints
+    }
+
+    fn readiness(&self) -> Readiness {
+        let status = |kind: &str| {
+            let condition = self.status.conditions.iter().find(|condition| condition.kind == kind);
+            condition.map(|condition| condition.status.as_str())
+        };
+        let is_impaired =
+            ["DiskPressure", "NetworkUnavailable"].iter().any(|kind| status(kind) == Some("True"));
+        match status("Ready") {
+            Some("True") if !is_impaired => Readiness::Ready,
+            Some("Unknown") => Readiness::Silent,
+            _ => Readiness::NotReady,
+        }
+    }
+}

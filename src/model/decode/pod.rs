@@ -1,0 +1,138 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use serde::Deserialize;
+
+use super::{Condition, annotation, created, metadata, pod_spec::PodSpec, time};
+use crate::{
+    api::{Time, names},
+    model::{
+        Handling, Identity, Interned, Labels, Owner, OwnerKind, Pod, Protection, Role, SafeToEvict,
+        Scheduling, Symbol,
+    },
+};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodObject {
+    #[serde(deserialize_with = "metadata")]
+    pub metadata: ObjectMeta,
+    pub(super) spec: PodSpec,
+    status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct PodStatus {
+    phase: String,
+    conditions: Vec<Condition>,
+    nominated_node_name: Option<Symbol>,
+    start_time: Option<Time>,
+}
+
+impl PodObject {
+    /// The pod, unless it has finished: then it holds nothing and blocks nothing.
+    pub fn to_pod(&self) -> Option<Pod> {
+        if ["Succeeded", "Failed"].contains(&self.status.phase.as_str()) {
+            return None;
+        }
+        let metadata = &self.metadata;
+        let identity = Identity {
+            namespace: metadata.namespace.as_deref().unwrap_or("default").into(),
+            labels: metadata.labels.as_ref().map(Labels::from).unwrap_or_default(),
+        };
+        let name = metadata.name.as_deref().unwrap_or_default();
+        Some(Pod {
+            name: name.into(),
+            uid: metadata
+                .uid
+                .as_deref()
+                .map_or_else(|| format!("{}/{name}", identity.namespace).into(), Into::into),
+            shape: Interned::new(self.spec.shape(&identity)),
+            identity: Interned::new(identity),
+            handling: Interned::new(self.handling()),
+            scheduling: self.scheduling(),
+            created: created(metadata),
+            started: self.status.start_time,
+            deadline: metadata.deletion_timestamp.as_ref().map(|deadline| time(deadline.0)),
+        })
+    }
+
+    fn scheduling(&self) -> Scheduling {
+        let named = |node: &Option<Symbol>| node.clone().filter(|node| !node.is_empty());
+        let is_refusal = |condition: &Condition| {
+            condition.kind == "PodScheduled"
+                && condition.status == "False"
+                && condition.reason == "Unschedulable"
+        };
+        if let Some(node) = named(&self.spec.node_name) {
+            Scheduling::Bound(node)
+        } else if !self.spec.scheduling_gates.is_empty() {
+            Scheduling::Gated
+        } else if let Some(node) = named(&self.status.nominated_node_name) {
+            Scheduling::Nominated(node)
+        } else if self.status.conditions.iter().any(is_refusal) {
+            Scheduling::Unschedulable
+        } else {
+            Scheduling::Queued
+        }
+    }
+
+    fn handling(&self) -> Handling {
+        let annotation = |key| annotation(&self.metadata, key).map(str::trim);
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        let owner = owners.find(|owner| owner.controller == Some(true)).map(owner);
+        let is_daemon = owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::DaemonSet)
+            || annotation(names::DAEMON_POD) == Some("true");
+        let given_up = annotation(names::SAFE_TO_EVICT_VOLUMES).unwrap_or_default();
+        let mut local_volumes = self.spec.volumes.iter().filter(|volume| volume.is_on_local_disk());
+        Handling {
+            role: match annotation(names::MIRROR_POD) {
+                Some(_) => Role::Mirror,
+                None if is_daemon => Role::Daemon,
+                None => Role::Workload,
+            },
+            owner,
+            safe_to_evict: annotation(names::SAFE_TO_EVICT).and_then(safe_to_evict),
+            do_not_disrupt: annotation(names::DO_NOT_DISRUPT).and_then(protection),
+            local_volume: local_volumes
+                .find(|volume| given_up.split(',').all(|name| name.trim() != volume.name))
+                .map(|volume| volume.name.as_str().into()),
+            evict_daemon: annotation(names::ENABLE_DAEMON_EVICTION).and_then(|text| text.parse().ok()),
+            grace_seconds: self.spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into())
+                as u32,
+            scale_up_delay: annotation(names::POD_SCALE_UP_DELAY)
+                .and_then(|text| text.parse().ok())
+                .unwrap_or_default(),
+            consumes_request: names::CONSUMES_PROVISIONING_REQUEST
+                .iter()
+                .any(|key| annotation(key).is_some()),
+        }
+    }
+}
+
+/// Other projects have kinds with these names too, so the API group must match.
+fn owner(reference: &OwnerReference) -> Owner {
+    let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
+    let kind = match (group, reference.kind.as_str()) {
+        ("apps", "ReplicaSet") => OwnerKind::ReplicaSet,
+        ("apps", "StatefulSet") => OwnerKind::StatefulSet,
+        ("apps", "DaemonSet") => OwnerKind::DaemonSet,
+        ("batch", "Job") => OwnerKind::Job,
+        ("", "ReplicationController") => OwnerKind::ReplicationController,
+        _ => OwnerKind::Custom,
+    };
+    Owner { kind, uid: reference.uid.as_str().into() }
+}
+
+/// Only the exact word gives a pod up, and any spelling of "false" keeps it.
+fn safe_to_evict(text: &str) -> Option<SafeToEvict> {
+    match text {
+        "true" => Some(SafeToEvict::Yes),
+        "on-completion" => Some(SafeToEvict::OnCompletion),
+        _ => text.eq_ignore_ascii_case("false").then_some(SafeToEvict::No),
+    }
+}
+
+/// Whoever set the annotation wanted protection, so a value that we cannot read gives it.
+fn protection(text: &str) -> Option<Protection> {
+    (!text.eq_ignore_ascii_case("false")).then(|| text.parse().map_or(Protection::Always, Protection::For))
+}

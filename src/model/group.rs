@@ -1,0 +1,118 @@
+use std::fmt;
+
+use crate::api::{NodeDescription, Overrides, ProviderKind, Retirement, Time};
+
+/// Enough to find a group again without its template.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupId {
+    pub provider: ProviderKind,
+    pub name: String,
+}
+
+impl From<&Retirement> for GroupId {
+    fn from(retirement: &Retirement) -> Self {
+        Self { provider: retirement.provider, name: retirement.group.clone() }
+    }
+}
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+/// A group of like machines, as its provider reported it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub id: GroupId,
+    /// How many machines the provider is asked to keep. Those that are leaving are not among them.
+    pub size: u32,
+    pub min_size: u32,
+    pub max_size: Option<u32>,
+    pub instances: Vec<Instance>,
+    /// Why the provider cannot launch the machines that are still missing.
+    pub launch_error: Option<String>,
+    /// Whether machines that were never launched can be given up without risk to the others.
+    pub can_cancel: bool,
+    /// Why no particular machine can be removed now.
+    pub shrink_blocker: Option<String>,
+    /// Why the group must not be touched at all.
+    pub fault: Option<Fault>,
+    /// Who last set the size, where the provider records that.
+    pub size_manager: Option<String>,
+    /// What the group's tags or annotations say of a new node.
+    pub tagged: NodeDescription,
+    /// What its instance type says.
+    pub instance_type: NodeDescription,
+    /// Changes whenever new machines may differ from old ones.
+    pub launch_config: String,
+    /// Settings from its tags or annotations.
+    pub overrides: Overrides,
+    /// The tags or annotations that were rejected, and why.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    Paused,
+    Invalid(String),
+}
+
+impl Group {
+    /// An empty group of which nothing else is known.
+    pub fn new(id: GroupId) -> Self {
+        Self {
+            id,
+            size: 0,
+            min_size: 0,
+            max_size: None,
+            instances: Vec::new(),
+            launch_error: None,
+            can_cancel: false,
+            shrink_blocker: None,
+            fault: None,
+            size_manager: None,
+            tagged: NodeDescription::default(),
+            instance_type: NodeDescription::default(),
+            launch_config: String::new(),
+            overrides: Overrides::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn instance(&self, id: &str) -> Option<&Instance> {
+        self.instances.iter().find(|instance| instance.id == id)
+    }
+
+    /// How many instances are not leaving.
+    pub fn launched(&self) -> u32 {
+        let staying = self.instances.iter().filter(|instance| instance.state != InstanceState::Leaving);
+        staying.count() as u32
+    }
+
+    /// How many machines are asked for and have no instance yet.
+    pub fn unfilled(&self) -> u32 {
+        self.size.saturating_sub(self.launched())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instance {
+    /// Unique within the group, and never reused.
+    pub id: String,
+    /// What its Node has as `spec.providerID`, once that is known.
+    pub provider_id: Option<String>,
+    /// The name of its Node, where the provider has matched them itself.
+    pub node_name: Option<String>,
+    pub launched: Time,
+    pub state: InstanceState,
+    /// It has scale-in protection.
+    pub protected: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum InstanceState {
+    Alive,
+    Failed(String),
+    Leaving,
+}

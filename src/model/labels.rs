@@ -1,0 +1,115 @@
+use std::{collections::BTreeMap, fmt};
+
+use super::Symbol;
+
+/// Labels, sorted by key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels(Vec<(Symbol, Symbol)>);
+
+impl Labels {
+    pub const NONE: &Self = &Self(Vec::new());
+
+    pub fn get(&self, key: &Symbol) -> Option<&Symbol> {
+        self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
+    }
+
+    /// Like [`get`](Self::get), for a key that is not interned.
+    pub fn named(&self, key: &str) -> Option<&Symbol> {
+        self.iter().find(|(known, _)| known.as_str() == key).map(|(_, value)| value)
+    }
+
+    pub fn set(&mut self, key: Symbol, value: Symbol) {
+        match self.0.binary_search_by(|(known, _)| known.cmp(&key)) {
+            Ok(index) => self.0[index].1 = value,
+            Err(index) => self.0.insert(index, (key, value)),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Symbol, &Symbol)> {
+        self.0.iter().map(|(key, value)| (key, value))
+    }
+}
+
+impl<K: Into<Symbol>, V: Into<Symbol>> FromIterator<(K, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let pairs = pairs.into_iter();
+        let mut labels = Self(Vec::with_capacity(pairs.size_hint().0));
+        pairs.for_each(|(key, value)| labels.set(key.into(), value.into()));
+        labels
+    }
+}
+
+impl From<&BTreeMap<String, String>> for Labels {
+    fn from(map: &BTreeMap<String, String>) -> Self {
+        Self(map.iter().map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect())
+    }
+}
+
+/// Matches the labels that meet all of its requirements, so an empty one matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Selector(pub Vec<Requirement>);
+
+impl Selector {
+    pub fn nothing() -> Self {
+        Self(vec![Requirement { key: Symbol::default(), operator: Operator::In(Vec::new()) }])
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.first_unmet(labels).is_none()
+    }
+
+    pub fn first_unmet(&self, labels: &Labels) -> Option<&Requirement> {
+        self.0.iter().find(|requirement| !requirement.operator.admits(labels.get(&requirement.key)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Requirement {
+    pub key: Symbol,
+    pub operator: Operator,
+}
+
+impl Requirement {
+    pub fn equal(key: Symbol, value: Symbol) -> Self {
+        Self { key, operator: Operator::In(vec![value]) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operator {
+    In(Vec<Symbol>),
+    NotIn(Vec<Symbol>),
+    Exists,
+    DoesNotExist,
+    Above(i64),
+    Below(i64),
+}
+
+impl Operator {
+    pub fn admits(&self, value: Option<&Symbol>) -> bool {
+        let number = || value.and_then(|value| value.parse::<i64>().ok());
+        match self {
+            Self::In(values) => value.is_some_and(|value| values.contains(value)),
+            Self::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+            Self::Exists => value.is_some(),
+            Self::DoesNotExist => value.is_none(),
+            Self::Above(bound) => number().is_some_and(|number| number > *bound),
+            Self::Below(bound) => number().is_some_and(|number| number < *bound),
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match &self.operator {
+            Operator::In(values) if values.len() == 1 => write!(f, "{key}={}", values[0]),
+            Operator::In(values) => write!(f, "{key} in ({})", values.join(",")),
+            Operator::NotIn(values) => write!(f, "{key} notin ({})", values.join(",")),
+            Operator::Exists => write!(f, "{key}"),
+            Operator::DoesNotExist => write!(f, "!{key}"),
+            Operator::Above(bound) => write!(f, "{key}>{bound}"),
+            Operator::Below(bound) => write!(f, "{key}<{bound}"),
+        }
+    }
+}

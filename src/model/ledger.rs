@@ -1,0 +1,117 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::ShapeId;
+use crate::api::{LaunchRetry, Quantity, Time};
+
+/// What Tidegate must remember of a group across restarts. It is stored as JSON in a ConfigMap.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ledger {
+    /// The UID of the template that adopted the group.
+    pub template: String,
+    /// The launch time of the newest instance that was there at adoption, by the provider's clock.
+    pub inherited_until: Option<Time>,
+    /// Open orders, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub orders: Vec<Order>,
+    pub last_scale_up: Option<Time>,
+    /// Kept after it ends, until an order succeeds, so that the next one is longer.
+    pub launch_backoff: Option<Backoff>,
+    /// Shapes that the scheduler would not put on the nodes bought for them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub shape_backoffs: BTreeMap<ShapeId, Backoff>,
+    pub definition: Definition,
+    /// The size as we last set it, where the provider records who sets it.
+    pub size_set: Option<u32>,
+    pub reversal: Option<Reversal>,
+}
+
+/// One resize, recorded before the provider is called.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Order {
+    pub before: u32,
+    pub wanted: u32,
+    pub at: Time,
+    /// Whether the provider is known to have taken it.
+    pub confirmed: bool,
+    /// The creation time of its newest pod. Later pods are not among those that it serves.
+    pub newest_pod: Option<Time>,
+    /// The pods meant for each node. Nodes beyond these have none recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layouts: Vec<Layout>,
+}
+
+impl Order {
+    pub fn nodes(&self) -> u32 {
+        self.wanted.saturating_sub(self.before)
+    }
+}
+
+/// A number of nodes, each meant for the same pods.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Layout {
+    pub nodes: u32,
+    pub pods: BTreeMap<ShapeId, u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Backoff {
+    pub failures: u32,
+    /// When the last of them happened.
+    pub at: Time,
+    pub until: Time,
+    pub message: String,
+}
+
+impl Backoff {
+    /// Counts a failure. One inside the pause is part of the failure that began it.
+    pub fn after(previous: Option<&Self>, message: String, retry: &LaunchRetry, now: Time) -> Self {
+        if let Some(running) = previous.filter(|previous| previous.is_active(now)) {
+            return running.clone();
+        }
+        let failures = previous.map_or(0, |previous| previous.failures).saturating_add(1);
+        Self { failures, at: now, until: now + retry.delay(failures), message }
+    }
+
+    pub fn is_active(&self, now: Time) -> bool {
+        now < self.until
+    }
+}
+
+/// One version of what the group launches, and what its nodes have proved.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Definition {
+    pub digest: String,
+    /// When it replaced an earlier version. Older nodes prove nothing about it.
+    pub since: Option<Time>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub allocatable: BTreeMap<String, Quantity>,
+}
+
+impl Definition {
+    pub fn made(&self, node_created: Time) -> bool {
+        self.since.is_none_or(|since| node_created >= since)
+    }
+}
+
+/// Another field manager has lowered the size that we set.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reversal {
+    pub manager: String,
+    /// The size that it set.
+    pub size: u32,
+    pub at: Time,
+    /// It has set that same size before, so it will again.
+    pub repeated: bool,
+    /// The template's generation at the time. A new one gives the group another try.
+    pub generation: i64,
+}

@@ -1,0 +1,53 @@
+use super::{Labels, Resources, Symbol, Taint};
+use crate::api::{Retirement, Time, names};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: Symbol,
+    pub uid: String,
+    pub provider_id: String,
+    pub created: Time,
+    pub labels: Labels,
+    /// A cordon is among them, as the taint that stands for it.
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    pub readiness: Readiness,
+    pub deleting: bool,
+    /// The annotation by which its owner asks to keep it.
+    pub kept_by: Option<&'static str>,
+    /// Someone asks for a little time before its machine ends.
+    pub delays_deletion: bool,
+    /// We have marked it as a candidate for removal.
+    pub marked_unneeded: bool,
+    pub retirement: Option<Box<Retirement>>,
+    /// It has a retirement annotation that this version cannot read, and so leaves alone.
+    pub unreadable_retirement: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Readiness {
+    #[default]
+    Ready,
+    NotReady,
+    /// Its kubelet has stopped reporting.
+    Silent,
+}
+
+impl Node {
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key.as_str() == key)
+    }
+
+    /// Whether we or anyone else are removing it.
+    pub fn is_leaving(&self) -> bool {
+        self.retirement.is_some()
+            || self.unreadable_retirement
+            || self.deleting
+            || self.has_taint(names::TO_BE_DELETED_TAINT)
+    }
+
+    /// Whether it is Ready, with no taint that says otherwise.
+    pub fn is_healthy(&self) -> bool {
+        self.readiness == Readiness::Ready && !self.taints.iter().any(Taint::marks_unusable)
+    }
+}

@@ -1,0 +1,115 @@
+use std::{fmt, sync::Arc};
+
+use super::{Interned, Labels, Shape, Symbol};
+use crate::api::{Duration, Time};
+
+/// A pod that has not finished.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub name: Box<str>,
+    pub uid: Arc<str>,
+    pub identity: Interned<Identity>,
+    pub shape: Interned<Shape>,
+    pub handling: Interned<Handling>,
+    pub scheduling: Scheduling,
+    pub created: Time,
+    pub started: Option<Time>,
+    /// When its grace period ends, once it is being deleted.
+    pub deadline: Option<Time>,
+}
+
+impl Pod {
+    pub fn node(&self) -> Option<&Symbol> {
+        match &self.scheduling {
+            Scheduling::Bound(node) => Some(node),
+            _ => None,
+        }
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    /// Whether it would need another node if its own went.
+    pub fn is_workload(&self) -> bool {
+        self.handling.role == Role::Workload && !self.is_terminating()
+    }
+}
+
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.identity.namespace, self.name)
+    }
+}
+
+/// What selectors see of a pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub namespace: Symbol,
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scheduling {
+    Gated,
+    /// The scheduler has not reached it yet.
+    Queued,
+    Unschedulable,
+    /// The scheduler is preempting other pods for it on this node.
+    Nominated(Symbol),
+    Bound(Symbol),
+}
+
+/// What a pod's owner, annotations and volumes say about ordering a node for it, and evicting it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Handling {
+    pub role: Role,
+    pub owner: Option<Owner>,
+    pub safe_to_evict: Option<SafeToEvict>,
+    pub do_not_disrupt: Option<Protection>,
+    /// A volume whose data lives on the node, and that no annotation gives up.
+    pub local_volume: Option<Symbol>,
+    /// For a DaemonSet's pod: whether to evict it before its machine ends.
+    pub evict_daemon: Option<bool>,
+    pub grace_seconds: u32,
+    pub scale_up_delay: Duration,
+    /// A ProvisioningRequest orders its node.
+    pub consumes_request: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Workload,
+    Daemon,
+    Mirror,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub kind: OwnerKind,
+    pub uid: Symbol,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum OwnerKind {
+    ReplicaSet,
+    ReplicationController,
+    Job,
+    StatefulSet,
+    DaemonSet,
+    Custom,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SafeToEvict {
+    Yes,
+    No,
+    OnCompletion,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Protection {
+    Always,
+    /// Counted from the pod's start.
+    For(Duration),
+}

@@ -1,0 +1,81 @@
+use std::fmt;
+
+use super::Symbol;
+use crate::api::{NodeTaint, TaintEffect, names};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Taint {
+    pub key: Symbol,
+    pub value: Symbol,
+    pub effect: TaintEffect,
+}
+
+impl Taint {
+    pub fn repels(&self, tolerations: &[Toleration]) -> bool {
+        self.effect != TaintEffect::PreferNoSchedule
+            && !tolerations.iter().any(|toleration| toleration.tolerates(self))
+    }
+
+    /// Taints are the same one when key and effect agree.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.key == other.key && self.effect == other.effect
+    }
+
+    /// Whether it says, on any cluster, that the node is not usable yet or any more.
+    pub fn marks_unusable(&self) -> bool {
+        const KEYS: [&str; 7] = [
+            "node.kubernetes.io/not-ready",
+            "node.kubernetes.io/unreachable",
+            "node.kubernetes.io/disk-pressure",
+            "node.kubernetes.io/network-unavailable",
+            "node.cloudprovider.kubernetes.io/uninitialized",
+            "node.cloudprovider.kubernetes.io/shutdown",
+            "node.cluster.x-k8s.io/uninitialized",
+        ];
+        KEYS.contains(&self.key.as_str())
+            || names::STARTUP_TAINT_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+    }
+
+    /// Whether it describes one node's present state, and so says nothing about a new node.
+    pub fn is_transient(&self) -> bool {
+        const PREFIXES: [&str; 7] = [
+            "node.kubernetes.io/",
+            "tidegate.dev/",
+            "karpenter.sh/disrupted",
+            "node.cluster.x-k8s.io/outdated-revision",
+            names::STATUS_TAINT_PREFIX,
+            names::TO_BE_DELETED_TAINT,
+            names::DELETION_CANDIDATE_TAINT,
+        ];
+        self.marks_unusable() || PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+    }
+}
+
+impl From<&NodeTaint> for Taint {
+    fn from(taint: &NodeTaint) -> Self {
+        Self { key: taint.key.as_str().into(), value: taint.value.as_str().into(), effect: taint.effect }
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect)
+    }
+}
+
+/// Each part that is `None` matches anything.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Toleration {
+    pub key: Option<Symbol>,
+    pub value: Option<Symbol>,
+    pub effect: Option<TaintEffect>,
+}
+
+impl Toleration {
+    fn tolerates(&self, taint: &Taint) -> bool {
+        self.key.as_ref().is_none_or(|key| *key == taint.key)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.effect.is_none_or(|effect| effect == taint.effect)
+    }
+}

@@ -1,0 +1,60 @@
+use std::sync::Arc;
+
+use super::HostId;
+use crate::{
+    api::names,
+    model::{Cluster, Node, Pod, Resources, Symbol},
+};
+
+/// A node that a group would launch, with the pods that start on it by themselves.
+#[derive(Clone, Debug)]
+pub struct NewNode {
+    node: Node,
+    daemons: Vec<Arc<Pod>>,
+    available: Resources,
+    hostname_key: Symbol,
+}
+
+impl NewNode {
+    /// Works out which DaemonSets land on `node`. `static_pods` run there regardless.
+    pub fn new(mut node: Node, static_pods: Vec<Arc<Pod>>, cluster: &Cluster) -> Self {
+        let hostname_key = Symbol::from(names::HOSTNAME);
+        node.labels.set(hostname_key.clone(), "new node".into());
+        let mut daemons = static_pods;
+        let mut available = node.allocatable.clone();
+        daemons.iter().for_each(|pod| available -= &pod.shape.requests);
+        for pod in cluster.daemon_pods() {
+            let shape = &pod.shape;
+            // One that is too large for the node stays pending, and takes nothing.
+            if shape.nodes.matches(&node)
+                && !node.taints.iter().any(|taint| taint.repels(&shape.tolerations))
+                && shape.requests.fits_within(&available)
+            {
+                available -= &shape.requests;
+                daemons.push(pod.clone());
+            }
+        }
+        Self { node, daemons, available, hostname_key }
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    pub fn daemons(&self) -> &[Arc<Pod>] {
+        &self.daemons
+    }
+
+    /// What is left for other pods.
+    pub fn available(&self) -> &Resources {
+        &self.available
+    }
+
+    /// A copy under a name that no real node can have, since it holds a space.
+    pub(super) fn named(&self, id: HostId) -> Arc<Node> {
+        let mut node = self.node.clone();
+        node.name = format!("new node {}", id.0).into();
+        node.labels.set(self.hostname_key.clone(), node.name.clone());
+        Arc::new(node)
+    }
+}
