@@ -7,4 +7,5 @@
 pub mod api;
 pub mod manifests;
 pub mod model;
+pub mod planner;
 pub mod simulator;

@@ -1,0 +1,78 @@
+use std::{sync::Arc, time::Duration};
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    api::Time,
+    model::{GroupId, Symbol},
+};
+
+/// How long certain things have been true. This is all that a pass remembers in memory:
+/// a restart sets them back to zero, which only makes Tidegate wait longer.
+#[derive(Debug, Default)]
+pub struct Timers(FxHashMap<Timer, Time>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Timer {
+    Usable(Symbol),
+    Unneeded(Symbol),
+    UnneededAndUnready(Symbol),
+    Tainted(Symbol),
+    /// Its removal has been on hold.
+    Held(Symbol),
+    Unregistered(GroupId, String),
+    /// The group has launched nothing since this instance.
+    Unfilled(GroupId, Option<Time>),
+    /// The scheduler has bound no waiting pod since this one.
+    NoRescue(u64),
+    /// This pending pod has had room on a real node.
+    Fitting(Arc<str>),
+}
+
+/// The time of one pass. It notes the earliest moment at which an answer that it gave will change.
+pub(super) struct Clock<'a> {
+    pub now: Time,
+    stored: &'a mut Timers,
+    running: Timers,
+    next: Option<Time>,
+}
+
+impl<'a> Clock<'a> {
+    pub fn new(now: Time, stored: &'a mut Timers) -> Self {
+        Self { now, stored, running: Timers::default(), next: None }
+    }
+
+    /// Asks for a pass at this moment, if it is still ahead.
+    pub fn wake_at(&mut self, moment: Time) {
+        if self.now < moment {
+            self.next = Some(self.next.map_or(moment, |next| next.min(moment)));
+        }
+    }
+
+    pub fn has_passed(&mut self, moment: Time) -> bool {
+        self.wake_at(moment);
+        self.now >= moment
+    }
+
+    /// Keeps a timer running, or starts it. One that a pass does not ask for is reset.
+    pub fn since(&mut self, timer: Timer) -> Time {
+        let since = self.stored.0.get(&timer).copied().unwrap_or(self.now);
+        self.running.0.insert(timer, since);
+        since
+    }
+
+    pub fn is_running(&self, timer: &Timer) -> bool {
+        self.stored.0.contains_key(timer)
+    }
+
+    pub fn has_lasted(&mut self, timer: Timer, duration: Duration) -> bool {
+        let since = self.since(timer);
+        self.has_passed(since + duration)
+    }
+
+    /// When the next pass is due, if nothing changes before.
+    pub fn finish(self) -> Option<Time> {
+        *self.stored = self.running;
+        self.next
+    }
+}

@@ -1,0 +1,69 @@
+//! (model, policies, now) -> what to add and remove, and why.
+//!
+//! The same inputs give the same plan. Searches are bounded by counted steps, never by time.
+
+mod clock;
+mod inputs;
+mod ownership;
+mod plan;
+mod pool;
+mod report;
+mod scale_down;
+mod scale_up;
+
+use std::collections::BTreeMap;
+
+pub use clock::Timers;
+pub use inputs::{Access, GroupState, Inputs, TemplateState};
+pub use ownership::Conflict;
+pub use plan::{Action, Clearance, Ending, GroupChange, Mark, Notice, Plan, Removal, Unplaced, Verdict};
+pub use pool::GrowthBlocker;
+pub use report::{PolicyReport, TemplateReport};
+pub use scale_down::{Blocker, EvictionRules, Stay, is_overdue};
+
+use self::{clock::Clock, pool::Pool, scale_down::ScaleDown, scale_up::Room};
+use crate::api::Mode;
+
+/// One cluster-wide capacity pass. It has two halves so that orders need not wait for the search for savings.
+pub struct Pass<'a> {
+    inputs: &'a Inputs<'a>,
+    clock: Clock<'a>,
+    pools: Vec<Pool<'a>>,
+    conflicts: BTreeMap<&'a str, Conflict>,
+    room: Room<'a>,
+}
+
+impl<'a> Pass<'a> {
+    /// Brings each group's ledger up to date and finds room for the waiting pods. Returns what to do about it.
+    pub fn scale_up(inputs: &'a Inputs<'a>, timers: &'a mut Timers) -> (Self, Vec<GroupChange>) {
+        let mut clock = Clock::new(inputs.now, timers);
+        let (owned, conflicts) = ownership::resolve(inputs);
+        let mut pools = pool::survey(owned, inputs, &mut clock);
+        let mut room = Room::survey(&pools, inputs, &mut clock);
+        room.buy(&mut pools, Mode::Active, &mut clock);
+        let changes = pools.iter_mut().filter_map(|pool| pool.change(&room, inputs.now)).collect();
+        (Self { inputs, clock, pools, conflicts, room }, changes)
+    }
+
+    /// Decides on removals, plans the groups in DryRun on top of all that, and reports.
+    pub fn conclude(self) -> Plan {
+        let Self { inputs, mut clock, mut pools, conflicts, mut room } = self;
+        let mut down = ScaleDown::new(&pools, inputs);
+        let mut plan = Plan {
+            clearances: down.clear(&pools, &room, &mut clock),
+            unplaced: room.explain(&pools, inputs.now),
+            pending_pods: room.pending_pods(),
+            unplaced_pods: room.unplaced_pods(),
+            ..Plan::default()
+        };
+        down.search(&pools, &mut room, Mode::Active, &mut clock);
+        room.buy(&mut pools, Mode::DryRun, &mut clock);
+        down.search(&pools, &mut room, Mode::DryRun, &mut clock);
+
+        plan.templates = report::templates(inputs, &pools, conflicts, &down);
+        plan.policies = report::policies(inputs, &pools, &room, &down);
+        down.conclude(&pools, &mut plan);
+        plan.next_pass = clock.finish();
+        plan
+    }
+}

@@ -1,0 +1,44 @@
+//! A group belongs to one template: naming it beats discovering it, then the older wins, then the first by name.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use super::{GroupState, Inputs};
+use crate::{api::NodeGroupTemplate, model::GroupId};
+
+/// A template has lost the group that it names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conflict {
+    pub group: GroupId,
+    pub owner: String,
+}
+
+pub(super) type Owned<'a> = (&'a NodeGroupTemplate, &'a GroupState);
+
+pub(super) fn name_of(resource: &impl kube::Resource) -> &str {
+    resource.meta().name.as_deref().unwrap_or_default()
+}
+
+/// Each group with its template, in the order of their ids, and the conflicts by losing template.
+pub(super) fn resolve<'a>(inputs: &'a Inputs<'_>) -> (Vec<Owned<'a>>, BTreeMap<&'a str, Conflict>) {
+    let mut claimants: Vec<_> = inputs.templates.iter().collect();
+    claimants.sort_by_key(|state| {
+        let template = &*state.template;
+        (!template.spec.provider.names_its_group(), &template.metadata.creation_timestamp, name_of(template))
+    });
+    let mut owners = BTreeMap::new();
+    let mut conflicts = BTreeMap::new();
+    for claimant in claimants {
+        let template = &*claimant.template;
+        for state in claimant.groups.iter().flatten() {
+            match owners.entry(&state.group.id) {
+                Entry::Vacant(entry) => drop(entry.insert((template, state))),
+                Entry::Occupied(entry) if template.spec.provider.names_its_group() => {
+                    let owner = name_of(entry.get().0).to_owned();
+                    conflicts.insert(name_of(template), Conflict { group: state.group.id.clone(), owner });
+                }
+                Entry::Occupied(_) => {}
+            }
+        }
+    }
+    (owners.into_values().collect(), conflicts)
+}

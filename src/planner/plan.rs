@@ -1,0 +1,121 @@
+//! What a pass decides.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use rustc_hash::FxHashSet;
+
+use super::{EvictionRules, PolicyReport, Stay, TemplateReport};
+use crate::{
+    api::{LaunchRetry, Retirement, Time},
+    model::{GroupId, Ledger, Node, Order, Pod, Symbol},
+};
+
+/// One step for a group's writer: store the ledger, then call the provider.
+#[derive(Clone, Debug)]
+pub struct GroupChange {
+    pub group: GroupId,
+    pub template: String,
+    /// The ledger that the pass read. The change is void if another is stored by now.
+    pub based_on: Arc<Ledger>,
+    pub ledger: Ledger,
+    pub action: Option<Action>,
+    /// Events for the template, once the ledger is stored.
+    pub notices: Vec<Notice>,
+}
+
+impl GroupChange {
+    /// The ledger with the new order in it, as it is stored before the provider is called.
+    pub fn intent(&self) -> Ledger {
+        let mut ledger = self.ledger.clone();
+        if let Some(Action::Grow { order, .. }) = &self.action {
+            ledger.orders.push(order.clone());
+        }
+        ledger
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Grow {
+        order: Order,
+        pods: Vec<Arc<Pod>>,
+        retry: LaunchRetry,
+    },
+    /// Gives up machines that were never launched.
+    Cancel {
+        size: u32,
+    },
+    /// Ends instances that never became nodes.
+    End(Vec<Ending>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ending {
+    pub instance: String,
+    /// Keep the group's size, so that the provider launches another.
+    pub replace: bool,
+}
+
+/// A warning about a group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub removals: Vec<Removal>,
+    /// For each node that is already being removed: whether that may go on.
+    pub clearances: BTreeMap<Symbol, Arc<Clearance>>,
+    pub marks: Vec<Mark>,
+    /// Why each other node of an active group stays.
+    pub stays: Vec<(Arc<Node>, Stay)>,
+    pub unplaced: Vec<Unplaced>,
+    pub pending_pods: u32,
+    pub unplaced_pods: u32,
+    pub policies: BTreeMap<String, PolicyReport>,
+    pub templates: BTreeMap<String, Arc<TemplateReport>>,
+    /// When time alone will change the plan.
+    pub next_pass: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Removal {
+    pub node: Arc<Node>,
+    pub retirement: Retirement,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Clearance {
+    pub node_uid: String,
+    pub verdict: Verdict,
+    pub rules: EvictionRules,
+    pub min_size: u32,
+    /// The UIDs of the pods that the pass saw on the node. For any other, no room has been found.
+    pub pods: FxHashSet<Arc<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Proceed,
+    Hold(&'static str),
+    CallOff(String),
+}
+
+/// Puts the soft taint that steers pods away on an unneeded node, or takes it off.
+#[derive(Clone, Debug)]
+pub struct Mark {
+    pub node: Arc<Node>,
+    pub unneeded: bool,
+}
+
+/// Like pods that get no new node.
+#[derive(Clone, Debug)]
+pub struct Unplaced {
+    pub pods: Vec<Arc<Pod>>,
+    /// Each group's reason, by its name.
+    pub reasons: BTreeMap<String, String>,
+    /// What holds for every group.
+    pub remark: Option<String>,
+}

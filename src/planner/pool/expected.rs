@@ -1,0 +1,190 @@
+//! What a new node of a group will be like.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Pool, State};
+use crate::{
+    api::{NodeDescription, Source, Time, names},
+    model::{Cluster, Definition, Node, Resource, Resources, Role, Symbol, Taint, digest},
+    simulator::NewNode,
+};
+
+/// Hourly prices for a node without a stated one. Only their proportions matter.
+const PRICE_PER_CORE: f64 = 0.032;
+const PRICE_PER_GIB: f64 = 0.004;
+const PRICE_PER_GPU: f64 = 1.0;
+const DEFAULT_POD_SLOTS: i64 = 110;
+
+#[derive(Default)]
+pub struct Expected {
+    pub allocatable: BTreeMap<Resource, (i64, Source)>,
+    pub labels: BTreeMap<Symbol, (Symbol, Source)>,
+    pub taints: Vec<(Taint, Source)>,
+    /// `None` while nothing tells its CPU and memory.
+    pub node: Option<NewNode>,
+    pub price: f64,
+}
+
+/// Each layer fills only what the stronger ones before it left open.
+impl Expected {
+    fn describe(&mut self, description: &NodeDescription, source: Source) {
+        for (name, quantity) in &description.allocatable {
+            let resource = Resource::from(name.as_str());
+            let amount = resource.amount(*quantity);
+            self.allocatable.entry(resource).or_insert((amount, source));
+        }
+        for (key, value) in &description.labels {
+            self.label(key.as_str().into(), value.as_str().into(), source);
+        }
+        description.taints.iter().for_each(|taint| self.taint(taint.into(), source));
+    }
+
+    fn size(&mut self, resources: &Resources, source: Source) {
+        for (resource, amount) in resources.iter() {
+            self.allocatable.entry(resource).or_insert((amount, source));
+        }
+    }
+
+    fn label(&mut self, key: Symbol, value: Symbol, source: Source) {
+        if key.as_str() != names::HOSTNAME {
+            self.labels.entry(key).or_insert((value, source));
+        }
+    }
+
+    fn taint(&mut self, taint: Taint, source: Source) {
+        if !taint.is_transient() && !self.taints.iter().any(|(known, _)| known.is_same_as(&taint)) {
+            self.taints.push((taint, source));
+        }
+    }
+
+    fn cap(&mut self, proved: &Resources) {
+        for (resource, entry) in &mut self.allocatable {
+            if proved.get(resource) < entry.0 {
+                *entry = (proved.get(resource), Source::Learned);
+            }
+        }
+    }
+
+    pub fn resources(&self) -> Resources {
+        let mut resources = Resources::default();
+        self.allocatable.iter().for_each(|(resource, (amount, _))| resources.set(resource, *amount));
+        resources
+    }
+
+    fn to_node(&self) -> Option<Node> {
+        let allocatable = self.resources();
+        (allocatable.get(&Resource::Cpu) > 0 && allocatable.get(&Resource::Memory) > 0).then(|| Node {
+            labels: self.labels.iter().map(|(key, (value, _))| (key.clone(), value.clone())).collect(),
+            taints: self.taints.iter().map(|(taint, _)| taint.clone()).collect(),
+            allocatable,
+            ..Node::default()
+        })
+    }
+}
+
+fn estimated_price(resources: &Resources) -> f64 {
+    let price = |(resource, amount): (Resource, i64)| match resource {
+        Resource::Cpu => amount as f64 / 1000.0 * PRICE_PER_CORE,
+        Resource::Memory => amount as f64 / f64::from(1 << 30) * PRICE_PER_GIB,
+        _ if resource.is_gpu() => amount as f64 * PRICE_PER_GPU,
+        _ => 0.0,
+    };
+    (resources.iter().map(price).fold(0.0, |sum, part| sum + part) * 1e4).round() / 1e4
+}
+
+impl<'a> Pool<'a> {
+    /// Forgets what was learned, once the group launches something else.
+    pub(super) fn follow_definition(&mut self, now: Time) {
+        let (spec, group) = (&self.template.spec, self.group);
+        let simulated = spec.provider.simulated.as_ref().and_then(|simulated| simulated.node.as_ref());
+        let parts =
+            (&spec.expected_node, simulated, &group.tagged, &group.instance_type, &group.launch_config);
+        let digest = digest(serde_json::to_vec(&parts).unwrap_or_default());
+        let definition = &mut self.ledger.definition;
+        if definition.digest != digest {
+            let since = (!definition.digest.is_empty()).then_some(now);
+            *definition = Definition { digest, since, allocatable: BTreeMap::new() };
+        }
+    }
+
+    pub(super) fn expect(&mut self, cluster: &Cluster) {
+        let live: Vec<&'a Arc<Node>> =
+            self.nodes().filter(|(_, machine)| machine.state == State::Ready).map(|(node, _)| node).collect();
+        let sample = live.iter().copied().max_by_key(|node| (node.created, &node.name));
+        if let Some(node) = sample.filter(|node| self.ledger.definition.made(node.created)) {
+            self.learn_from(node);
+            self.problems.extend(
+                self.template.spec.expected_node.as_ref().and_then(|stated| difference(stated, node)),
+            );
+        }
+        let proved = Resources::from(&self.ledger.definition.allocatable);
+
+        let mut expected = Expected::default();
+        self.template
+            .spec
+            .expected_node
+            .iter()
+            .for_each(|stated| expected.describe(stated, Source::Template));
+        expected.describe(&self.group.tagged, Source::Provider);
+        if let Some(node) = sample {
+            expected.size(&node.allocatable, Source::LiveNode);
+            node.labels
+                .iter()
+                .for_each(|(key, value)| expected.label(key.clone(), value.clone(), Source::LiveNode));
+            // A taint on only some nodes is someone's doing, and no part of the group.
+            let shared =
+                node.taints.iter().filter(|taint| live.iter().all(|other| other.taints.contains(taint)));
+            shared.for_each(|taint| expected.taint(taint.clone(), Source::LiveNode));
+        }
+        expected.size(&proved, Source::Learned);
+        expected.describe(&self.group.instance_type, Source::InstanceType);
+        expected.allocatable.entry(Resource::Pods).or_insert((DEFAULT_POD_SLOTS, Source::Default));
+        expected.label(names::OS.into(), "linux".into(), Source::Default);
+        expected.label(names::ARCH.into(), "amd64".into(), Source::Default);
+        if proved != Resources::default() {
+            expected.cap(&proved);
+        }
+
+        let on_sample = sample.map_or(&[][..], |node| cluster.pods_on(&node.name));
+        let static_pods = on_sample.iter().filter(|pod| pod.handling.role == Role::Mirror).cloned().collect();
+        expected.node = expected.to_node().map(|node| NewNode::new(node, static_pods, cluster));
+        expected.price =
+            self.template.spec.hourly_price.unwrap_or_else(|| estimated_price(&expected.resources()));
+        self.expected = expected;
+    }
+
+    fn learn_from(&mut self, node: &Node) {
+        let mut proved = node.allocatable.clone();
+        // A device that has failed on one node says nothing about the next.
+        let before = Resources::from(&self.ledger.definition.allocatable);
+        for (device, amount) in before.iter().filter(|(resource, _)| resource.is_device()) {
+            proved.set(&device, amount.max(proved.get(&device)));
+        }
+        self.ledger.definition.allocatable = proved.to_quantities();
+    }
+}
+
+/// The first way in which a real node falls short of `spec.expectedNode`.
+fn difference(stated: &NodeDescription, node: &Node) -> Option<String> {
+    let size = Resources::from(&stated.allocatable).iter().find_map(|(resource, amount)| {
+        let real = node.allocatable.get(&resource);
+        (real < amount)
+            .then(|| format!("it has {} {resource}, not {}", resource.show(real), resource.show(amount)))
+    });
+    let label = || {
+        let mut labels = stated.labels.iter().filter(|(key, _)| *key != names::HOSTNAME);
+        let (key, value) =
+            labels.find(|(key, value)| node.labels.named(key).is_none_or(|real| real.as_str() != *value))?;
+        Some(format!("it lacks the label {key}={value}"))
+    };
+    let taint = || {
+        let taint = stated
+            .taints
+            .iter()
+            .map(Taint::from)
+            .find(|taint| !taint.is_transient() && !node.taints.contains(taint))?;
+        Some(format!("it lacks the taint {taint}"))
+    };
+    let how = size.or_else(label).or_else(taint)?;
+    Some(format!("node {} differs from spec.expectedNode: {how}", node.name))
+}

@@ -1,0 +1,136 @@
+//! Whether a group may grow, and the order that records it when it does.
+
+use std::{collections::BTreeMap, fmt};
+
+use chrono::SecondsFormat;
+use rustc_hash::FxHashMap;
+
+use super::Pool;
+use crate::{
+    api::Time,
+    model::{Backoff, Fault, Layout, Order, Reversal, ShapeId},
+    planner::{Access, Action, scale_up::Room},
+};
+
+/// Keeps a ledger far below a ConfigMap's 1 MiB. Pods beyond it are packed again in later passes.
+const MAX_LAYOUT_ENTRIES: usize = 8000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum GrowthBlocker {
+    Paused,
+    Invalid(String),
+    NoMaxSize,
+    Contested(Reversal),
+    UnknownNodeSize,
+    Unreadable,
+    AtMaxSize(u32),
+    LaunchBackoff(Backoff),
+}
+
+impl GrowthBlocker {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Paused => "Paused",
+            Self::Invalid(_) => "InvalidGroup",
+            Self::NoMaxSize => "NoMaxSize",
+            Self::Contested(_) => "SizeContested",
+            Self::UnknownNodeSize => "UnknownNodeSize",
+            Self::Unreadable => "ProviderError",
+            Self::AtMaxSize(_) => "AtMaxSize",
+            Self::LaunchBackoff(_) => "LaunchBackoff",
+        }
+    }
+
+    /// Whether it lasts until the user acts.
+    pub fn needs_user(&self) -> bool {
+        matches!(self, Self::Invalid(_) | Self::NoMaxSize | Self::Contested(_) | Self::UnknownNodeSize)
+    }
+}
+
+impl fmt::Display for GrowthBlocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Paused => f.write_str("the group is paused"),
+            Self::Invalid(problem) => f.write_str(problem),
+            Self::NoMaxSize => f.write_str("the provider gives it no maximum size: set spec.maxSize"),
+            Self::Contested(Reversal { manager, size, .. }) => write!(
+                f,
+                "field manager {manager:?} keeps setting its size back to {size}: remove replicas from what it applies, or change the template to try again"
+            ),
+            Self::UnknownNodeSize => f.write_str(
+                "the size of its nodes is unknown: set cpu and memory in spec.expectedNode.allocatable",
+            ),
+            Self::Unreadable => f.write_str("its provider is failing"),
+            Self::AtMaxSize(size) => write!(f, "at its max size of {size}"),
+            Self::LaunchBackoff(Backoff { until, message, .. }) => {
+                write!(f, "backing off until {}: {message}", until.to_rfc3339_opts(SecondsFormat::Secs, true))
+            }
+        }
+    }
+}
+
+impl Pool<'_> {
+    /// Why no node can be added for a pod, at this planned size.
+    pub fn growth_blocker(&self, size: u32, now: Time) -> Option<GrowthBlocker> {
+        let blocker = self.resize_blocker(size, now);
+        let is_unknown = self.expected.node.is_none() && self.max_size > Some(self.min_size);
+        match blocker {
+            None if is_unknown => Some(GrowthBlocker::UnknownNodeSize),
+            blocker => blocker,
+        }
+    }
+
+    /// Why no node can be added at all, not even to reach the minimum.
+    pub fn resize_blocker(&self, size: u32, now: Time) -> Option<GrowthBlocker> {
+        let contested = self.ledger.reversal.as_ref().filter(|reversal| reversal.repeated);
+        let backoff = self.ledger.launch_backoff.as_ref().filter(|backoff| backoff.is_active(now));
+        Some(match (&self.group.fault, self.max_size, contested, backoff) {
+            (Some(Fault::Paused), ..) => GrowthBlocker::Paused,
+            (Some(Fault::Invalid(problem)), ..) => GrowthBlocker::Invalid(problem.clone()),
+            (_, None, ..) => GrowthBlocker::NoMaxSize,
+            (_, _, Some(reversal), _) => GrowthBlocker::Contested(reversal.clone()),
+            _ if self.state.access == Access::Stale => GrowthBlocker::Unreadable,
+            (.., Some(backoff)) => GrowthBlocker::LaunchBackoff(backoff.clone()),
+            (_, Some(max), ..) if size >= max => GrowthBlocker::AtMaxSize(max),
+            _ => return None,
+        })
+    }
+
+    pub fn shape_backoff(&self, shape: &ShapeId, now: Time) -> Option<&Backoff> {
+        self.ledger.shape_backoffs.get(shape).filter(|backoff| backoff.is_active(now))
+    }
+
+    /// The order for the nodes that this pass bought. None follows an order that is still in doubt.
+    pub(super) fn order(&self, room: &Room<'_>, now: Time) -> Option<Action> {
+        if self.bought.is_empty() || self.ledger.orders.iter().any(|order| !order.confirmed) {
+            return None;
+        }
+        let mut ids = FxHashMap::default();
+        let mut layouts = BTreeMap::<_, u32>::new();
+        let mut pods = Vec::new();
+        for host in self.bought.iter().flatten() {
+            let mut layout = BTreeMap::<ShapeId, u32>::new();
+            for pod in room.simulation.host(*host).placed().iter().filter(|pod| pod.is_workload()) {
+                let id: &ShapeId = ids.entry(&pod.shape).or_insert_with(|| pod.shape.id());
+                *layout.entry(id.clone()).or_default() += 1;
+                pods.push(pod.clone());
+            }
+            *layouts.entry(layout).or_default() += 1;
+        }
+        let recorded = self.ledger.orders.iter().flat_map(|order| &order.layouts);
+        let mut entries: usize = recorded.map(|layout| layout.pods.len()).sum();
+        let layouts = layouts.into_iter().filter(|(pods, _)| !pods.is_empty()).take_while(|(pods, _)| {
+            entries += pods.len();
+            entries <= MAX_LAYOUT_ENTRIES
+        });
+        let order = Order {
+            before: self.group.size,
+            wanted: self.planned_size(),
+            at: now,
+            confirmed: false,
+            newest_pod: pods.iter().map(|pod| pod.created).max(),
+            layouts: layouts.map(|(pods, nodes)| Layout { nodes, pods }).collect(),
+        };
+        Some(Action::Grow { order, pods, retry: self.template.spec.launch_retry })
+    }
+}

@@ -1,0 +1,195 @@
+//! A group as one pass sees it: with its template, its policy, its machines and its ledger.
+
+mod census;
+mod expected;
+mod failures;
+mod growth;
+mod orders;
+mod settings;
+
+use std::{sync::Arc, time::Duration};
+
+pub(super) use census::{Machine, State};
+pub(super) use expected::Expected;
+pub use growth::GrowthBlocker;
+pub(super) use orders::Arrival;
+pub(super) use settings::Settings;
+
+use super::{
+    Access, Action, GroupChange, GroupState, Inputs, Notice,
+    clock::Clock,
+    ownership::{Owned, name_of},
+    scale_up::Room,
+};
+use crate::{
+    api::{AutoscalingPolicy, MachineCounts, Mode, NodeGroupTemplate, Time},
+    model::{Fault, Group, Ledger, Node},
+    simulator::HostId,
+};
+
+/// How long a reversal or a lapsed backoff is held against a group.
+const MEMORY: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) struct Pool<'a> {
+    pub template: &'a NodeGroupTemplate,
+    pub policy: &'a AutoscalingPolicy,
+    pub group: &'a Group,
+    state: &'a GroupState,
+    /// DryRun if its template or policy says so, or its policy is standing back.
+    pub mode: Mode,
+    pub settings: Settings,
+    pub min_size: u32,
+    /// `None` if neither the template nor the provider has one.
+    pub max_size: Option<u32>,
+    pub expected: Expected,
+    pub machines: Vec<Machine<'a>>,
+    /// The machines on their way, each with the pods that it was ordered for.
+    pub arrivals: Vec<Arrival<'a>>,
+    /// The ledger as this pass leaves it.
+    pub ledger: Ledger,
+    pub problems: Vec<String>,
+    /// The nodes that this pass adds. They have no host where the size of a node is unknown.
+    pub bought: Vec<Option<HostId>>,
+    action: Option<Action>,
+    notices: Vec<Notice>,
+}
+
+/// A pool for each group whose template has a policy.
+pub(super) fn survey<'a>(
+    owned: Vec<Owned<'a>>,
+    inputs: &'a Inputs<'a>,
+    clock: &mut Clock<'_>,
+) -> Vec<Pool<'a>> {
+    let registry = census::Registry::new(inputs.cluster, &owned);
+    let pool = |(template, state): Owned<'a>| {
+        let policy = inputs.policies.get(&template.spec.policy_name)?;
+        let mut pool = Pool::new(template, policy, state, inputs);
+        pool.adopt(clock.now);
+        pool.settle_doubts(clock);
+        pool.count_machines(&registry, inputs, clock);
+        pool.expect(inputs.cluster);
+        pool.handle_failures(&registry, clock);
+        pool.follow_orders(inputs.cluster, clock);
+        Some(pool)
+    };
+    owned.into_iter().filter_map(pool).collect()
+}
+
+impl<'a> Pool<'a> {
+    fn new(
+        template: &'a NodeGroupTemplate,
+        policy: &'a AutoscalingPolicy,
+        state: &'a GroupState,
+        inputs: &Inputs<'_>,
+    ) -> Self {
+        let (spec, group) = (&template.spec, &*state.group);
+        let acts =
+            spec.mode == Mode::Active && policy.spec.mode == Mode::Active && !inputs.stands_back(policy);
+        let within_bounds = |size: u32| size.min(group.max_size.unwrap_or(u32::MAX)).max(group.min_size);
+        let mut problems = group.warnings.clone();
+        for (field, size) in [("minSize", spec.min_size), ("maxSize", spec.max_size)] {
+            if let Some(size) = size.filter(|size| within_bounds(*size) != *size) {
+                problems.push(format!(
+                    "spec.{field} {size} is outside the provider's bounds, so {} applies",
+                    within_bounds(size)
+                ));
+            }
+        }
+        Self {
+            template,
+            policy,
+            group,
+            state,
+            mode: if acts { Mode::Active } else { Mode::DryRun },
+            settings: Settings::resolve(&spec.overrides(), &group.overrides, &policy.spec),
+            min_size: within_bounds(spec.min_size.unwrap_or(0)),
+            max_size: spec.max_size.map(within_bounds).or(group.max_size),
+            expected: Expected::default(),
+            machines: Vec::new(),
+            arrivals: Vec::new(),
+            ledger: (*state.ledger).clone(),
+            problems,
+            bought: Vec::new(),
+            action: None,
+            notices: Vec::new(),
+        }
+    }
+
+    fn adopt(&mut self, now: Time) {
+        let uid = self.template.metadata.uid.as_deref().unwrap_or(self.template_name());
+        if self.ledger.template != uid {
+            self.ledger.template = uid.to_owned();
+            self.ledger.inherited_until = self.group.instances.iter().map(|instance| instance.launched).max();
+        }
+        self.follow_definition(now);
+    }
+
+    pub fn template_name(&self) -> &'a str {
+        name_of(self.template)
+    }
+
+    pub fn policy_name(&self) -> &'a str {
+        name_of(self.policy)
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.state.access == Access::Fresh
+    }
+
+    /// The size, counting an order whose outcome is still open.
+    pub fn size(&self) -> u32 {
+        let unconfirmed = self.ledger.orders.iter().filter(|order| !order.confirmed);
+        unconfirmed.map(|order| order.wanted).fold(self.group.size, u32::max)
+    }
+
+    /// The size once this pass's nodes are added.
+    pub fn planned_size(&self) -> u32 {
+        self.size().saturating_add(self.bought.len() as u32)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (&'a Arc<Node>, &Machine<'a>)> {
+        self.machines.iter().filter_map(|machine| Some((machine.node?, machine)))
+    }
+
+    pub fn counts(&self) -> MachineCounts {
+        let mut counts = MachineCounts::default();
+        for machine in &self.machines {
+            *match machine.state {
+                State::Ordered => &mut counts.ordered,
+                State::Starting => &mut counts.starting,
+                State::Ready => &mut counts.ready,
+                State::Unready | State::Lost => &mut counts.unready,
+                State::Leaving => &mut counts.leaving,
+            } += 1;
+        }
+        counts
+    }
+
+    /// Why the provider says that the group must not be touched.
+    pub fn fault(&self) -> Option<&'a str> {
+        self.group.fault.as_ref().map(|fault| match fault {
+            Fault::Paused => "the group is paused",
+            Fault::Invalid(problem) => problem,
+        })
+    }
+
+    fn may_change(&self) -> bool {
+        self.mode == Mode::Active && self.is_fresh() && self.group.fault.is_none()
+    }
+
+    /// What the group's writer is to do. Growth that must wait for another step is planned again after it.
+    pub fn change(&mut self, room: &Room<'_>, now: Time) -> Option<GroupChange> {
+        if !self.may_change() {
+            return None;
+        }
+        let action = self.action.take().or_else(|| self.order(room, now));
+        (action.is_some() || self.ledger != *self.state.ledger).then(|| GroupChange {
+            group: self.group.id.clone(),
+            template: self.template_name().to_owned(),
+            based_on: self.state.ledger.clone(),
+            ledger: self.ledger.clone(),
+            action,
+            notices: std::mem::take(&mut self.notices),
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! Follows a group's orders, from the call to the provider until the scheduler has filled their nodes.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use rustc_hash::FxHashMap;
+
+use super::{MEMORY, Pool, State};
+use crate::{
+    api::Time,
+    model::{Backoff, Cluster, Node, Order, Pod, Scheduling, ShapeId},
+    planner::{
+        Notice,
+        clock::{Clock, Timer},
+    },
+};
+
+/// How long a call whose reply never came may still take effect.
+const IN_DOUBT_FOR: Duration = Duration::from_secs(10);
+/// The scheduler's time to fill a node that has become usable: at least this,
+const SETTLE_MIN: Duration = Duration::from_secs(5);
+/// then until it has bound no waiting pod for this long,
+const SETTLE_QUIET: Duration = Duration::from_secs(2);
+/// and at most this.
+const SETTLE_MAX: Duration = Duration::from_secs(120);
+
+/// A machine that is on its way, or that the scheduler is still filling.
+pub struct Arrival<'a> {
+    pub node: Option<&'a Arc<Node>>,
+    pub is_usable: bool,
+    /// The pods that it was ordered for, none of them newer than `newest_pod`.
+    pub pods: BTreeMap<ShapeId, u32>,
+    pub newest_pod: Option<Time>,
+}
+
+impl<'a> Pool<'a> {
+    /// Settles by reading, never by sending again, the orders whose outcome is unknown.
+    pub(super) fn settle_doubts(&mut self, clock: &mut Clock<'_>) {
+        if !self.is_fresh() {
+            return;
+        }
+        let (size, ledger) = (self.group.size, &mut self.ledger);
+        for order in ledger.orders.iter_mut().filter(|order| !order.confirmed && size >= order.wanted) {
+            order.confirmed = true;
+            ledger.last_scale_up = Some(order.at);
+        }
+        ledger.orders.retain(|order| order.confirmed || !clock.has_passed(order.at + IN_DOUBT_FOR));
+    }
+
+    pub(super) fn follow_orders(&mut self, cluster: &Cluster, clock: &mut Clock<'_>) {
+        let filled = self.match_arrivals(cluster, clock);
+        if self.may_change() {
+            for order in self.ledger.orders.drain(..filled).collect::<Vec<_>>() {
+                self.close(&order, cluster, clock.now);
+            }
+        }
+        self.ledger.shape_backoffs.retain(|_, backoff| clock.now < backoff.until + MEMORY);
+        for backoff in self.ledger.launch_backoff.iter().chain(self.ledger.shape_backoffs.values()) {
+            clock.wake_at(backoff.until);
+        }
+    }
+
+    /// Pairs the machines on their way with the open orders, and returns how many orders have none left.
+    ///
+    /// A group's machines are alike, so this goes by count: the newest order gets those that are least far along.
+    fn match_arrivals(&mut self, cluster: &Cluster, clock: &mut Clock<'_>) -> usize {
+        let mut arrivals = Vec::new();
+        for state in [State::Ordered, State::Starting, State::Ready] {
+            let mut nodes: Vec<_> =
+                self.machines.iter().filter(|it| it.state == state).map(|it| it.node).collect();
+            if state == State::Ready {
+                nodes.retain(|node| node.is_some_and(|node| self.is_settling(node, cluster, clock)));
+                nodes.sort_by_key(|node| Reverse(node.map(|node| node.created)));
+            }
+            let is_usable = state == State::Ready;
+            arrivals.extend(nodes.into_iter().map(|node| Arrival {
+                node,
+                is_usable,
+                pods: BTreeMap::new(),
+                newest_pod: None,
+            }));
+        }
+        let mut unmatched = arrivals.as_mut_slice();
+        let mut filled = 0;
+        for order in self.ledger.orders.iter().rev() {
+            let (own, rest) = unmatched.split_at_mut(unmatched.len().min(order.nodes() as usize));
+            filled += usize::from(own.is_empty());
+            let layouts = order.layouts.iter().flat_map(|layout| (0..layout.nodes).map(|_| &layout.pods));
+            for (arrival, pods) in own.iter_mut().zip(layouts) {
+                (arrival.pods, arrival.newest_pod) = (pods.clone(), order.newest_pod);
+            }
+            unmatched = rest;
+        }
+        // Usable nodes that no order accounts for are ordinary nodes.
+        let ordinary = unmatched.iter().filter(|arrival| arrival.is_usable).count();
+        arrivals.truncate(arrivals.len() - ordinary);
+        self.arrivals = arrivals;
+        filled
+    }
+
+    fn is_settling(&self, node: &Node, cluster: &Cluster, clock: &mut Clock<'_>) -> bool {
+        let usable = clock.since(Timer::Usable(node.name.clone()));
+        let Some(oldest) = self.ledger.orders.first() else { return false };
+        let quiet = clock.since(Timer::NoRescue(cluster.rescues())) + SETTLE_QUIET;
+        usable >= oldest.at && !clock.has_passed(quiet.clamp(usable + SETTLE_MIN, usable + SETTLE_MAX))
+    }
+
+    /// Closes an order whose nodes have come, and backs off the shapes that they turned out not to serve.
+    fn close(&mut self, order: &Order, cluster: &Cluster, now: Time) {
+        self.ledger.launch_backoff.take_if(|backoff| !backoff.is_active(now));
+        let mut nodes: Vec<_> =
+            self.nodes().filter(|(_, it)| it.state == State::Ready).map(|(node, _)| node).collect();
+        nodes.sort_by_key(|node| Reverse(node.created));
+        nodes.truncate(order.nodes() as usize);
+        let workloads = |node: &Node| cluster.pods_on(&node.name).iter().filter(|pod| pod.is_workload());
+        // Nodes that other pods took first prove nothing against a shape.
+        let idle = nodes.iter().find(|node| workloads(node).next().is_none());
+        let bound = distinct_ids(nodes.iter().flat_map(|node| workloads(node)));
+        let waiting = distinct_ids(cluster.unbound_pods().filter(|pod| {
+            pod.scheduling == Scheduling::Unschedulable && Some(pod.created) <= order.newest_pod
+        }));
+        let shapes: BTreeSet<_> = order.layouts.iter().flat_map(|layout| layout.pods.keys()).collect();
+        for shape in shapes {
+            if bound.contains_key(shape) {
+                self.ledger.shape_backoffs.remove(shape);
+            } else if let (Some(node), Some(pod)) = (idle, waiting.get(shape)) {
+                let message = format!(
+                    "node {} was added for pods like {pod}, and the scheduler put none there",
+                    node.name
+                );
+                let previous = self.ledger.shape_backoffs.get(shape);
+                let backoff =
+                    Backoff::after(previous, message.clone(), &self.template.spec.launch_retry, now);
+                self.ledger.shape_backoffs.insert(shape.clone(), backoff);
+                self.notices.push(Notice { reason: "ScaleUpUnused", message });
+            }
+        }
+    }
+}
+
+/// One pod of each shape, the first by name.
+fn distinct_ids<'p>(pods: impl Iterator<Item = &'p Arc<Pod>>) -> BTreeMap<ShapeId, &'p Arc<Pod>> {
+    let mut by_shape = FxHashMap::<_, &Arc<Pod>>::default();
+    for pod in pods {
+        let first = by_shape.entry(&pod.shape).or_insert(pod);
+        if (&pod.name, &pod.uid) < (&first.name, &first.uid) {
+            *first = pod;
+        }
+    }
+    by_shape.into_iter().map(|(shape, pod)| (shape.id(), pod)).collect()
+}

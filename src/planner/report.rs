@@ -1,0 +1,180 @@
+//! What a pass has to say to each policy and template.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use chrono::SubsecRound;
+
+use super::{
+    GrowthBlocker, Inputs,
+    ownership::{Conflict, name_of},
+    pool::{Expected, Pool},
+    scale_down::ScaleDown,
+    scale_up::Room,
+};
+use crate::api::{
+    AutoscalingPolicy, ExpectedNodeStatus, GroupStatus, LaunchBackoffStatus, MachineCounts, Mode,
+    PlannedRemoval, Sourced, Time,
+};
+
+const MAX_ENTRIES: usize = 64;
+const MAX_PROBLEMS: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PolicyReport {
+    /// The generation that was planned with.
+    pub generation: Option<i64>,
+    pub stands_back: bool,
+    pub groups: usize,
+    pub nodes: MachineCounts,
+    pub pending_pods: u32,
+    pub unplaced_pods: u32,
+    pub nodes_staying: BTreeMap<String, u32>,
+    pub limit_reached: Option<String>,
+    /// The cluster's unready nodes and all its nodes, while the former are too many.
+    pub unhealthy: Option<(u32, u32)>,
+    pub would_add: BTreeMap<String, u32>,
+    pub would_remove: Vec<PlannedRemoval>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TemplateReport {
+    /// The generation that was planned with.
+    pub generation: Option<i64>,
+    pub conflict: Option<Conflict>,
+    pub groups: Vec<(GroupStatus, Option<GrowthBlocker>)>,
+}
+
+impl TemplateReport {
+    /// Whether its groups are expected to change by themselves, or wait for a fresh read.
+    pub fn is_in_flux(&self) -> bool {
+        self.groups.iter().any(|(group, blocker)| {
+            let nodes = group.nodes;
+            nodes.ordered + nodes.starting + nodes.leaving > 0 || *blocker == Some(GrowthBlocker::Unreadable)
+        })
+    }
+}
+
+pub(super) fn policies(
+    inputs: &Inputs<'_>,
+    pools: &[Pool<'_>],
+    room: &Room<'_>,
+    down: &ScaleDown<'_>,
+) -> BTreeMap<String, PolicyReport> {
+    let report = |name: &str, policy: &AutoscalingPolicy| {
+        let is_own = |pool: &Pool<'_>| pool.policy_name() == name;
+        let own = || pools.iter().filter(|pool| is_own(pool));
+        let mut nodes_staying = BTreeMap::new();
+        for (_, _, stay) in down.stays.iter().filter(|(pool, ..)| is_own(&pools[*pool])) {
+            *nodes_staying.entry(stay.reason()).or_default() += 1;
+        }
+        let growing = own().filter(|pool| pool.mode == Mode::DryRun && !pool.bought.is_empty());
+        let shrinking = down
+            .removals
+            .iter()
+            .filter(|(pool, _)| is_own(&pools[*pool]) && pools[*pool].mode == Mode::DryRun);
+        PolicyReport {
+            generation: policy.metadata.generation,
+            stands_back: inputs.stands_back(policy),
+            groups: own().count(),
+            nodes: own().map(Pool::counts).sum(),
+            pending_pods: room.pending_pods(),
+            unplaced_pods: room.unplaced_pods(),
+            nodes_staying: nodes_staying
+                .into_iter()
+                .map(|(reason, count)| (reason.to_owned(), count))
+                .collect(),
+            limit_reached: room.limit_reached(name).map(str::to_owned),
+            unhealthy: down.is_cluster_unhealthy().then_some((down.unready_nodes, down.all_nodes)),
+            would_add: growing.map(|pool| (pool.group.id.name.clone(), pool.bought.len() as u32)).collect(),
+            would_remove: shrinking
+                .map(|(_, it)| PlannedRemoval {
+                    node: it.node.name.to_string(),
+                    reason: it.retirement.reason,
+                })
+                .collect(),
+        }
+    };
+    inputs.policies.iter().map(|(name, policy)| (name.clone(), report(name, policy))).collect()
+}
+
+/// A report for each template whose provider has answered and whose policy exists.
+pub(super) fn templates(
+    inputs: &Inputs<'_>,
+    pools: &[Pool<'_>],
+    mut conflicts: BTreeMap<&str, Conflict>,
+    down: &ScaleDown<'_>,
+) -> BTreeMap<String, Arc<TemplateReport>> {
+    let mut reports = BTreeMap::new();
+    for state in inputs
+        .templates
+        .iter()
+        .filter(|it| it.groups.is_some() && inputs.policies.contains_key(&it.template.spec.policy_name))
+    {
+        let name = name_of(&*state.template);
+        let report = TemplateReport {
+            generation: state.template.metadata.generation,
+            conflict: conflicts.remove(name),
+            groups: Vec::new(),
+        };
+        reports.insert(name.to_owned(), report);
+    }
+    for (index, pool) in pools.iter().enumerate() {
+        let removals = down.removals.iter().filter(|(of, _)| *of == index).count() as u32;
+        if let Some(report) = reports.get_mut(pool.template_name()) {
+            report.groups.push((
+                group_status(pool, removals, inputs.now),
+                pool.growth_blocker(pool.size(), inputs.now),
+            ));
+        }
+    }
+    reports.into_iter().map(|(name, report)| (name, Arc::new(report))).collect()
+}
+
+fn group_status(pool: &Pool<'_>, removals: u32, now: Time) -> GroupStatus {
+    let if_dry = |count: u32| (pool.mode == Mode::DryRun).then_some(count);
+    let backoff = pool.ledger.launch_backoff.as_ref().filter(|backoff| backoff.is_active(now));
+    let blocker = pool.growth_blocker(pool.size(), now).filter(GrowthBlocker::needs_user);
+    let unused =
+        pool.ledger.shape_backoffs.values().filter(|it| it.is_active(now)).map(|it| it.message.clone());
+    let problems =
+        blocker.map(|it| it.to_string()).into_iter().chain(pool.problems.iter().cloned()).chain(unused);
+    GroupStatus {
+        name: pool.group.id.name.clone(),
+        size: pool.group.size,
+        min_size: pool.min_size,
+        max_size: pool.max_size.unwrap_or(pool.min_size),
+        nodes: pool.counts(),
+        hourly_price: pool.expected.price,
+        expected_node: expected_status(&pool.expected),
+        settings: pool.settings.sources.clone(),
+        launch_backoff: backoff.map(|it| LaunchBackoffStatus {
+            failures: it.failures,
+            until: it.until.trunc_subsecs(0),
+            message: it.message.clone(),
+        }),
+        would_add: if_dry(pool.bought.len() as u32),
+        would_remove: if_dry(removals),
+        problems: problems.take(MAX_PROBLEMS).collect(),
+    }
+}
+
+fn expected_status(expected: &Expected) -> ExpectedNodeStatus {
+    let allocatable = expected.allocatable.iter().map(|(resource, (amount, source))| {
+        (resource.to_string(), Sourced::new(resource.show(*amount), *source))
+    });
+    let labels =
+        expected.labels.iter().map(|(key, (value, source))| (key.to_string(), Sourced::new(value, *source)));
+    let taints = expected.taints.iter().map(|(taint, source)| Sourced::new(taint, *source));
+    let daemons = expected.node.iter().flat_map(|node| node.daemons()).filter(|pod| pod.node().is_none());
+    let available = expected.node.iter().flat_map(|node| node.available().iter());
+    ExpectedNodeStatus {
+        allocatable: allocatable.take(MAX_ENTRIES).collect(),
+        labels: labels.take(MAX_ENTRIES).collect(),
+        taints: taints.take(MAX_ENTRIES).collect(),
+        daemon_sets: daemons.take(MAX_ENTRIES).map(|pod| pod.to_string()).collect(),
+        available: available
+            .take(MAX_ENTRIES)
+            .map(|(resource, amount)| (resource.to_string(), resource.show(amount)))
+            .collect(),
+    }
+}

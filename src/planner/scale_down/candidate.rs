@@ -1,0 +1,102 @@
+//! What can be said of a node without looking at any other.
+
+use std::sync::Arc;
+
+use super::Stay;
+use crate::{
+    api::RemovalReason,
+    model::{Instance, Node, Pod, Resource, Resources, Role},
+    planner::{
+        clock::Timer,
+        pool::{Machine, Pool, State},
+        scale_up::Room,
+    },
+    simulator::HostId,
+};
+
+/// A node that is little enough used to be worth examining.
+pub struct Candidate<'a> {
+    pub pool: usize,
+    pub node: &'a Arc<Node>,
+    pub instance: &'a Instance,
+    pub pods: &'a [Arc<Pod>],
+    pub host: HostId,
+    pub reason: RemovalReason,
+    pub utilization: f64,
+}
+
+impl<'a> Candidate<'a> {
+    /// `None` for a machine that is no settled node of the group.
+    pub fn of(
+        machine: &Machine<'a>,
+        pool: &Pool<'a>,
+        index: usize,
+        pods: &'a [Arc<Pod>],
+        room: &Room<'_>,
+    ) -> Option<Result<Self, Stay>> {
+        let (node, instance) = (machine.node?, machine.instance?);
+        let reason = match machine.state {
+            State::Ready if pods.iter().any(|pod| pod.is_workload()) => RemovalReason::Underutilized,
+            State::Ready => RemovalReason::Empty,
+            State::Unready => RemovalReason::Unhealthy,
+            _ => return None,
+        };
+        let host = room.simulation.find(&node.name)?;
+        let threshold = pool.settings.scale_down.utilization_threshold_percent;
+        let (resource, utilization) = utilization(node, pods, pool);
+        let is_settling =
+            pool.arrivals.iter().any(|arrival| arrival.node.is_some_and(|it| it.name == node.name));
+        Some(match kept(node, instance, pool) {
+            Some(stay) => Err(stay),
+            None if utilization * 100.0 > f64::from(threshold) + 1e-9 => {
+                Err(Stay::Utilized { resource, threshold })
+            }
+            None if is_settling || room.is_awaited(host) => Err(Stay::AwaitsPods),
+            None => Ok(Self { pool: index, node, instance, pods, host, reason, utilization }),
+        })
+    }
+
+    pub fn timer(&self) -> Timer {
+        let name = self.node.name.clone();
+        if self.reason == RemovalReason::Unhealthy {
+            Timer::UnneededAndUnready(name)
+        } else {
+            Timer::Unneeded(name)
+        }
+    }
+}
+
+/// Who has asked that the node be kept.
+pub fn kept(node: &Node, instance: &Instance, pool: &Pool<'_>) -> Option<Stay> {
+    if !pool.settings.scale_down.enabled {
+        Some(Stay::Disabled)
+    } else if let Some(annotation) = node.kept_by {
+        Some(Stay::Annotated(annotation))
+    } else {
+        instance.protected.then_some(Stay::Protected)
+    }
+}
+
+/// The larger of the requested shares of CPU and memory; or that of its GPUs alone, if it has any.
+fn utilization(node: &Node, pods: &[Arc<Pod>], pool: &Pool<'_>) -> (Resource, f64) {
+    let ignores_daemons = pool.settings.scale_down.ignore_daemon_set_utilization;
+    let cutoff = pool.policy.spec.scale_up.expendable_below_priority;
+    let (mut requested, mut whole) = (Resources::default(), node.allocatable.clone());
+    for pod in pods.iter().filter(|pod| !pod.is_terminating() && pod.shape.priority >= cutoff) {
+        if ignores_daemons && pod.handling.role == Role::Daemon {
+            whole -= &pod.shape.requests;
+        } else {
+            requested += &pod.shape.requests;
+        }
+    }
+    let mut measures: Vec<_> =
+        node.allocatable.iter().map(|(resource, _)| resource).filter(Resource::is_gpu).collect();
+    if measures.is_empty() {
+        measures = vec![Resource::Memory, Resource::Cpu];
+    }
+    let share = |resource: Resource| {
+        let share = requested.get(&resource) as f64 / whole.get(&resource).max(1) as f64;
+        (resource, share)
+    };
+    measures.into_iter().map(share).max_by(|(_, a), (_, b)| a.total_cmp(b)).unwrap_or((Resource::Cpu, 0.0))
+}

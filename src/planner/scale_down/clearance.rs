@@ -1,0 +1,133 @@
+//! Whether the removals that are under way may go on.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{ScaleDown, Stay, candidate::kept, rules_of};
+use crate::{
+    api::{Mode, Phase, RemovalReason, Retirement},
+    model::{GroupId, InstanceState, Node, Symbol},
+    planner::{
+        Clearance, Verdict,
+        clock::{Clock, Timer},
+        pool::Pool,
+        scale_up::{Refuge, Room},
+    },
+};
+
+/// How long after the taint a binding that the scheduler had already decided may still land.
+const BINDINGS_IN_FLIGHT: Duration = Duration::from_secs(5);
+
+impl ScaleDown<'_> {
+    pub fn clear(
+        &self,
+        pools: &[Pool<'_>],
+        room: &Room<'_>,
+        clock: &mut Clock<'_>,
+    ) -> BTreeMap<Symbol, Arc<Clearance>> {
+        let refuges = room.refuges();
+        let mut retiring: Vec<_> = self
+            .inputs
+            .cluster
+            .nodes()
+            .filter_map(|(node, site)| Some((node, site, node.retirement.as_deref()?)))
+            .collect();
+        // Where the minimum no longer allows them all, those furthest along go on.
+        retiring.sort_by_key(|(_, _, retirement)| std::cmp::Reverse(retirement.phase));
+        let mut spare: Vec<_> =
+            pools.iter().map(|pool| pool.group.size.saturating_sub(pool.min_size)).collect();
+
+        let mut clearances = BTreeMap::new();
+        for (node, site, retirement) in retiring {
+            let group = GroupId::from(retirement);
+            let index = pools.iter().position(|pool| pool.group.id == group);
+            let is_quiet = retirement.phase > Phase::Tainted
+                || clock.has_lasted(Timer::Tainted(node.name.clone()), BINDINGS_IN_FLIGHT);
+            let verdict = match index {
+                None if self.inputs.is_unread(&retirement.template) => {
+                    Verdict::Hold("its group's provider to answer")
+                }
+                None => Verdict::CallOff("no template with a policy manages its group any more".into()),
+                Some(index) => match (
+                    self.objection(node, retirement, &pools[index], &mut spare[index]),
+                    refuges.get(&node.name),
+                ) {
+                    (Some(why), _) => Verdict::CallOff(why),
+                    (_, Some(Refuge::Missing(pod))) => {
+                        Verdict::CallOff(Stay::NoRoom(pod.clone()).to_string())
+                    }
+                    (_, Some(Refuge::Coming)) => Verdict::Hold("a new node to take its pods"),
+                    _ if !pools[index].is_fresh() => Verdict::Hold("a fresh read of its group"),
+                    _ if !is_quiet => Verdict::Hold("bindings in flight"),
+                    _ => Verdict::Proceed,
+                },
+            };
+            let pool = index.map(|index| &pools[index]);
+            let rules = pool.map(rules_of).unwrap_or_default();
+            let verdict = match verdict {
+                Verdict::Hold(what)
+                    if is_quiet
+                        && clock.has_lasted(Timer::Held(node.name.clone()), rules.drain.timeout.get()) =>
+                {
+                    Verdict::CallOff(format!("it waited {} for {what}", rules.drain.timeout))
+                }
+                verdict => verdict,
+            };
+            let clearance = Clearance {
+                node_uid: node.uid.clone(),
+                verdict,
+                rules,
+                min_size: pool.map_or(u32::MAX, |pool| pool.min_size),
+                pods: site.pods.iter().map(|pod| pod.uid.clone()).collect(),
+            };
+            clearances.insert(node.name.clone(), Arc::new(clearance));
+        }
+        clearances
+    }
+
+    /// Why the removal should not have begun, as things are now. `spare` is how far the group is above its minimum.
+    fn objection(
+        &self,
+        node: &Node,
+        retirement: &Retirement,
+        pool: &Pool<'_>,
+        spare: &mut u32,
+    ) -> Option<String> {
+        let Some(instance) = pool.group.instance(&retirement.instance) else {
+            return Some("its instance is no longer in the group".into());
+        };
+        let pods = self.inputs.cluster.pods_on(&node.name);
+        let rules = rules_of(pool);
+        let blocked = || {
+            let blocker = |pod: &Arc<_>| {
+                Some(Stay::Blocked(
+                    Arc::clone(pod),
+                    rules.blocker(pod, self.inputs.cluster, self.inputs.now)?,
+                ))
+            };
+            pods.iter().find_map(blocker)
+        };
+        let has_recovered = retirement.reason == RemovalReason::Unhealthy && pool.is_usable(node);
+        if pool.mode == Mode::DryRun {
+            Some("its policy or template is no longer active".into())
+        } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
+            Some(why.into())
+        } else if let Some(stay) = kept(node, instance, pool).or_else(blocked) {
+            Some(stay.to_string())
+        } else if self.is_cluster_unhealthy() {
+            Some(Stay::ClusterUnhealthy.to_string())
+        } else if has_recovered {
+            Some("it has recovered".into())
+        } else if let Some(pod) =
+            pods.iter().find(|pod| retirement.reason == RemovalReason::Empty && pod.is_workload())
+        {
+            Some(format!("pod {pod} was bound to it"))
+        } else if instance.state == InstanceState::Leaving {
+            None
+        } else if *spare == 0 {
+            Some(Stay::MinSize(pool.min_size).to_string())
+        } else {
+            *spare -= 1;
+            None
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Which pods keep their node.
+
+use std::{fmt, time::Duration};
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    api::{Drain, Time, names},
+    model::{Cluster, Identity, Interned, OwnerKind, Pod, Protection, Role, SafeToEvict},
+};
+
+/// How long past its grace period a terminating pod is still waited for.
+const TERMINATION_SLACK: Duration = Duration::from_secs(30);
+/// How long a kube-system pod without a disruption budget keeps its node.
+const SYSTEM_POD_HOLD: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct EvictionRules {
+    pub drain: Drain,
+    pub expendable_below: i32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    DoNotDisrupt {
+        until: Option<Time>,
+    },
+    ControllerNotFound,
+    NotSafeToEvict,
+    NotReplicated,
+    CustomController,
+    SystemPod {
+        until: Time,
+    },
+    LocalStorage(String),
+    Unsimulated(&'static str),
+    /// It is to finish by itself. Its node can be counted as unneeded meanwhile.
+    RunsToCompletion,
+    BudgetSpent(String),
+    SeveralBudgets,
+}
+
+/// Whether a pod has outlived its grace period, as it does when its kubelet is dead.
+pub fn is_overdue(pod: &Pod, now: Time) -> bool {
+    pod.deadline.is_some_and(|deadline| now >= deadline + TERMINATION_SLACK)
+}
+
+impl EvictionRules {
+    /// Why a pod must not be evicted, disruption budgets aside.
+    pub fn blocker(&self, pod: &Pod, cluster: &Cluster, now: Time) -> Option<Blocker> {
+        let handling = &pod.handling;
+        if handling.role == Role::Mirror || pod.is_terminating() {
+            return None;
+        }
+        match handling.do_not_disrupt {
+            Some(Protection::Always) => return Some(Blocker::DoNotDisrupt { until: None }),
+            Some(Protection::For(span)) => {
+                let until = pod.started.map(|started| started + span.get());
+                if until.is_none_or(|until| now < until) {
+                    return Some(Blocker::DoNotDisrupt { until });
+                }
+            }
+            None => {}
+        }
+        let is_expendable = pod.shape.priority < self.expendable_below;
+        if !is_expendable && handling.owner.as_ref().is_some_and(|owner| cluster.lacks(owner)) {
+            return Some(Blocker::ControllerNotFound);
+        }
+        match handling.safe_to_evict {
+            _ if handling.role == Role::Daemon => None,
+            Some(SafeToEvict::No) => Some(Blocker::NotSafeToEvict),
+            Some(SafeToEvict::OnCompletion) => Some(Blocker::RunsToCompletion),
+            _ if is_expendable => None,
+            Some(SafeToEvict::Yes) => pod.shape.unsimulated.map(Blocker::Unsimulated),
+            None => self.default_blocker(pod, cluster, now),
+        }
+    }
+
+    fn default_blocker(&self, pod: &Pod, cluster: &Cluster, now: Time) -> Option<Blocker> {
+        let block_on = self.drain.block_on;
+        let Some(owner) = &pod.handling.owner else { return Some(Blocker::NotReplicated) };
+        let until = pod.created + SYSTEM_POD_HOLD;
+        let is_held_system_pod = || {
+            pod.identity.namespace.as_str() == "kube-system"
+                && now < until
+                && !cluster.budgets.values().any(|budget| budget.covers(pod))
+        };
+        if block_on.custom_controllers && owner.kind == OwnerKind::Custom {
+            Some(Blocker::CustomController)
+        } else if block_on.system_pods && is_held_system_pod() {
+            Some(Blocker::SystemPod { until })
+        } else if let Some(volume) = pod.handling.local_volume.as_ref().filter(|_| block_on.local_storage) {
+            Some(Blocker::LocalStorage(volume.to_string()))
+        } else {
+            pod.shape.unsimulated.map(Blocker::Unsimulated)
+        }
+    }
+}
+
+impl Blocker {
+    /// Cluster Autoscaler's name for it, where it has one.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::DoNotDisrupt { .. } => "DoNotDisrupt",
+            Self::ControllerNotFound => "ControllerNotFound",
+            Self::NotSafeToEvict => "NotSafeToEvictAnnotation",
+            Self::NotReplicated | Self::CustomController => "NotReplicated",
+            Self::SystemPod { .. } => "UnmovableKubeSystemPod",
+            Self::LocalStorage(_) => "LocalStorageRequested",
+            Self::Unsimulated(_) => "NotSimulated",
+            Self::RunsToCompletion => "WaitingForCompletion",
+            Self::BudgetSpent(_) | Self::SeveralBudgets => "NotEnoughPdb",
+        }
+    }
+
+    /// When it lapses by itself.
+    pub(super) fn until(&self) -> Option<Time> {
+        match self {
+            Self::DoNotDisrupt { until } => *until,
+            Self::SystemPod { until } => Some(*until),
+            _ => None,
+        }
+    }
+}
+
+/// Continues a sentence that starts with the pod's name.
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DoNotDisrupt { .. } => write!(f, "has the annotation {}", names::DO_NOT_DISRUPT),
+            Self::ControllerNotFound => f.write_str("has an owner that does not exist"),
+            Self::NotSafeToEvict => write!(f, "has the annotation {}=false", names::SAFE_TO_EVICT),
+            Self::NotReplicated => f.write_str("has no controller to recreate it"),
+            Self::CustomController => {
+                f.write_str("belongs to a custom controller (drain.blockOn.customControllers)")
+            }
+            Self::SystemPod { .. } => f.write_str(
+                "is in kube-system, under an hour old, with no disruption budget (drain.blockOn.systemPods)",
+            ),
+            Self::LocalStorage(volume) => {
+                write!(f, "keeps data on the node in volume {volume} (drain.blockOn.localStorage)")
+            }
+            Self::Unsimulated(need) => write!(f, "uses {need}, so it is not known where else it could run"),
+            Self::RunsToCompletion => f.write_str("is to run to completion"),
+            Self::BudgetSpent(budget) => {
+                write!(f, "is covered by disruption budget {budget}, which has none left")
+            }
+            Self::SeveralBudgets => {
+                f.write_str("is covered by more than one disruption budget, so the API refuses to evict it")
+            }
+        }
+    }
+}
+
+/// The disruptions that the budgets allow, shared among all the nodes that a pass would remove.
+pub(super) struct Disruptions<'a> {
+    cluster: &'a Cluster,
+    covering: FxHashMap<Interned<Identity>, Vec<&'a str>>,
+    spent: FxHashMap<&'a str, u32>,
+}
+
+impl<'a> Disruptions<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, covering: FxHashMap::default(), spent: FxHashMap::default() }
+    }
+
+    /// One disruption is enough for a node, however many of a budget's pods it has: they go in turn.
+    pub fn blocker(&mut self, pod: &Pod) -> Option<Blocker> {
+        match *self.budgets_of(pod) {
+            [] => None,
+            [name] => {
+                let is_spent =
+                    self.spent.get(name).copied().unwrap_or(0) >= self.cluster.budgets[name].allowed;
+                is_spent.then(|| Blocker::BudgetSpent(name.into()))
+            }
+            _ => Some(Blocker::SeveralBudgets),
+        }
+    }
+
+    pub fn spend(&mut self, pod: &Pod) {
+        for name in self.budgets_of(pod).to_vec() {
+            *self.spent.entry(name).or_default() += 1;
+        }
+    }
+
+    fn budgets_of(&mut self, pod: &Pod) -> &[&'a str] {
+        let budgets = &self.cluster.budgets;
+        let is_never_evicted = pod.handling.role == Role::Mirror || pod.is_terminating();
+        if is_never_evicted || budgets.is_empty() {
+            return &[];
+        }
+        self.covering.entry(pod.identity.clone()).or_insert_with(|| {
+            let prefix = format!("{}/", pod.identity.namespace);
+            let in_namespace =
+                budgets.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
+            in_namespace.filter(|(_, budget)| budget.covers(pod)).map(|(name, _)| name.as_str()).collect()
+        })
+    }
+}

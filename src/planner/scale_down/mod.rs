@@ -1,0 +1,282 @@
+//! Which nodes can go, and why the others stay.
+
+mod budget;
+mod candidate;
+mod clearance;
+mod eviction;
+mod relocation;
+mod stay;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use rustc_hash::FxHashSet;
+
+use self::{budget::Allowance, candidate::Candidate, eviction::Disruptions, relocation::Relocation};
+pub use self::{
+    eviction::{Blocker, EvictionRules, is_overdue},
+    stay::Stay,
+};
+use super::{
+    Inputs, Mark, Plan, Removal,
+    clock::Clock,
+    pool::{Pool, State},
+    scale_up::{Room, needs_room},
+};
+use crate::{
+    api::{Mode, Phase, RemovalReason, Retirement},
+    model::{Node, Symbol},
+    simulator::HostId,
+};
+
+/// Nothing is removed while more than this many nodes are unready,
+const TOLERATED_UNREADY: u32 = 3;
+/// and they are more than this share of the cluster.
+const TOLERATED_UNREADY_PERCENT: u32 = 45;
+/// The soft taint is a hint, and not worth a burst of writes.
+const MARKS_PER_PASS: usize = 10;
+
+pub(super) struct ScaleDown<'a> {
+    inputs: &'a Inputs<'a>,
+    /// Over the whole cluster.
+    pub unready_nodes: u32,
+    pub all_nodes: u32,
+    disruptions: Disruptions<'a>,
+    allowances: BTreeMap<&'a str, Allowance<'a>>,
+    /// The hosts that are to take other nodes' pods.
+    refuges: FxHashSet<HostId>,
+    unneeded: FxHashSet<Symbol>,
+    /// Each with the index of its pool.
+    pub removals: Vec<(usize, Removal)>,
+    pub stays: Vec<(usize, Arc<Node>, Stay)>,
+}
+
+fn rules_of(pool: &Pool<'_>) -> EvictionRules {
+    EvictionRules {
+        drain: pool.settings.drain,
+        expendable_below: pool.policy.spec.scale_up.expendable_below_priority,
+    }
+}
+
+/// How far a group is above its minimum: in nodes, and in ready nodes.
+struct Surplus {
+    registered: u32,
+    ready: u32,
+}
+
+impl Surplus {
+    fn of(pool: &Pool<'_>) -> Self {
+        let count =
+            |states: &[State]| pool.nodes().filter(|(_, it)| states.contains(&it.state)).count() as u32;
+        // While the provider is catching up with a lower size, it has more nodes than it will keep.
+        let surplus = |nodes: u32| nodes.min(pool.group.size).saturating_sub(pool.min_size);
+        Self {
+            registered: surplus(count(&[State::Ready, State::Unready])),
+            ready: surplus(count(&[State::Ready])),
+        }
+    }
+
+    fn without(&self, reason: RemovalReason) -> Option<Self> {
+        let ready = self.ready.checked_sub(u32::from(reason != RemovalReason::Unhealthy))?;
+        Some(Self { registered: self.registered.checked_sub(1)?, ready })
+    }
+}
+
+impl<'a> ScaleDown<'a> {
+    pub fn new(pools: &[Pool<'a>], inputs: &'a Inputs<'a>) -> Self {
+        let starting =
+            pools.iter().flat_map(Pool::nodes).filter(|(_, machine)| machine.state == State::Starting);
+        // A young node that holds work is no longer starting, whatever its age.
+        let is_idle = |node: &Node| !inputs.cluster.pods_on(&node.name).iter().any(|pod| pod.is_workload());
+        let starting: FxHashSet<_> =
+            starting.filter(|(node, _)| is_idle(node)).map(|(node, _)| &node.name).collect();
+        let is_ended = |node: &Node| node.retirement.as_ref().is_some_and(|it| it.phase == Phase::Terminated);
+        let nodes =
+            || inputs.cluster.nodes().filter(|(node, _)| !starting.contains(&node.name) && !is_ended(node));
+        let mut disruptions = Disruptions::new(inputs.cluster);
+        let leaving = inputs.cluster.nodes().filter(|(node, _)| inputs.removal_reason(node).is_some());
+        leaving.flat_map(|(_, site)| &site.pods).for_each(|pod| disruptions.spend(pod));
+        Self {
+            inputs,
+            unready_nodes: nodes().filter(|(node, _)| !node.is_healthy()).count() as u32,
+            all_nodes: nodes().count() as u32,
+            disruptions,
+            allowances: inputs
+                .policies
+                .iter()
+                .map(|(name, policy)| (name.as_str(), Allowance::new(policy, pools, inputs)))
+                .collect(),
+            refuges: FxHashSet::default(),
+            unneeded: FxHashSet::default(),
+            removals: Vec::new(),
+            stays: Vec::new(),
+        }
+    }
+
+    pub fn is_cluster_unhealthy(&self) -> bool {
+        self.unready_nodes > TOLERATED_UNREADY
+            && self.unready_nodes * 100 > self.all_nodes * TOLERATED_UNREADY_PERCENT
+    }
+
+    /// Examines the nodes of the pools in this mode. Each unneeded one stays out of the simulation for the next.
+    pub fn search(&mut self, pools: &[Pool<'a>], room: &mut Room<'a>, mode: Mode, clock: &mut Clock<'_>) {
+        let candidates = self.candidates(pools, room, mode, clock);
+        let hosts: Vec<_> = candidates.iter().map(|candidate| candidate.host).collect();
+        let mut relocation = Relocation::new(&room.simulation, &hosts);
+        let mut surpluses: Vec<_> = pools.iter().map(Surplus::of).collect();
+        for candidate in candidates {
+            let (pool, surplus) = (&pools[candidate.pool], &mut surpluses[candidate.pool]);
+            let decision =
+                surplus.without(candidate.reason).ok_or(Stay::MinSize(pool.min_size)).and_then(|less| {
+                    let unfinished = self.empty(&candidate, pool, &mut relocation, room, clock)?;
+                    *surplus = less;
+                    self.unneeded.insert(candidate.node.name.clone());
+                    self.release(&candidate, pool, unfinished, clock)
+                });
+            match decision {
+                Ok(removal) => self.removals.push((candidate.pool, removal)),
+                Err(stay) => self.stays.push((candidate.pool, candidate.node.clone(), stay)),
+            }
+        }
+    }
+
+    /// Empty nodes first. Then those that were unneeded before, so that the choice holds still, and then the costliest idle room.
+    fn candidates(
+        &mut self,
+        pools: &[Pool<'a>],
+        room: &Room<'a>,
+        mode: Mode,
+        clock: &Clock<'_>,
+    ) -> Vec<Candidate<'a>> {
+        let mut candidates = Vec::new();
+        for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.mode == mode) {
+            for (node, machine) in pool.nodes() {
+                let by_others =
+                    node.is_leaving() && !node.deleting && self.inputs.removal_reason(node).is_none();
+                match Candidate::of(machine, pool, index, self.inputs.cluster.pods_on(&node.name), room) {
+                    Some(Ok(candidate)) => candidates.push(candidate),
+                    Some(Err(stay)) => self.stays.push((index, node.clone(), stay)),
+                    None if by_others => self.stays.push((index, node.clone(), Stay::LeavingByOthers)),
+                    None => {}
+                }
+            }
+        }
+        candidates.sort_by_cached_key(|candidate| {
+            let idle_cost = pools[candidate.pool].expected.price * (1.0 - candidate.utilization);
+            let has_work = candidate.reason == RemovalReason::Underutilized;
+            (has_work, !clock.is_running(&candidate.timer()), -(idle_cost * 1e6) as i64, candidate.host)
+        });
+        candidates
+    }
+
+    /// Moves the node's pods elsewhere in the simulation. Returns what it must still wait for, if that is a pod.
+    fn empty(
+        &mut self,
+        candidate: &Candidate<'a>,
+        pool: &Pool<'a>,
+        relocation: &mut Relocation,
+        room: &mut Room<'a>,
+        clock: &mut Clock<'_>,
+    ) -> Result<Option<Stay>, Stay> {
+        if self.refuges.contains(&candidate.host) {
+            return Err(Stay::Refuge);
+        }
+        let rules = rules_of(pool);
+        let mut blocked: Vec<_> = candidate
+            .pods
+            .iter()
+            .filter_map(|pod| {
+                let blocker = rules
+                    .blocker(pod, self.inputs.cluster, clock.now)
+                    .or_else(|| self.disruptions.blocker(pod))?;
+                Some((pod, blocker))
+            })
+            .collect();
+        blocked.sort_by_key(|(pod, blocker)| (*blocker == Blocker::RunsToCompletion, &pod.uid));
+        let unfinished = match blocked.into_iter().next() {
+            Some((pod, Blocker::RunsToCompletion)) => {
+                Some(Stay::Blocked(pod.clone(), Blocker::RunsToCompletion))
+            }
+            Some((pod, blocker)) => {
+                blocker.until().into_iter().for_each(|moment| clock.wake_at(moment));
+                return Err(Stay::Blocked(pod.clone(), blocker));
+            }
+            None => None,
+        };
+        let movers = candidate.pods.iter().filter(|pod| needs_room(pod, rules.expendable_below)).collect();
+        self.refuges.extend(relocation.vacate(candidate.host, movers, &mut room.simulation)?);
+        candidate.pods.iter().for_each(|pod| self.disruptions.spend(pod));
+        Ok(unfinished)
+    }
+
+    /// Lets an unneeded node go, unless something holds it back for now.
+    fn release(
+        &mut self,
+        candidate: &Candidate<'a>,
+        pool: &Pool<'a>,
+        unfinished: Option<Stay>,
+        clock: &mut Clock<'_>,
+    ) -> Result<Removal, Stay> {
+        let settings = &pool.settings.scale_down;
+        let wait = if candidate.reason == RemovalReason::Unhealthy {
+            settings.unready_for
+        } else {
+            settings.unneeded_for
+        };
+        let until = clock.since(candidate.timer()) + wait.get();
+        let cooldown = pool.ledger.last_scale_up.map(|grown| grown + settings.delay_after_scale_up.get());
+        if !clock.has_passed(until) {
+            return Err(Stay::Unneeded { until });
+        } else if let Some(stay) = unfinished {
+            return Err(stay);
+        } else if let Some(until) = cooldown.filter(|until| !clock.has_passed(*until)) {
+            return Err(Stay::Cooldown { until });
+        } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
+            return Err(Stay::GroupBusy(why.into()));
+        } else if self.is_cluster_unhealthy() {
+            return Err(Stay::ClusterUnhealthy);
+        } else if !pool.is_fresh() || !pool.bought.is_empty() {
+            return Err(Stay::Stale);
+        } else if !self.allowances.get_mut(pool.policy_name()).is_some_and(|it| it.take(candidate.reason)) {
+            return Err(Stay::Budget);
+        }
+        let retirement = Retirement {
+            reason: candidate.reason,
+            phase: Phase::Tainted,
+            since: clock.now,
+            provider_id: candidate.node.provider_id.clone(),
+            template: pool.template_name().into(),
+            provider: pool.group.id.provider,
+            group: pool.group.id.name.clone(),
+            instance: candidate.instance.id.clone(),
+            taints: Vec::new(),
+            refused_since: None,
+        };
+        Ok(Removal { node: candidate.node.clone(), retirement })
+    }
+
+    /// Puts into the plan what concerns active pools. The rest is only reported.
+    pub fn conclude(self, pools: &[Pool<'_>], plan: &mut Plan) {
+        let is_active = |pool: usize| pools[pool].mode == Mode::Active;
+        plan.removals =
+            self.removals.into_iter().filter(|(pool, _)| is_active(*pool)).map(|(_, it)| it).collect();
+        plan.stays = self
+            .stays
+            .into_iter()
+            .filter(|(pool, ..)| is_active(*pool))
+            .map(|(_, node, stay)| (node, stay))
+            .collect();
+
+        let waiting =
+            plan.stays.iter().map(|(node, _)| &node.name).filter(|name| self.unneeded.contains(*name));
+        let waiting: FxHashSet<_> = waiting.collect();
+        let going: FxHashSet<_> = plan.removals.iter().map(|removal| &removal.node.name).collect();
+        let nodes = self.inputs.cluster.nodes().map(|(node, _)| node);
+        let settled =
+            nodes.filter(|node| !going.contains(&node.name) && !self.inputs.begun.contains_key(&node.name));
+        let wrong = settled.filter(|node| node.marked_unneeded != waiting.contains(&node.name));
+        plan.marks = wrong
+            .take(MARKS_PER_PASS)
+            .map(|node| Mark { node: node.clone(), unneeded: !node.marked_unneeded })
+            .collect();
+    }
+}

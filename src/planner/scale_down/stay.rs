@@ -1,0 +1,93 @@
+use std::{fmt, sync::Arc};
+
+use chrono::SecondsFormat;
+
+use super::Blocker;
+use crate::{
+    api::Time,
+    model::{Pod, Resource},
+};
+
+/// Why a node is not being removed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stay {
+    Disabled,
+    Annotated(&'static str),
+    Protected,
+    Utilized {
+        resource: Resource,
+        threshold: u32,
+    },
+    AwaitsPods,
+    MinSize(u32),
+    Blocked(Arc<Pod>, Blocker),
+    NoRoom(Arc<Pod>),
+    /// It is where the pods of another node would go.
+    Refuge,
+    NotExamined,
+    LeavingByOthers,
+    // The rest are unneeded, and held back for now.
+    Unneeded {
+        until: Time,
+    },
+    Cooldown {
+        until: Time,
+    },
+    Stale,
+    GroupBusy(String),
+    ClusterUnhealthy,
+    Budget,
+}
+
+impl Stay {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Disabled => "ScaleDownDisabled",
+            Self::Annotated(_) => "ScaleDownDisabledAnnotation",
+            Self::Protected => "ScaleInProtected",
+            Self::Utilized { .. } => "NotUnderutilized",
+            Self::AwaitsPods => "AwaitsPods",
+            Self::MinSize(_) => "NodeGroupMinSizeReached",
+            Self::Blocked(_, blocker) => blocker.reason(),
+            Self::NoRoom(_) => "NoPlaceToMovePods",
+            Self::Refuge => "TakesOtherNodesPods",
+            Self::NotExamined => "NotExamined",
+            Self::LeavingByOthers => "RemovedByOthers",
+            Self::Unneeded { .. } => "NotUnneededLongEnough",
+            Self::Cooldown { .. } => "RecentScaleUp",
+            Self::Stale => "StaleData",
+            Self::GroupBusy(_) => "GroupCannotShrink",
+            Self::ClusterUnhealthy => "ClusterUnhealthy",
+            Self::Budget => "BudgetSpent",
+        }
+    }
+}
+
+impl fmt::Display for Stay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let show = |time: &Time| time.to_rfc3339_opts(SecondsFormat::Secs, true);
+        match self {
+            Self::Disabled => f.write_str("scaleDown.enabled is false"),
+            Self::Annotated(key) => write!(f, "it has the annotation {key}"),
+            Self::Protected => f.write_str("its instance has scale-in protection"),
+            Self::Utilized { resource, threshold } => {
+                write!(f, "its pods request more than {threshold}% of its {resource}")
+            }
+            Self::AwaitsPods => f.write_str("waiting pods are expected on it"),
+            Self::MinSize(size) => write!(f, "its group would fall below its min size of {size}"),
+            Self::Blocked(pod, blocker) => write!(f, "pod {pod} {blocker}"),
+            Self::NoRoom(pod) => write!(f, "pod {pod} fits on no other node"),
+            Self::Refuge => f.write_str("it is to take the pods of another node"),
+            Self::NotExamined => f.write_str("the search for removable nodes reached its limit first"),
+            Self::LeavingByOthers => f.write_str("something other than Tidegate has marked it for removal"),
+            Self::Unneeded { until } => write!(f, "it is unneeded, and can go from {}", show(until)),
+            Self::Cooldown { until } => {
+                write!(f, "its group grew lately, and keeps its nodes until {}", show(until))
+            }
+            Self::Stale => f.write_str("what is known of its group is out of date"),
+            Self::GroupBusy(why) => f.write_str(why),
+            Self::ClusterUnhealthy => f.write_str("too many of the cluster's nodes are unready"),
+            Self::Budget => f.write_str("as many nodes are leaving as the policy's budgets allow"),
+        }
+    }
+}

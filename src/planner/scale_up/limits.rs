@@ -1,0 +1,57 @@
+use std::collections::BTreeMap;
+
+use crate::{
+    api::Limits,
+    model::{Resource, Resources},
+    planner::pool::Pool,
+};
+
+/// What a policy's groups hold and have on order, against its limits.
+pub struct Usage<'a> {
+    limits: &'a Limits,
+    nodes: u32,
+    resources: Resources,
+    /// The limit that has refused a node.
+    pub reached: Option<String>,
+}
+
+pub fn usage<'a>(pools: &[Pool<'a>]) -> BTreeMap<&'a str, Usage<'a>> {
+    let mut by_policy = BTreeMap::new();
+    for pool in pools {
+        let limits = &pool.policy.spec.limits;
+        let empty = Usage { limits, nodes: 0, resources: Resources::default(), reached: None };
+        let usage = by_policy.entry(pool.policy_name()).or_insert(empty);
+        usage.nodes = usage.nodes.saturating_add(pool.size());
+        // Old nodes may be larger than new ones, and a node that is starting may not list its GPUs yet.
+        let expected = pool.expected.resources();
+        let mut unregistered = i64::from(pool.size());
+        for (node, _) in pool.nodes().filter(|(_, machine)| machine.counts_toward_size()) {
+            let mut resources = node.allocatable.clone();
+            resources.raise_to(&expected);
+            usage.resources += &resources;
+            unregistered -= 1;
+        }
+        usage.resources += &expected.times(unregistered.max(0));
+    }
+    by_policy
+}
+
+impl Usage<'_> {
+    /// The limit that one more node of this size would exceed.
+    pub fn exceeded_by(&self, node: &Resources) -> Option<String> {
+        if let Some(limit) = self.limits.nodes.filter(|limit| self.nodes >= *limit) {
+            return Some(format!("the policy's limit of {limit} nodes is reached"));
+        }
+        self.limits.resources.iter().find_map(|(name, limit)| {
+            let resource = Resource::from(name.as_str());
+            let (limit, added) = (resource.amount(*limit), node.get(&resource));
+            let exceeds = added > 0 && self.resources.get(&resource).saturating_add(added) > limit;
+            exceeds.then(|| format!("the policy's limit of {} {resource} is reached", resource.show(limit)))
+        })
+    }
+
+    pub fn add(&mut self, node: &Resources) {
+        self.nodes += 1;
+        self.resources += node;
+    }
+}

@@ -1,0 +1,232 @@
+//! Finds room for waiting pods: on the nodes that exist, on those on their way, then on new ones.
+
+mod demand;
+mod explain;
+mod limits;
+mod purchase;
+mod similar;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(super) use self::demand::needs_room;
+use self::{
+    demand::{Demand, Need},
+    limits::Usage,
+};
+use super::{
+    Inputs,
+    clock::{Clock, Timer},
+    pool::{Arrival, Pool, State},
+};
+use crate::{
+    api::Time,
+    model::{Pod, Scheduling, ShapeId, Symbol},
+    simulator::{HostId, Simulation},
+};
+
+/// How long a pod may have room without the scheduler using it, before we say so.
+const SCHEDULER_PATIENCE: Duration = Duration::from_secs(60);
+
+/// The cluster as it will be once everything that is decided has happened.
+pub(super) struct Room<'a> {
+    pub simulation: Simulation<'a>,
+    inputs: &'a Inputs<'a>,
+    demands: Vec<Demand>,
+    /// The pool of each host, by index.
+    pool_of: Vec<Option<usize>>,
+    /// The real hosts that waiting pods will go to.
+    awaited: FxHashSet<HostId>,
+    /// The pods that the scheduler leaves pending although they fit a real host, by demand.
+    ignored: Vec<(usize, HostId)>,
+    /// By policy.
+    usage: BTreeMap<&'a str, Usage<'a>>,
+}
+
+/// Where the pods of a leaving node can go.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Refuge {
+    Coming,
+    Missing(Arc<Pod>),
+}
+
+impl<'a> Room<'a> {
+    /// Puts the waiting pods on the nodes that exist or are on their way.
+    pub fn survey(pools: &[Pool<'a>], inputs: &'a Inputs<'a>, clock: &mut Clock<'_>) -> Self {
+        let members = pools
+            .iter()
+            .enumerate()
+            .flat_map(|(index, pool)| pool.nodes().map(move |(node, _)| (&node.name, index)));
+        let members: FxHashMap<&Symbol, usize> = members.collect();
+        let default_cutoff = inputs.expendable_below();
+        let cutoff = |name: &Symbol| {
+            members
+                .get(name)
+                .map_or(default_cutoff, |index| pools[*index].policy.spec.scale_up.expendable_below_priority)
+        };
+        let mut room = Self {
+            simulation: Simulation::new(inputs.cluster, |node| cutoff(&node.name)),
+            inputs,
+            demands: Vec::new(),
+            pool_of: inputs.cluster.nodes().map(|(node, _)| members.get(&node.name).copied()).collect(),
+            awaited: FxHashSet::default(),
+            ignored: Vec::new(),
+            usage: limits::usage(pools),
+        };
+        room.close_leaving(pools);
+        room.place_nominated();
+        room.demands = demand::gather(inputs, &mut room.simulation, cutoff);
+        room.await_arrivals(pools);
+        room.fit_all(pools, clock.now);
+        room.note_awaited(clock);
+        room
+    }
+
+    fn close_leaving(&mut self, pools: &[Pool<'a>]) {
+        let marked =
+            self.inputs.cluster.nodes().map(|(node, _)| node).filter(|node| self.inputs.is_leaving(node));
+        let ending = pools.iter().flat_map(Pool::nodes).filter(|(_, it)| it.state == State::Leaving);
+        for node in marked.chain(ending.map(|(node, _)| node)) {
+            if let Some(host) = self.simulation.find(&node.name) {
+                self.simulation.close(host);
+            }
+        }
+    }
+
+    fn place_nominated(&mut self) {
+        let mut nominated: Vec<_> = self
+            .inputs
+            .cluster
+            .unbound_pods()
+            .filter_map(|pod| match &pod.scheduling {
+                Scheduling::Nominated(node) if !pod.is_terminating() => {
+                    Some((self.simulation.find(node)?, pod))
+                }
+                _ => None,
+            })
+            .collect();
+        nominated.sort_by_key(|(host, pod)| (*host, &pod.uid));
+        for (host, pod) in nominated {
+            self.simulation.place(pod, host);
+            self.awaited.insert(host);
+        }
+    }
+
+    /// Gives each machine on its way a host, and the pods that it was ordered for, without packing them again.
+    fn await_arrivals(&mut self, pools: &[Pool<'a>]) {
+        let mut by_shape = FxHashMap::<ShapeId, Vec<usize>>::default();
+        for (index, demand) in self.demands.iter().enumerate().filter(|(_, it)| it.need != Need::Tentative) {
+            by_shape.entry(demand.shape.clone()).or_default().push(index);
+        }
+        for (index, pool) in pools.iter().enumerate() {
+            for arrival in &pool.arrivals {
+                let Some(host) = self.host_for(arrival, pool, index) else { continue };
+                let bound = arrival.node.map_or(&[][..], |node| self.inputs.cluster.pods_on(&node.name));
+                let bound: Vec<ShapeId> =
+                    bound.iter().filter(|pod| pod.is_workload()).map(|pod| pod.shape.id()).collect();
+                for (shape, count) in &arrival.pods {
+                    let mut owed =
+                        (*count as usize).saturating_sub(bound.iter().filter(|id| *id == shape).count());
+                    for demand in by_shape.get(shape).into_iter().flatten() {
+                        owed -= self.demands[*demand].serve(owed, arrival, host, &mut self.simulation);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A node that is still starting is replaced by what it will be.
+    fn host_for(&mut self, arrival: &Arrival<'_>, pool: &Pool<'_>, index: usize) -> Option<HostId> {
+        let real = arrival.node.and_then(|node| self.simulation.find(&node.name));
+        if arrival.is_usable {
+            return real;
+        }
+        let host = self.open(pool, index)?;
+        if let (Some(real), Some(node)) = (real, arrival.node) {
+            self.simulation.close(real);
+            for pod in self.inputs.cluster.pods_on(&node.name).iter().filter(|pod| pod.is_workload()) {
+                self.simulation.place(pod, host);
+            }
+        }
+        Some(host)
+    }
+
+    fn open(&mut self, pool: &Pool<'_>, index: usize) -> Option<HostId> {
+        let host = self.simulation.open(pool.expected.node.as_ref()?);
+        self.pool_of.push(Some(index));
+        Some(host)
+    }
+
+    fn fit_all(&mut self, pools: &[Pool<'a>], now: Time) {
+        self.fit(pools, now, |_| true);
+    }
+
+    /// First fit, on the hosts there are so far. One pod's place may open another's, so it goes on while any moves.
+    fn fit(&mut self, pools: &[Pool<'a>], now: Time, include: impl Fn(&Demand) -> bool) {
+        let Self { simulation, demands, pool_of, .. } = self;
+        let mut is_first_round = true;
+        loop {
+            let mut placed = 0;
+            for demand in
+                demands.iter_mut().filter(|it| include(it) && (is_first_round || it.rules.constrain()))
+            {
+                let shape = demand.shape.clone();
+                let shuns = |host: HostId| {
+                    pool_of[host.0].is_some_and(|pool| pools[pool].shape_backoff(&shape, now).is_some())
+                };
+                placed += demand.fit(simulation, shuns);
+            }
+            is_first_round = false;
+            if placed == 0 {
+                return;
+            }
+        }
+    }
+
+    fn note_awaited(&mut self, clock: &mut Clock<'_>) {
+        for (index, demand) in self.demands.iter().enumerate() {
+            let mut on_real =
+                demand.placed().filter(|(_, host)| self.simulation.host(*host).is_real()).peekable();
+            let Some((oldest, host)) = on_real.peek().copied() else { continue };
+            if demand.need == Need::Pending
+                && clock.has_lasted(Timer::Fitting(oldest.uid.clone()), SCHEDULER_PATIENCE)
+            {
+                self.ignored.push((index, host));
+            } else {
+                self.awaited.extend(on_real.map(|(_, host)| host));
+            }
+        }
+    }
+
+    pub fn is_awaited(&self, host: HostId) -> bool {
+        self.awaited.contains(&host)
+    }
+
+    /// For each leaving node whose pods have no room yet: whether it is coming.
+    pub fn refuges(&self) -> FxHashMap<Symbol, Refuge> {
+        let displaced = || self.demands.iter().filter(|demand| demand.need != Need::Pending);
+        let planned =
+            displaced().flat_map(Demand::placed).filter(|(_, host)| !self.simulation.host(*host).is_real());
+        let coming = planned.map(|(pod, _)| (pod, Refuge::Coming));
+        let missing = displaced().flat_map(Demand::waiting).map(|pod| (pod, Refuge::Missing(pod.clone())));
+        coming.chain(missing).filter_map(|(pod, refuge)| Some((pod.node()?.clone(), refuge))).collect()
+    }
+
+    fn pending(&self) -> impl Iterator<Item = &Demand> {
+        self.demands.iter().filter(|demand| demand.need == Need::Pending)
+    }
+
+    pub fn pending_pods(&self) -> u32 {
+        self.pending().map(|demand| demand.pods.len() as u32).sum()
+    }
+
+    pub fn unplaced_pods(&self) -> u32 {
+        self.pending().map(|demand| demand.waiting().len() as u32).sum()
+    }
+
+    /// The limit that stopped a policy from adding a node in this pass.
+    pub fn limit_reached(&self, policy: &str) -> Option<&str> {
+        self.usage.get(policy)?.reached.as_deref()
+    }
+}

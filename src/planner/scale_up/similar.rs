@@ -1,0 +1,58 @@
+use crate::{
+    model::{Node, Resource, Resources, Symbol},
+    planner::pool::Pool,
+};
+
+/// Labels that tell groups apart without making their nodes different.
+const POOL_LABELS: [&str; 19] = [
+    "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region",
+    "topology.k8s.aws/zone-id",
+    "topology.ebs.csi.aws.com/zone",
+    "topology.gke.io/zone",
+    "topology.disk.csi.azure.com/zone",
+    "topology.diskplugin.csi.alibabacloud.com/zone",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "alpha.eksctl.io/instance-id",
+    "k8s.amazonaws.com/eniConfig",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "kops.k8s.io/instancegroup",
+    "alibabacloud.com/nodepool-id",
+    "simulated.tidegate.dev/group",
+];
+
+/// Labels that the kubelet or the cloud adds. A group at zero lacks them, and must still be found similar.
+const AUTOMATIC_PREFIXES: [&str; 2] = ["beta.kubernetes.io/", "node.kubernetes.io/instance-type"];
+
+/// Whether two groups' nodes are as good as each other: within 5% in size and price, with the same labels and taints.
+pub fn are_similar(a: &Pool<'_>, b: &Pool<'_>) -> bool {
+    let (Some(x), Some(y)) = (&a.expected.node, &b.expected.node) else { return false };
+    let ignored = &a.policy.spec.scale_up.balance_ignore_labels;
+    let covers = |x: &Node, y: &Node| {
+        let agrees = |(key, value): (&Symbol, &Symbol)| match y.labels.get(key) {
+            Some(other) if other == value => true,
+            None if AUTOMATIC_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) => true,
+            _ => POOL_LABELS.contains(&key.as_str()) || ignored.iter().any(|label| label == key.as_str()),
+        };
+        x.labels.iter().all(agrees) && x.taints.iter().all(|taint| y.taints.contains(taint))
+    };
+    is_near(a.expected.price, b.expected.price)
+        && covers(x.node(), y.node())
+        && covers(y.node(), x.node())
+        && are_near(x.available(), y.available())
+}
+
+fn is_near(a: f64, b: f64) -> bool {
+    (a - b).abs() <= 0.05 * a.max(b)
+}
+
+/// Disk size is often unknown until a node exists, so it is left out.
+fn are_near(a: &Resources, b: &Resources) -> bool {
+    let mut resources = a.iter().chain(b.iter()).map(|(resource, _)| resource);
+    resources.all(|it| it == Resource::Storage || is_near(a.get(&it) as f64, b.get(&it) as f64))
+}
