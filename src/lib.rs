@@ -5,7 +5,10 @@
 //! no client, runtime or clock.
 
 pub mod api;
+pub mod cluster;
 pub mod manifests;
 pub mod model;
 pub mod planner;
+pub mod queue;
 pub mod simulator;
+pub mod telemetry;

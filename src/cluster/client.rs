@@ -1,0 +1,91 @@
+//! Clients with deadlines, and the fence that every write passes.
+
+use std::{sync::Arc, time::Duration};
+
+use http::{Method, Request, Response};
+use kube::{Client, client::Body};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+use tower::{BoxError, service_fn};
+
+use crate::telemetry::{self, METRICS};
+
+const WRITE_DEADLINE: Duration = Duration::from_secs(10);
+const READ_DEADLINE: Duration = Duration::from_secs(30);
+
+/// Says until when this process may write. It runs out by itself, so a stalled process cannot write late.
+#[derive(Clone, Debug)]
+pub enum Fence {
+    Open,
+    Leased(Arc<Mutex<Option<Instant>>>),
+}
+
+impl Fence {
+    pub fn is_open(&self) -> bool {
+        match self {
+            Self::Open => true,
+            Self::Leased(until) => until.lock().is_some_and(|until| Instant::now() < until),
+        }
+    }
+}
+
+/// A client whose calls all end in time, a watch's stream aside. kube sets no deadline on a reply.
+pub(super) fn with_deadlines(inner: Client) -> Client {
+    let namespace = inner.default_namespace().to_owned();
+    let service = service_fn(move |request: Request<Body>| {
+        let inner = inner.clone();
+        let is_watch =
+            request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        let deadline = if request.method() == Method::GET { READ_DEADLINE } else { WRITE_DEADLINE };
+        let exchange = async move {
+            let (head, body) = inner.send(request).await?.into_parts();
+            let body = if is_watch { body } else { body.collect_bytes().await?.into() };
+            Ok::<_, BoxError>(Response::from_parts(head, body))
+        };
+        async move { timeout(deadline, exchange).await.map_err(|_| format!("no reply within {deadline:?}"))? }
+    });
+    Client::new(service, namespace)
+}
+
+/// A client that sends a write only while the fence is open, and counts it.
+pub(super) fn fenced(inner: Client, fence: Fence) -> Client {
+    let namespace = inner.default_namespace().to_owned();
+    let service = service_fn(move |request: Request<Body>| {
+        let (inner, fence) = (inner.clone(), fence.clone());
+        async move {
+            if request.method() == Method::GET {
+                return Ok(inner.send(request).await?);
+            }
+            if !fence.is_open() {
+                return Err(BoxError::from("this replica is not the leader"));
+            }
+            let reply = inner.send(request).await;
+            let result = match &reply {
+                Ok(reply) if reply.status().is_success() => "accepted",
+                Ok(_) => "refused",
+                Err(_) => "unanswered",
+            };
+            METRICS.api_writes.with_label_values(&[result]).inc();
+            Ok(reply?)
+        }
+    });
+    Client::new(service, namespace)
+}
+
+/// The HTTP status, if the API server answered.
+pub fn api_code(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+/// An error as a user should read it: the API server's own words, where it gave any.
+pub fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) if !status.message.is_empty() => status.message.trim().to_owned(),
+        // These can quote what a credential plugin printed.
+        kube::Error::Auth(_) => "the kubeconfig's credentials could not be obtained".into(),
+        _ => telemetry::describe(error),
+    }
+}

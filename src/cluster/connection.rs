@@ -1,0 +1,125 @@
+//! Whether the API server answers. Outages are handled here once, and not by each caller's backoff.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use kube::{Client, Config};
+use tokio::{
+    sync::watch,
+    time::{Instant, MissedTickBehavior, interval, sleep, timeout},
+};
+use tracing::{info, warn};
+
+use super::client::{api_code, describe, with_deadlines};
+use crate::telemetry::METRICS;
+
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
+const PROBE_PERIOD_IN_OUTAGE: Duration = Duration::from_millis(100);
+const PROBE_DEADLINE: Duration = Duration::from_secs(5);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const REMINDER_PERIOD: Duration = Duration::from_secs(30);
+
+/// One stretch without an outage. Each has a new client, so no connection that hangs is used again.
+#[derive(Clone)]
+pub struct Session {
+    pub id: u64,
+    pub client: Client,
+}
+
+#[derive(Clone)]
+pub struct Connection(watch::Receiver<Option<Session>>);
+
+impl Connection {
+    /// Probes the API server for as long as the runtime lives.
+    pub fn open(mut config: Config) -> Self {
+        // kube would otherwise hold a refused eviction for minutes.
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_DEADLINE);
+        let (sessions, receiver) = watch::channel(None);
+        tokio::spawn(async move {
+            for id in 1.. {
+                let client = reach(&config).await;
+                info!(server = %config.cluster_url, "connected to the API server");
+                METRICS.connected.set(1);
+                sessions.send_replace(Some(Session { id, client: client.clone() }));
+                let error = outage(&client).await;
+                warn!(error, "lost the API server; waiting for it, and removing nothing");
+                METRICS.connected.set(0);
+                sessions.send_replace(None);
+            }
+        });
+        Self(receiver)
+    }
+
+    /// The id of the present session, if there is one.
+    pub fn current(&self) -> Option<u64> {
+        self.0.borrow().as_ref().map(|session| session.id)
+    }
+
+    pub async fn session(&self) -> Session {
+        let session = self.0.clone().wait_for(Option::is_some).await.ok().and_then(|session| session.clone());
+        match session {
+            Some(session) => session,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub async fn ended(&self, session: &Session) {
+        let is_over = |current: &Option<Session>| current.as_ref().is_none_or(|it| it.id != session.id);
+        // An error means that the runtime is stopping, which ends the session too.
+        let _ = self.0.clone().wait_for(is_over).await;
+    }
+}
+
+async fn reach(config: &Config) -> Client {
+    let mut last_report = None::<Instant>;
+    let mut report = |error: String| {
+        if last_report.is_none_or(|last| last.elapsed() >= REMINDER_PERIOD) {
+            warn!(server = %config.cluster_url, error, "cannot reach the API server; still trying");
+            last_report = Some(Instant::now());
+        }
+    };
+    let client = loop {
+        match Client::try_from(config.clone()) {
+            Ok(client) => break with_deadlines(client),
+            Err(error) => report(describe(&error)),
+        }
+        sleep(PROBE_PERIOD).await;
+    };
+    // Probes overlap, so that one that hangs does not delay the next.
+    let mut probes = FuturesUnordered::new();
+    let mut ticks = interval(PROBE_PERIOD_IN_OUTAGE);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            _ = ticks.tick() => probes.push(probe(client.clone())),
+            Some(result) = probes.next() => match result {
+                Ok(()) => return client,
+                Err(error) => report(error),
+            },
+        }
+    }
+}
+
+async fn outage(client: &Client) -> String {
+    loop {
+        sleep(PROBE_PERIOD).await;
+        // One connection may break while the server is fine. One that hangs takes the others with it.
+        let started = Instant::now();
+        if let Err(error) = probe(client.clone()).await
+            && (started.elapsed() >= PROBE_DEADLINE || probe(client.clone()).await.is_err())
+        {
+            return error;
+        }
+    }
+}
+
+/// A refusal is an answer too, unless it comes from a proxy that has no server behind it.
+async fn probe(client: Client) -> Result<(), String> {
+    match timeout(PROBE_DEADLINE, client.apiserver_version()).await {
+        Ok(Ok(_)) => Ok(()),
+        Ok(Err(error)) if api_code(&error).is_some_and(|code| code < 500) => Ok(()),
+        Ok(Err(error)) => Err(describe(&error)),
+        Err(_) => Err(format!("no reply within {PROBE_DEADLINE:?}")),
+    }
+}

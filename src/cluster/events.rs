@@ -1,0 +1,128 @@
+use chrono::Utc;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1 as events},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{
+    Api, Client,
+    api::{ObjectMeta, PostParams},
+};
+use tokio::sync::mpsc;
+use tracing::debug;
+
+use super::describe;
+use crate::{
+    api::{Time, names},
+    model::{Node, Pod, decode::timestamp},
+};
+
+/// The API refuses a longer note.
+const MAX_NOTE_BYTES: usize = 1024;
+/// Events beyond this many that wait to be sent are dropped.
+const BACKLOG: usize = 20_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Event {
+    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { warning: false, reason, message: message.into() }
+    }
+
+    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { warning: true, reason, message: message.into() }
+    }
+}
+
+type Queued = (ObjectReference, Event, Time);
+
+/// Sends events in the background, so that no decision waits for one. Callers send only what is news.
+///
+/// kube's recorder would merge events that differ only in their message, and keep the first.
+#[derive(Clone)]
+pub struct Recorder {
+    /// For Tidegate's own resources. These overtake the others, of which there may be thousands.
+    own: mpsc::Sender<Queued>,
+    bulk: mpsc::Sender<Queued>,
+}
+
+impl Recorder {
+    /// The recorder, and the work of sending.
+    pub(super) fn new(client: Client) -> (Self, impl Future<Output = ()>) {
+        let (own, mut own_queue) = mpsc::channel(BACKLOG);
+        let (bulk, mut bulk_queue) = mpsc::channel(BACKLOG);
+        let send = async move {
+            loop {
+                tokio::select! {
+                    biased;
+                    Some(queued) = own_queue.recv() => send(&client, queued).await,
+                    Some(queued) = bulk_queue.recv() => send(&client, queued).await,
+                    else => return,
+                }
+            }
+        };
+        (Self { own, bulk }, send)
+    }
+
+    pub fn record(&self, subject: &ObjectReference, event: Event) {
+        let is_core = subject.api_version.as_deref() == Some("v1");
+        let queue = if is_core { &self.bulk } else { &self.own };
+        if queue.try_send((subject.clone(), event, Utc::now())).is_err() {
+            debug!("dropped an event: too many are waiting");
+        }
+    }
+
+    pub fn pod(&self, pod: &Pod, event: Event) {
+        let namespace = Some(pod.identity.namespace.to_string());
+        self.record(&ObjectReference { namespace, ..core_reference("Pod", &pod.name, &pod.uid) }, event);
+    }
+
+    pub fn node(&self, node: &Node, event: Event) {
+        self.record(&Self::node_reference(node), event);
+    }
+
+    pub fn node_reference(node: &Node) -> ObjectReference {
+        core_reference("Node", &node.name, &node.uid)
+    }
+}
+
+fn core_reference(kind: &str, name: &str, uid: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some("v1".into()),
+        kind: Some(kind.into()),
+        name: Some(name.into()),
+        uid: Some(uid.into()),
+        ..ObjectReference::default()
+    }
+}
+
+async fn send(client: &Client, (subject, event, time): Queued) {
+    let api = Api::namespaced(client.clone(), subject.namespace.as_deref().unwrap_or("default"));
+    let mut note = event.message;
+    if note.len() > MAX_NOTE_BYTES {
+        note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES - 3));
+        note.push_str("...");
+    }
+    let name = subject.name.as_deref().unwrap_or_default();
+    let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+    let nanos = time.timestamp_nanos_opt().unwrap_or_default();
+    let object = events::Event {
+        metadata: ObjectMeta { name: Some(format!("{stem}.{nanos:x}")), ..ObjectMeta::default() },
+        event_time: Some(MicroTime(timestamp(time))),
+        type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
+        reason: Some(event.reason.into()),
+        action: Some(event.reason.into()),
+        note: Some(note),
+        regarding: Some(subject),
+        reporting_controller: Some(names::MANAGER.into()),
+        reporting_instance: Some(names::MANAGER.into()),
+        ..events::Event::default()
+    };
+    if let Err(error) = api.create(&PostParams::default(), &object).await {
+        debug!(error = describe(&error), "could not record an event");
+    }
+}

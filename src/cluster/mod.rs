@@ -1,0 +1,22 @@
+//! The API server: the connection to it, watches into the model, leadership, and the one way to write.
+
+mod client;
+mod connection;
+mod events;
+mod leadership;
+mod mirrors;
+pub mod nodes;
+pub mod records;
+mod state;
+mod store;
+mod term;
+mod watch;
+
+pub use client::{Fence, api_code, describe};
+pub use connection::{Connection, Session};
+pub use events::{Event, Recorder};
+pub use leadership::Election;
+pub use state::{ClusterState, Update};
+pub use store::{Store, Stored};
+pub use term::{Term, run_terms};
+pub use watch::{Freshness, Mirror, follow};

@@ -1,0 +1,113 @@
+//! The marks that Tidegate puts on nodes. Each change is one compare-and-swap of taints and annotations together.
+
+use chrono::Utc;
+use k8s_openapi::api::core::v1::Taint;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, Patch, PatchParams},
+};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    api::{Phase, Retirement, TaintEffect, names},
+    model::{
+        Pod,
+        decode::{NodeObject, PodObject, annotation},
+    },
+};
+
+/// Reads from the API server, not from the model.
+pub async fn get(client: &Client, name: &str) -> kube::Result<Option<NodeObject>> {
+    Api::all(client.clone()).get_opt(name).await
+}
+
+/// The node's pods that have not finished, from the API server and not from the model.
+pub async fn pods(client: &Client, node: &str) -> kube::Result<Vec<Pod>> {
+    let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+    let pods = Api::<PodObject>::all(client.clone()).list(&on_node).await?;
+    Ok(pods.iter().filter_map(PodObject::to_pod).collect())
+}
+
+/// Records a removal's state, with the taints that its phase needs.
+pub async fn record_retirement(
+    client: &Client,
+    node: &NodeObject,
+    mut retirement: Retirement,
+) -> kube::Result<NodeObject> {
+    let mut edit = Edit::of(node);
+    edit.unmark_unneeded();
+    let draining = (retirement.phase >= Phase::Draining).then_some(names::TO_BE_DELETED_TAINT);
+    for key in draining.into_iter().chain([names::RETIRING_TAINT]) {
+        if edit.add_taint(key, TaintEffect::NoSchedule) && !retirement.taints.iter().any(|ours| ours == key) {
+            retirement.taints.push(key.into());
+        }
+    }
+    let text = serde_json::to_string(&retirement).map_err(kube::Error::SerdeError)?;
+    edit.annotations.insert(names::RETIREMENT.into(), text.into());
+    edit.send(client).await
+}
+
+/// Undoes what the removal's record lists, and nothing else.
+pub async fn undo_retirement(
+    client: &Client,
+    node: &NodeObject,
+    retirement: &Retirement,
+) -> kube::Result<NodeObject> {
+    let mut edit = Edit::of(node);
+    edit.taints.retain(|taint| !retirement.taints.contains(&taint.key));
+    edit.annotations.insert(names::RETIREMENT.into(), Value::Null);
+    edit.send(client).await
+}
+
+/// Puts on, or takes off, the soft taint that steers new pods to other nodes.
+pub async fn mark_unneeded(client: &Client, node: &NodeObject, unneeded: bool) -> kube::Result<NodeObject> {
+    let mut edit = Edit::of(node);
+    if unneeded {
+        edit.add_taint(names::DELETION_CANDIDATE_TAINT, TaintEffect::PreferNoSchedule);
+        edit.annotations.insert(names::UNNEEDED.into(), "true".into());
+    } else {
+        edit.unmark_unneeded();
+    }
+    edit.send(client).await
+}
+
+struct Edit<'a> {
+    node: &'a NodeObject,
+    taints: Vec<Taint>,
+    annotations: Map<String, Value>,
+}
+
+impl<'a> Edit<'a> {
+    fn of(node: &'a NodeObject) -> Self {
+        Self { node, taints: node.taints().to_vec(), annotations: Map::new() }
+    }
+
+    /// Returns false if the node has the taint already. The value is the time, as Cluster Autoscaler writes it.
+    fn add_taint(&mut self, key: &str, effect: TaintEffect) -> bool {
+        let is_new = self.taints.iter().all(|taint| taint.key != key);
+        let value = Some(Utc::now().timestamp().to_string());
+        self.taints.extend(is_new.then(|| Taint {
+            key: key.into(),
+            value,
+            effect: effect.to_string(),
+            time_added: None,
+        }));
+        is_new
+    }
+
+    fn unmark_unneeded(&mut self) {
+        if annotation(&self.node.metadata, names::UNNEEDED).is_some() {
+            self.taints.retain(|taint| taint.key != names::DELETION_CANDIDATE_TAINT);
+            self.annotations.insert(names::UNNEEDED.into(), Value::Null);
+        }
+    }
+
+    async fn send(self, client: &Client) -> kube::Result<NodeObject> {
+        let patch = json!({
+            "metadata": {"resourceVersion": self.node.resource_version(), "annotations": self.annotations},
+            "spec": {"taints": self.taints},
+        });
+        let params = PatchParams { field_manager: Some(names::MANAGER.into()), ..PatchParams::default() };
+        Api::all(client.clone()).patch(&self.node.name_any(), &params, &Patch::Merge(patch)).await
+    }
+}

@@ -1,0 +1,192 @@
+//! Everything that the operator watches. Followers keep it too, so that they can take over at once.
+
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use k8s_openapi::api::{
+    apps::v1::{ReplicaSet, StatefulSet},
+    batch::v1::Job,
+    coordination::v1::Lease,
+    core::v1::{Namespace, ReplicationController},
+    policy::v1::PodDisruptionBudget,
+};
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, PartialObjectMeta},
+    runtime::watcher::Config,
+};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::sync::RwLock;
+
+use super::{Connection, Freshness, Mirror, Store, follow, mirrors::Modelled};
+use crate::{
+    api::{AutoscalingPolicy, Managed, NodeGroupTemplate, Time},
+    model::{
+        Change, Cluster,
+        decode::{DaemonSetObject, NodeObject, PodObject, time},
+    },
+};
+
+/// Allows for Cluster Autoscaler's clock being behind ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(2);
+
+/// What a watch has brought.
+pub enum Update<'a> {
+    Model(Change),
+    /// The spec of a policy, or its existence.
+    Policy(&'a str),
+    Template(&'a str),
+    /// A watch has caught up, or is failing.
+    Freshness,
+}
+
+pub struct ClusterState {
+    pub model: Arc<RwLock<Cluster>>,
+    pub policies: Store<AutoscalingPolicy>,
+    pub templates: Store<NodeGroupTemplate>,
+    pub freshness: Freshness,
+    /// When each of Cluster Autoscaler's Leases runs out, by namespace.
+    rival_leases: Mutex<BTreeMap<String, Time>>,
+    notify: Box<dyn Fn(Update<'_>) + Send + Sync>,
+}
+
+impl ClusterState {
+    /// Starts the watches, which run for as long as the runtime lives.
+    pub fn watch(connection: &Connection, notify: impl Fn(Update<'_>) + Send + Sync + 'static) -> Arc<Self> {
+        let state = Arc::new(Self {
+            model: Arc::default(),
+            policies: Store::default(),
+            templates: Store::default(),
+            freshness: Freshness::new(connection.clone()),
+            rival_leases: Mutex::default(),
+            notify: Box::new(notify),
+        });
+        state.model_kind::<PodObject>(
+            Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
+        );
+        state.model_kind::<NodeObject>(Config::default());
+        state.model_kind::<DaemonSetObject>(Config::default());
+        state.model_kind::<PodDisruptionBudget>(Config::default());
+        state.model_kind::<PartialObjectMeta<Namespace>>(Config::default());
+        state.model_kind::<PartialObjectMeta<ReplicaSet>>(Config::default());
+        state.model_kind::<PartialObjectMeta<ReplicationController>>(Config::default());
+        state.model_kind::<PartialObjectMeta<Job>>(Config::default());
+        state.model_kind::<PartialObjectMeta<StatefulSet>>(Config::default());
+        state.own_kind(|state| &state.policies, |name| Update::Policy(name));
+        state.own_kind(|state| &state.templates, |name| Update::Template(name));
+        let rival = Config::default().fields("metadata.name=cluster-autoscaler");
+        tokio::spawn(follow(
+            &state.freshness,
+            "leases",
+            Api::<Lease>::all,
+            rival,
+            RivalLeases(state.clone()),
+        ));
+        state
+    }
+
+    /// Until when Cluster Autoscaler holds its Lease. It may be in the past.
+    pub fn cluster_autoscaler_until(&self) -> Option<Time> {
+        self.rival_leases.lock().values().max().copied()
+    }
+
+    fn model_kind<K>(self: &Arc<Self>, config: Config)
+    where
+        K: Modelled<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
+    {
+        tokio::spawn(follow(
+            &self.freshness,
+            &K::plural(&()),
+            Api::<K>::all,
+            config,
+            IntoModel(self.clone()),
+        ));
+    }
+
+    fn own_kind<K: Managed>(self: &Arc<Self>, store: fn(&Self) -> &Store<K>, update: fn(&str) -> Update<'_>) {
+        let mirror = IntoStore { state: self.clone(), store, update };
+        tokio::spawn(follow(&self.freshness, &K::plural(&()), Store::<K>::api, Config::default(), mirror));
+    }
+}
+
+struct IntoModel(Arc<ClusterState>);
+
+#[async_trait]
+impl<K: Modelled + Send + 'static> Mirror<K> for IntoModel {
+    fn key(&self, object: &K) -> String {
+        object.key()
+    }
+
+    async fn set(&self, key: &str, object: Option<K>) {
+        let change = K::set(&mut *self.0.model.write().await, key, object);
+        (self.0.notify)(Update::Model(change));
+    }
+
+    async fn keys(&self) -> Vec<String> {
+        K::keys(&*self.0.model.read().await)
+    }
+
+    fn freshness_changed(&self) {
+        (self.0.notify)(Update::Freshness);
+    }
+}
+
+struct IntoStore<K> {
+    state: Arc<ClusterState>,
+    store: fn(&ClusterState) -> &Store<K>,
+    update: fn(&str) -> Update<'_>,
+}
+
+#[async_trait]
+impl<K: Managed> Mirror<DynamicObject> for IntoStore<K> {
+    fn key(&self, object: &DynamicObject) -> String {
+        object.name_any()
+    }
+
+    async fn set(&self, key: &str, object: Option<DynamicObject>) {
+        if (self.store)(&self.state).set(key, object) {
+            (self.state.notify)((self.update)(key));
+        }
+    }
+
+    async fn keys(&self) -> Vec<String> {
+        (self.store)(&self.state).names()
+    }
+
+    fn freshness_changed(&self) {
+        (self.state.notify)(Update::Freshness);
+    }
+}
+
+struct RivalLeases(Arc<ClusterState>);
+
+#[async_trait]
+impl Mirror<Lease> for RivalLeases {
+    fn key(&self, lease: &Lease) -> String {
+        lease.namespace().unwrap_or_default()
+    }
+
+    async fn set(&self, key: &str, lease: Option<Lease>) {
+        let held = lease
+            .and_then(|lease| lease.spec)
+            .filter(|spec| spec.holder_identity.as_ref().is_some_and(|it| !it.is_empty()));
+        let until = held.and_then(|spec| {
+            let duration = Duration::from_secs(spec.lease_duration_seconds?.try_into().ok()?);
+            Some(time(spec.renew_time?.0) + duration + CLOCK_SKEW)
+        });
+        match until {
+            Some(until) => self.0.rival_leases.lock().insert(key.into(), until),
+            None => self.0.rival_leases.lock().remove(key),
+        };
+        (self.0.notify)(Update::Model(Change::Routine));
+    }
+
+    async fn keys(&self) -> Vec<String> {
+        self.0.rival_leases.lock().keys().cloned().collect()
+    }
+
+    fn freshness_changed(&self) {
+        (self.0.notify)(Update::Freshness);
+    }
+}

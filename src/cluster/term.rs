@@ -1,0 +1,90 @@
+use std::time::Duration;
+
+use kube::Client;
+use tokio::time::{sleep, timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::{info, warn};
+
+use super::{Connection, Fence, Recorder, client::fenced};
+use crate::telemetry::METRICS;
+
+const FENCE_POLL: Duration = Duration::from_millis(50);
+/// How long work in hand may take to finish when the process is asked to stop.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
+
+/// One stretch of acting: connected, and the leader.
+///
+/// Whatever runs in it is dropped when it ends. That is no worse than a crash, which is safe at any instant.
+#[derive(Clone)]
+pub struct Term {
+    /// The one way to write.
+    pub client: Client,
+    pub recorder: Recorder,
+    /// Set when the process is asked to stop: finish what is in hand, and start nothing.
+    pub stopping: CancellationToken,
+    ended: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Term {
+    /// Runs work that a graceful shutdown waits for.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.ended.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Runs work that has no end of its own.
+    pub fn spawn_endless(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(work));
+    }
+}
+
+/// Calls `begin` at the start of each term, until `shutdown`.
+pub async fn run_terms(
+    connection: &Connection,
+    fence: &Fence,
+    shutdown: &CancellationToken,
+    begin: impl Fn(&Term),
+) {
+    let fence_is = async |open: bool| {
+        while fence.is_open() != open {
+            sleep(FENCE_POLL).await;
+        }
+    };
+    while let Some(session) = shutdown
+        .run_until_cancelled(async {
+            fence_is(true).await;
+            connection.session().await
+        })
+        .await
+    {
+        if !fence.is_open() {
+            continue;
+        }
+        let client = fenced(session.client.clone(), fence.clone());
+        let (recorder, events) = Recorder::new(client.clone());
+        let term = Term {
+            client,
+            recorder,
+            stopping: shutdown.clone(),
+            ended: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        };
+        info!("acting as the leader");
+        METRICS.leader.set(1);
+        term.spawn_endless(events);
+        begin(&term);
+        term.tasks.close();
+        tokio::select! {
+            () = connection.ended(&session) => {}
+            () = fence_is(false) => warn!("no longer holds the Lease; changing nothing until it does again"),
+            () = shutdown.cancelled() => {
+                if timeout(SHUTDOWN_GRACE, term.tasks.wait()).await.is_err() {
+                    warn!("stopping with work in hand; the next leader takes it up");
+                }
+            }
+        }
+        term.ended.cancel();
+        term.tasks.wait().await;
+        METRICS.leader.set(0);
+    }
+}

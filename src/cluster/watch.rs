@@ -1,0 +1,202 @@
+//! Watches that know whether they are up to date.
+
+use std::{collections::BTreeMap, fmt::Debug, pin::pin, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use kube::{
+    Api, Client, Resource,
+    runtime::watcher::{self, Event, watcher},
+};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep};
+use tracing::warn;
+
+use super::{Connection, Session, describe};
+
+/// The server ends each watch after this long, so one that hangs alone is noticed 5 s later.
+const WATCH_SECONDS: u32 = 30;
+/// An API server that is starting refuses for a few seconds, so retries begin fast.
+const FAST_RETRY: Duration = Duration::from_millis(100);
+const FAST_RETRIES_FOR: Duration = Duration::from_secs(20);
+const SLOW_RETRY: Duration = Duration::from_secs(2);
+/// A failure is reported once it has lasted this long.
+const REPORT_AFTER: Duration = Duration::from_secs(3);
+
+/// A copy of the objects of one kind.
+#[async_trait]
+pub trait Mirror<K>: Send + Sync + 'static {
+    fn key(&self, object: &K) -> String;
+
+    /// Stores an object, or forgets it.
+    async fn set(&self, key: &str, object: Option<K>);
+
+    async fn keys(&self) -> Vec<String>;
+
+    /// Called when the copy has caught up, and when its watch turns out to be failing.
+    fn freshness_changed(&self) {}
+}
+
+#[derive(Clone)]
+enum Standing {
+    Listing,
+    Failing(String),
+    /// Up to date, within this session.
+    Synced(u64),
+}
+
+/// Whether a set of watches is up to date. One that has not listed since an outage is not.
+#[derive(Clone)]
+pub struct Freshness {
+    connection: Connection,
+    watches: Arc<Mutex<BTreeMap<String, Standing>>>,
+}
+
+impl Freshness {
+    pub fn new(connection: Connection) -> Self {
+        Self { connection, watches: Arc::default() }
+    }
+
+    /// Why the copies cannot be trusted, if they cannot.
+    pub fn staleness(&self) -> Option<String> {
+        let Some(session) = self.connection.current() else {
+            return Some("the API server does not answer".into());
+        };
+        let watches = self.watches.lock();
+        let behind =
+            watches.iter().find(|(_, standing)| !matches!(standing, Standing::Synced(id) if *id == session));
+        let listing = behind.map(|(kind, _)| format!("still listing {kind}"));
+        drop(watches);
+        listing.map(|listing| self.failure().unwrap_or(listing))
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.staleness().is_none()
+    }
+
+    /// The first watch that keeps failing.
+    pub fn failure(&self) -> Option<String> {
+        self.watches.lock().iter().find_map(|(kind, standing)| match standing {
+            Standing::Failing(error) => Some(format!("cannot watch {kind}: {error}")),
+            _ => None,
+        })
+    }
+
+    fn set(&self, kind: &str, standing: Standing) {
+        self.watches.lock().insert(kind.into(), standing);
+    }
+}
+
+/// Keeps a mirror up for ever. After any break it lists again, since events may have been missed.
+pub fn follow<K>(
+    freshness: &Freshness,
+    kind: &str,
+    api: impl Fn(Client) -> Api<K> + Send + 'static,
+    config: watcher::Config,
+    mirror: impl Mirror<K>,
+) -> impl Future<Output = ()> + Send + 'static
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let (freshness, kind, config) = (freshness.clone(), kind.to_owned(), config.timeout(WATCH_SECONDS));
+    freshness.set(&kind, Standing::Listing);
+    async move {
+        let connection = &freshness.connection;
+        loop {
+            let session = connection.session().await;
+            let api = api(session.client.clone());
+            let watch = Watch { freshness: &freshness, kind: &kind, session: &session };
+            tokio::select! {
+                () = watch.keep_up(api, &config, &mirror) => {}
+                () = connection.ended(&session) => freshness.set(&kind, Standing::Listing),
+            }
+        }
+    }
+}
+
+struct Watch<'a> {
+    freshness: &'a Freshness,
+    kind: &'a str,
+    session: &'a Session,
+}
+
+impl Watch<'_> {
+    async fn keep_up<K>(&self, api: Api<K>, config: &watcher::Config, mirror: &impl Mirror<K>)
+    where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let mut failing_since = Instant::now();
+        let mut reported = None;
+        loop {
+            let (error, synced_at) = self.list_and_watch(api.clone(), config.clone(), mirror).await;
+            if synced_at.is_some_and(|synced| synced.elapsed() > REPORT_AFTER) {
+                (failing_since, reported) = (Instant::now(), None);
+            }
+            if failing_since.elapsed() < REPORT_AFTER {
+                self.freshness.set(self.kind, Standing::Listing);
+            } else {
+                self.freshness.set(self.kind, Standing::Failing(error.clone()));
+                if reported.replace(error.clone()).as_ref() != Some(&error) {
+                    warn!(
+                        kind = self.kind,
+                        error, "cannot watch; still trying, and changing nothing meanwhile"
+                    );
+                    mirror.freshness_changed();
+                }
+            }
+            sleep(if failing_since.elapsed() < FAST_RETRIES_FOR { FAST_RETRY } else { SLOW_RETRY }).await;
+        }
+    }
+
+    /// Runs until the first error. Returns that, and when the mirror had caught up.
+    async fn list_and_watch<K>(
+        &self,
+        api: Api<K>,
+        config: watcher::Config,
+        mirror: &impl Mirror<K>,
+    ) -> (String, Option<Instant>)
+    where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let mut events = pin!(watcher(api, config));
+        let mut listed = FxHashSet::default();
+        let mut synced_at = None;
+        loop {
+            match events.next().await {
+                Some(Ok(Event::Init)) => listed.clear(),
+                Some(Ok(Event::InitApply(object))) => {
+                    let key = mirror.key(&object);
+                    mirror.set(&key, Some(object)).await;
+                    listed.insert(key);
+                }
+                Some(Ok(Event::InitDone)) => {
+                    for key in mirror.keys().await.into_iter().filter(|key| !listed.contains(key)) {
+                        mirror.set(&key, None).await;
+                    }
+                    listed = FxHashSet::default();
+                    synced_at = Some(Instant::now());
+                    self.freshness.set(self.kind, Standing::Synced(self.session.id));
+                    mirror.freshness_changed();
+                }
+                Some(Ok(Event::Apply(object))) => mirror.set(&mirror.key(&object), Some(object)).await,
+                Some(Ok(Event::Delete(object))) => mirror.set(&mirror.key(&object), None).await,
+                Some(Err(error)) => return (explain(error), synced_at),
+                None => return ("the watch ended".into(), synced_at),
+            }
+        }
+    }
+}
+
+fn explain(error: watcher::Error) -> String {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(error) if super::api_code(&error) == Some(404) => {
+            "the API server does not serve it; for Tidegate's own kinds, run `tidegate crds | kubectl apply -f -`".into()
+        }
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => describe(&error),
+        WatchError(status) => status.message,
+        other => other.to_string(),
+    }
+}

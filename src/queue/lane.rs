@@ -1,0 +1,103 @@
+//! When each of one controller's objects is due.
+
+use std::collections::{BTreeSet, HashMap};
+
+use tokio::time::Instant;
+
+/// One reconcile. The worker hands it back with `next`, `is_retry` and `memory` set anew.
+pub struct Job<M> {
+    pub name: String,
+    pub next: Option<Instant>,
+    pub is_retry: bool,
+    /// What is kept of the object between reconciles. `None` forgets it.
+    pub memory: Option<M>,
+}
+
+struct Entry<M> {
+    /// When, and whether that is a retry.
+    due: Option<(Instant, bool)>,
+    /// While it runs: whether as a retry.
+    running: Option<bool>,
+    memory: Option<M>,
+}
+
+/// An object never runs twice at once, and its earliest wake-up wins.
+pub struct Lane<M> {
+    entries: HashMap<String, Entry<M>>,
+    /// The entries that wait: first the ordinary ones, then the retries.
+    waiting: [BTreeSet<(Instant, String)>; 2],
+    running: [usize; 2],
+}
+
+impl<M> Default for Lane<M> {
+    fn default() -> Self {
+        Self { entries: HashMap::new(), waiting: Default::default(), running: [0; 2] }
+    }
+}
+
+impl<M> Lane<M> {
+    /// Returns whether the object is now due sooner.
+    pub fn wake(&mut self, name: &str, at: Instant) -> bool {
+        self.schedule(name, at, false)
+    }
+
+    pub fn wake_all(&mut self, at: Instant) {
+        for name in self.entries.keys().cloned().collect::<Vec<_>>() {
+            self.wake(&name, at);
+        }
+    }
+
+    fn schedule(&mut self, name: &str, at: Instant, is_retry: bool) -> bool {
+        // A change also lifts an overdue retry out of the line that the retries stand in.
+        let is_kept = |(due, was_retry): (Instant, bool)| {
+            due <= at && !(was_retry && !is_retry && at <= Instant::now())
+        };
+        if self.entries.get(name).and_then(|entry| entry.due).is_some_and(is_kept) {
+            return false;
+        }
+        let entry =
+            self.entries.entry(name.into()).or_insert(Entry { due: None, running: None, memory: None });
+        if let Some((due, was_retry)) = entry.due.replace((at, is_retry)) {
+            self.waiting[usize::from(was_retry)].remove(&(due, name.to_owned()));
+        }
+        if entry.running.is_none() {
+            self.waiting[usize::from(is_retry)].insert((at, name.into()));
+        }
+        true
+    }
+
+    /// The jobs to start now, and when to ask again. Retries go last and never get every worker,
+    /// so any number of failing objects cannot hold up a healthy one.
+    pub fn take_due(&mut self, now: Instant, workers: usize) -> (Vec<Job<M>>, Option<Instant>) {
+        let mut jobs = Vec::new();
+        let mut next = None::<Instant>;
+        for (is_retry, most) in [(false, workers), (true, (workers / 2).max(1))] {
+            let line = usize::from(is_retry);
+            while self.running.iter().sum::<usize>() < workers && self.running[line] < most {
+                let Some((due, name)) = self.waiting[line].first().cloned() else { break };
+                if due > now {
+                    next = Some(next.map_or(due, |next| next.min(due)));
+                    break;
+                }
+                self.waiting[line].pop_first();
+                if let Some(entry) = self.entries.get_mut(&name) {
+                    (entry.due, entry.running) = (None, Some(is_retry));
+                    self.running[line] += 1;
+                    jobs.push(Job { name, next: None, is_retry, memory: entry.memory.take() });
+                }
+            }
+        }
+        (jobs, next)
+    }
+
+    pub fn finish(&mut self, job: Job<M>) {
+        let Some(Entry { due: woken, running, .. }) = self.entries.remove(&job.name) else { return };
+        self.running[usize::from(running == Some(true))] -= 1;
+        if job.memory.is_some() {
+            self.entries.insert(job.name.clone(), Entry { due: None, running: None, memory: job.memory });
+        }
+        for (at, is_retry) in job.next.map(|at| (at, job.is_retry)).into_iter().chain(woken) {
+            self.schedule(&job.name, at, is_retry);
+        }
+    }
+}

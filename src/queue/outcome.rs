@@ -1,0 +1,77 @@
+use std::{any::Any, time::Duration};
+
+/// How a reconcile ended. The cases differ in who must act.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// Nobody: it is accepted and in sync.
+    Done { message: String, recheck: Option<Duration> },
+    /// Something that is expected to happen by itself. This is no failure, and never backs off.
+    Waiting { reason: &'static str, message: String, recheck: Option<Duration> },
+    /// Waiting, too briefly to be worth a word: the status stays as it is.
+    Postponed { recheck: Option<Duration> },
+    /// We do, by trying again.
+    Failed { reason: &'static str, message: String },
+    /// The user.
+    Stalled { reason: &'static str, message: String, recheck: Option<Duration> },
+}
+
+impl Outcome {
+    pub const POSTPONED: Self = Self::Postponed { recheck: None };
+    /// For an object without a status.
+    pub const DONE: Self = Self::Done { message: String::new(), recheck: None };
+
+    pub fn done(message: impl Into<String>) -> Self {
+        Self::Done { message: message.into(), recheck: None }
+    }
+
+    pub fn waiting(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::Waiting { reason, message: message.into(), recheck: None }
+    }
+
+    pub fn failed(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::Failed { reason, message: message.into() }
+    }
+
+    pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::Stalled { reason, message: message.into(), recheck: None }
+    }
+
+    /// Has it reconciled again after this long, if nothing wakes it sooner. A failure keeps to its backoff.
+    pub fn again_in(mut self, delay: Duration) -> Self {
+        match &mut self {
+            Self::Done { recheck, .. }
+            | Self::Waiting { recheck, .. }
+            | Self::Postponed { recheck }
+            | Self::Stalled { recheck, .. } => *recheck = Some(delay),
+            Self::Failed { .. } => {}
+        }
+        self
+    }
+
+    pub(super) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        let text =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::failed("InternalError", format!("a bug in Tidegate: {}", text.unwrap_or("panic")))
+    }
+}
+
+/// A condition that a controller reports beside the common ones.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub kind: &'static str,
+    pub holds: bool,
+    pub reason: &'static str,
+    pub message: String,
+    /// Whether it deserves a warning event when it arises.
+    pub is_trouble: bool,
+}
+
+impl Finding {
+    pub fn new(kind: &'static str, holds: bool, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, holds, reason, message: message.into(), is_trouble: false }
+    }
+
+    pub fn trouble(self) -> Self {
+        Self { is_trouble: true, ..self }
+    }
+}

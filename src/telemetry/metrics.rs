@@ -1,0 +1,79 @@
+use std::sync::LazyLock;
+
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    core::Collector,
+};
+
+pub static METRICS: LazyLock<Metrics> =
+    LazyLock::new(|| Metrics::new().expect("the metrics' names are valid and distinct"));
+
+pub struct Metrics {
+    registry: Registry,
+    pub connected: IntGauge,
+    pub leader: IntGauge,
+    pub api_writes: IntCounterVec,
+    pub reconciles: IntCounterVec,
+    pub reconcile_seconds: HistogramVec,
+    pub retries: IntCounterVec,
+    pub provider_calls: IntCounterVec,
+    pub pending_pods: IntGauge,
+    pub unplaced_pods: IntGauge,
+    pub machines: IntGaugeVec,
+    pub nodes_ordered: IntCounterVec,
+    pub launch_failures: IntCounterVec,
+    pub nodes_removed: IntCounterVec,
+    pub evictions: IntCounterVec,
+}
+
+impl Metrics {
+    fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("tidegate".into()), None)?;
+        let gauge = |name, help| register(&registry, IntGauge::new(name, help)?);
+        let counters = |name, help, labels: &[&str]| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+        };
+        let machines = Opts::new("machines", "A template's machines, by state");
+        let seconds = HistogramOpts::new("reconcile_duration_seconds", "The time that a reconcile took")
+            .buckets(prometheus::exponential_buckets(0.001, 4.0, 8)?);
+        Ok(Self {
+            connected: gauge("api_connected", "1 while the API server answers")?,
+            leader: gauge("leader", "1 while this replica acts")?,
+            api_writes: counters(
+                "api_writes_total",
+                "Writes to the API server, the Lease aside",
+                &["result"],
+            )?,
+            reconciles: counters("reconciles_total", "Reconciles, by outcome", &["controller", "outcome"])?,
+            reconcile_seconds: register(&registry, HistogramVec::new(seconds, &["controller"])?)?,
+            retries: counters("retries_total", "Retries scheduled for a resource", &["controller", "name"])?,
+            provider_calls: counters(
+                "provider_calls_total",
+                "Calls to a provider",
+                &["provider", "call", "result"],
+            )?,
+            pending_pods: gauge("pending_pods", "Pods that wait for room")?,
+            unplaced_pods: gauge("unplaced_pods", "Pending pods for which no room exists or can be ordered")?,
+            machines: register(&registry, IntGaugeVec::new(machines, &["template", "state"])?)?,
+            nodes_ordered: counters("nodes_ordered_total", "Nodes ordered", &["template"])?,
+            launch_failures: counters(
+                "launch_failures_total",
+                "Times that a group was backed off",
+                &["template", "reason"],
+            )?,
+            nodes_removed: counters("nodes_removed_total", "Machines ended", &["template", "reason"])?,
+            evictions: counters("evictions_total", "Evictions asked for", &["result"])?,
+            registry,
+        })
+    }
+
+    /// Everything, in Prometheus's text format.
+    pub fn render(&self) -> String {
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}

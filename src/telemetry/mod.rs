@@ -1,0 +1,33 @@
+//! Logs, metrics and the HTTP endpoints that serve health.
+
+mod metrics;
+mod server;
+
+use std::io::IsTerminal;
+
+pub use metrics::METRICS;
+pub use server::serve;
+use tracing_subscriber::EnvFilter;
+
+/// Logs to standard error, at the level that `RUST_LOG` gives.
+pub fn start_logging() {
+    // kube logs each failed request, and an outage makes many. We report them once.
+    let default = || EnvFilter::new("info,kube_client=off,kube_runtime=off");
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| default()))
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
+}
+
+/// An error and its causes, on one line.
+pub fn describe(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
