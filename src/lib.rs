@@ -6,9 +6,12 @@
 
 pub mod api;
 pub mod cluster;
+pub mod fleet;
+pub mod machines;
 pub mod manifests;
 pub mod model;
 pub mod planner;
+pub mod providers;
 pub mod queue;
 pub mod simulator;
 pub mod telemetry;

@@ -1,0 +1,258 @@
+//! What is known of every group: its provider's last word, and its ledger. Each group has one serial writer.
+
+mod writer;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use kube::{Client, ResourceExt};
+use parking_lot::Mutex;
+pub use writer::{Ordered, Writer};
+
+use crate::{
+    api::{NodeGroupTemplate, ProviderKind, ProviderSpec},
+    cluster::records::{Record, Version},
+    model::{Change, Fault, Group, GroupId, Ledger},
+    planner::{Access, GroupChange, GroupState, TemplateState},
+    providers::{PollPeriods, Providers, Result},
+    telemetry::METRICS,
+};
+
+/// Lives for one term, so a new leader starts from what is stored and from nothing else.
+pub struct Fleet {
+    client: Client,
+    providers: Providers,
+    known: Mutex<Known>,
+    notify: Box<dyn Fn(Change) + Send + Sync>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// Counts reads and writes, to tell which came first.
+    ticks: u64,
+    /// By template.
+    listings: BTreeMap<String, Listing>,
+    groups: BTreeMap<GroupId, Entry>,
+    locks: BTreeMap<GroupId, Arc<tokio::sync::Mutex<()>>>,
+}
+
+struct Listing {
+    provider: ProviderSpec,
+    /// `None` if no read has succeeded.
+    groups: Option<Vec<GroupId>>,
+}
+
+struct Entry {
+    group: Arc<Group>,
+    /// The tick at which that read began. While a write is under way, no read is new enough.
+    as_of: u64,
+    is_stale: bool,
+    ledger: Arc<Ledger>,
+    /// `None` if the ledger must be read again.
+    ledger_version: Option<Version>,
+    /// The ledger that a change under way writes.
+    changing: Option<Arc<Ledger>>,
+    write_error: Option<String>,
+}
+
+/// A ledger, or what is wrong with it.
+type LedgerRead = (std::result::Result<Ledger, String>, Version);
+
+impl Known {
+    fn tick(&mut self) -> u64 {
+        self.ticks += 1;
+        self.ticks
+    }
+
+    fn learn(&mut self, mut group: Group, ledger: Option<LedgerRead>, began: u64) -> Change {
+        let entry = self.groups.entry(group.id.clone()).or_insert_with(|| Entry {
+            group: Arc::new(Group::new(group.id.clone())),
+            as_of: 0,
+            is_stale: true,
+            ledger: Arc::default(),
+            ledger_version: None,
+            changing: None,
+            write_error: None,
+        });
+        match ledger.filter(|_| entry.ledger_version.is_none() && began >= entry.as_of) {
+            Some((Ok(ledger), version)) => {
+                (entry.ledger, entry.ledger_version) = (Arc::new(ledger), Some(version))
+            }
+            Some((Err(damage), _)) => group.fault = Some(Fault::Invalid(damage)),
+            None => {}
+        }
+        entry.observe(group, began)
+    }
+}
+
+impl Entry {
+    fn state(&self) -> GroupState {
+        let access = match self.changing {
+            Some(_) => Access::Changing,
+            None if self.is_stale => Access::Stale,
+            None => Access::Fresh,
+        };
+        GroupState {
+            group: self.group.clone(),
+            ledger: self.changing.as_ref().unwrap_or(&self.ledger).clone(),
+            access,
+        }
+    }
+
+    /// Takes a read that began at this tick, unless a write or another read came later.
+    fn observe(&mut self, group: Group, began: u64) -> Change {
+        if began < self.as_of {
+            return Change::None;
+        }
+        let is_news = self.is_stale || group.launch_error != self.group.launch_error;
+        let change = if is_news { Change::Urgent } else { (group != *self.group).into() };
+        (self.group, self.as_of, self.is_stale) = (Arc::new(group), began, self.ledger_version.is_none());
+        change
+    }
+}
+
+fn ledger_record(client: &Client, id: &GroupId) -> Record {
+    Record::new(client, "ledger", &format!("{}/{}", id.provider.as_str(), id.name))
+}
+
+async fn counted<T>(
+    provider: ProviderKind,
+    call: &str,
+    future: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let result = future.await;
+    let label = if result.is_ok() { "ok" } else { "error" };
+    METRICS.provider_calls.with_label_values(&[provider.as_str(), call, label]).inc();
+    result
+}
+
+impl Fleet {
+    /// `notify` hears of each change that a pass should see.
+    pub fn new(client: Client, notify: impl Fn(Change) + Send + Sync + 'static) -> Self {
+        Self { providers: Providers::new(&client), client, known: Mutex::default(), notify: Box::new(notify) }
+    }
+
+    pub fn poll_periods(&self, provider: ProviderKind) -> PollPeriods {
+        self.providers.get(provider).poll_periods()
+    }
+
+    /// Reads a template's groups. If that fails, what was known of them is kept, as stale.
+    pub async fn refresh(&self, template: &NodeGroupTemplate, provider: ProviderKind) -> Result<()> {
+        let began = self.known.lock().tick();
+        let read = self.read(template, provider).await;
+
+        let known = &mut *self.known.lock();
+        let old =
+            known.listings.remove(&template.name_any()).filter(|old| old.provider == template.spec.provider);
+        let mut change = Change::from(old.is_none());
+        let old = old.and_then(|old| old.groups);
+        let groups = match &read {
+            Ok(read) => Some(read.iter().map(|(group, _)| group.id.clone()).collect()),
+            Err(_) => old.clone(),
+        };
+        if groups != old {
+            change = Change::Urgent;
+        }
+        for id in old.iter().flatten().filter(|_| read.is_err()) {
+            let was_stale =
+                known.groups.get_mut(id).map(|entry| std::mem::replace(&mut entry.is_stale, true));
+            change = change.max((was_stale == Some(false)).into());
+        }
+        known
+            .listings
+            .insert(template.name_any(), Listing { provider: template.spec.provider.clone(), groups });
+        let result = read.map(|read| {
+            for (group, ledger) in read {
+                change = change.max(known.learn(group, ledger, began));
+            }
+        });
+        (self.notify)(change);
+        result
+    }
+
+    /// Only we write a ledger, so it is read once, and again after a write that failed.
+    async fn read(
+        &self,
+        template: &NodeGroupTemplate,
+        provider: ProviderKind,
+    ) -> Result<Vec<(Group, Option<LedgerRead>)>> {
+        let mut read = Vec::new();
+        for group in counted(provider, "read", self.providers.get(provider).groups(template)).await? {
+            let has_ledger =
+                self.known.lock().groups.get(&group.id).is_some_and(|entry| entry.ledger_version.is_some());
+            let ledger =
+                if has_ledger { None } else { Some(ledger_record(&self.client, &group.id).read().await?) };
+            read.push((group, ledger));
+        }
+        Ok(read)
+    }
+
+    /// The templates with their groups. What no template lists any more is forgotten.
+    pub fn snapshot(
+        &self,
+        templates: BTreeMap<String, Arc<NodeGroupTemplate>>,
+        exists: impl Fn(&str) -> bool,
+    ) -> Vec<TemplateState> {
+        let known = &mut *self.known.lock();
+        known.listings.retain(|name, _| exists(name));
+        let listed: BTreeSet<_> =
+            known.listings.values().flat_map(|listing| listing.groups.iter().flatten()).collect();
+        known.groups.retain(|id, entry| listed.contains(id) || entry.changing.is_some());
+        known.locks.retain(|_, lock| Arc::strong_count(lock) > 1);
+        let state = |(name, template): (String, Arc<NodeGroupTemplate>)| {
+            let listing =
+                known.listings.get(&name).filter(|listing| listing.provider == template.spec.provider);
+            let ids = listing.and_then(|listing| listing.groups.as_ref());
+            let groups =
+                ids.map(|ids| ids.iter().filter_map(|id| known.groups.get(id).map(Entry::state)).collect());
+            TemplateState { template, groups }
+        };
+        templates.into_iter().map(state).collect()
+    }
+
+    /// The group as it was last read, unless that is stale or no template lists it.
+    pub fn fresh_group(&self, id: &GroupId) -> Option<Arc<Group>> {
+        self.known.lock().groups.get(id).filter(|entry| !entry.is_stale).map(|entry| entry.group.clone())
+    }
+
+    /// Whether this template's provider has been asked in this term, with or without success.
+    pub fn has_tried(&self, template: &str) -> bool {
+        self.known.lock().listings.contains_key(template)
+    }
+
+    /// Why the last change to one of the template's groups failed, until one succeeds or none is wanted.
+    pub fn write_error(&self, template: &str) -> Option<String> {
+        let known = self.known.lock();
+        let mut ids = known.listings.get(template)?.groups.iter().flatten();
+        ids.find_map(|id| Some(format!("{id}: {}", known.groups.get(id)?.write_error.as_ref()?)))
+    }
+
+    /// Reserves the groups for these changes, so that the next pass counts on them. Returns those that still hold.
+    pub fn reserve(&self, mut changes: Vec<GroupChange>, planned: &[TemplateState]) -> Vec<GroupChange> {
+        let mut known = self.known.lock();
+        for state in
+            planned.iter().flat_map(|it| it.groups.iter().flatten()).filter(|it| it.access == Access::Fresh)
+        {
+            let is_content = changes.iter().all(|change| change.group != state.group.id);
+            if let Some(entry) = known.groups.get_mut(&state.group.id).filter(|_| is_content) {
+                entry.write_error = None;
+            }
+        }
+        changes.retain(|change| {
+            let is_current = |entry: &&mut Entry| {
+                entry.changing.is_none() && !entry.is_stale && Arc::ptr_eq(&entry.ledger, &change.based_on)
+            };
+            let entry = known.groups.get_mut(&change.group).filter(is_current);
+            entry.map(|entry| entry.changing = Some(Arc::new(change.intent()))).is_some()
+        });
+        changes
+    }
+
+    /// Waits for the group's turn to be written.
+    pub async fn writer(&self, id: &GroupId) -> Writer<'_> {
+        let lock = self.known.lock().locks.entry(id.clone()).or_default().clone();
+        Writer::new(self, id.clone(), lock.lock_owned().await)
+    }
+}

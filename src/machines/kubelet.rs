@@ -1,0 +1,131 @@
+//! What a kubelet does for pods: it starts them, honours their readiness gates, and finishes their deletion.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use chrono::{SecondsFormat, Utc};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
+};
+use serde_json::{Value, json};
+
+use super::{outcome, view::View};
+use crate::{
+    api::{self, Time},
+    model::decode::time,
+    queue::{Controller, Outcome, Subject},
+};
+
+/// On a pod: how long it takes to stop, within its grace period. By default it stops at once.
+const STOP_TIME_ANNOTATION: &str = "simulated.tidegate.dev/stop-time";
+/// How often a pod is looked at whose node has no kubelet here, since it may get one.
+const IDLE_POLL: Duration = Duration::from_secs(1);
+
+pub struct PodView {
+    uid: Option<String>,
+    node: String,
+    work: Work,
+}
+
+enum Work {
+    /// Patch its status with this.
+    Report(Value),
+    StopAt(Time),
+}
+
+impl PodView {
+    /// `None` for a pod whose status is as it should be.
+    pub fn needing_work(pod: Pod) -> Option<Self> {
+        let work = match &pod.metadata.deletion_timestamp {
+            Some(deadline) => {
+                let grace = Duration::from_secs(
+                    pod.metadata.deletion_grace_period_seconds.unwrap_or(0).unsigned_abs(),
+                );
+                let takes = pod
+                    .annotations()
+                    .get(STOP_TIME_ANNOTATION)
+                    .and_then(|text| text.parse::<api::Duration>().ok());
+                let early =
+                    chrono::Duration::from_std(grace.saturating_sub(takes.unwrap_or_default().get())).ok();
+                Work::StopAt(
+                    early.and_then(|early| time(deadline.0).checked_sub_signed(early)).unwrap_or_default(),
+                )
+            }
+            None => Work::Report(running_status(&pod)?),
+        };
+        Some(Self { node: pod.spec?.node_name?, uid: pod.metadata.uid, work })
+    }
+}
+
+fn running_status(pod: &Pod) -> Option<Value> {
+    let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
+    let holds =
+        |kind: &str| status.conditions.iter().flatten().any(|it| it.type_ == kind && it.status == "True");
+    let is_ready = spec.readiness_gates.iter().flatten().all(|gate| holds(&gate.condition_type));
+    let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
+    let condition = |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
+    let container = |container: &k8s_openapi::api::core::v1::Container| json!({"name": container.name, "image": container.image, "imageID": "", "ready": true, "started": true, "restartCount": 0, "state": {"running": {"startedAt": now}}});
+    match status.phase.as_deref() {
+        Some("Pending") | None => Some(json!({
+            "phase": "Running",
+            "startTime": now,
+            "conditions": [condition("Initialized", true), condition("ContainersReady", true), condition("Ready", is_ready)],
+            "containerStatuses": spec.containers.iter().map(container).collect::<Vec<_>>(),
+        })),
+        Some("Running") => {
+            let is_ready = is_ready && holds("ContainersReady");
+            (holds("Ready") != is_ready).then(|| json!({"conditions": [condition("Ready", is_ready)]}))
+        }
+        Some(_) => None,
+    }
+}
+
+pub struct Kubelet(pub Arc<View>);
+
+#[async_trait]
+impl Controller for Kubelet {
+    const NAME: &'static str = "simulated-kubelet";
+    const WORKERS: usize = 8;
+
+    async fn names(&self) -> Vec<String> {
+        self.0.pods.keys()
+    }
+
+    async fn subject(&self, name: &str) -> Option<Subject> {
+        self.0.pods.get(name).map(|_| Subject::default())
+    }
+
+    async fn reconcile(&self, name: &str) -> Outcome {
+        match self.0.pods.get(name).zip(name.split_once('/')) {
+            Some((pod, (namespace, name))) => outcome(self.tend(namespace, name, &pod).await),
+            None => Outcome::DONE,
+        }
+    }
+}
+
+impl Kubelet {
+    async fn tend(&self, namespace: &str, name: &str, pod: &PodView) -> kube::Result<Option<Duration>> {
+        if !self.0.nodes.get(&pod.node).is_some_and(|node| node.is_played) {
+            return Ok(Some(IDLE_POLL));
+        }
+        let pods = Api::<Pod>::namespaced(self.0.client.clone(), namespace);
+        match &pod.work {
+            Work::Report(status) => {
+                let patch = json!({"metadata": {"uid": pod.uid}, "status": status});
+                pods.patch_status(name, &PatchParams::default(), &Patch::Strategic(patch)).await?;
+            }
+            Work::StopAt(moment) => {
+                if let Ok(left) = (*moment - Utc::now()).to_std() {
+                    return Ok(Some(left));
+                }
+                let exactly = Preconditions { uid: pod.uid.clone(), resource_version: None };
+                let params =
+                    DeleteParams { preconditions: Some(exactly), ..DeleteParams::default().grace_period(0) };
+                pods.delete(name, &params).await?;
+            }
+        }
+        Ok(None)
+    }
+}

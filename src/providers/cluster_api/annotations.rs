@@ -1,0 +1,155 @@
+//! What a group's annotations and templates say of its bounds, its nodes and its settings.
+
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+
+use super::objects::{Infrastructure, ScalableSpec};
+use crate::{
+    api::{Duration, NodeDescription, NodeTaint, Quantity, is_label_key, is_label_value, names},
+    model::{Fault, Group, Resource},
+};
+
+const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io/";
+pub const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
+const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
+
+/// Reads annotations strictly, and keeps a warning for each that it rejects.
+pub struct Annotations<'a> {
+    /// The API group, which prefixes most keys.
+    pub api_group: &'a str,
+    pub values: &'a BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+}
+
+impl Annotations<'_> {
+    pub fn describe(mut self, group: &mut Group, spec: &ScalableSpec) {
+        if let Err(problem) = self.bounds(group) {
+            group.fault = Some(Fault::Invalid(problem));
+        } else if self.values.contains_key(&format!("{}/paused", self.api_group)) {
+            group.fault = Some(Fault::Paused);
+        }
+        group.tagged = self.node(spec);
+        self.options(group);
+        group.warnings.append(&mut self.warnings);
+    }
+
+    fn bounds(&self, group: &mut Group) -> Result<(), String> {
+        let bound = |name| {
+            let key = format!("{}/{name}", self.api_group);
+            let parse = |text: &String| {
+                text.trim()
+                    .parse()
+                    .map_err(|_| format!("annotation {key} is {text:?}: make it a whole number"))
+            };
+            self.values.get(&key).map(parse).transpose()
+        };
+        let (min, max): (u32, Option<u32>) = (bound(MIN_SIZE)?.unwrap_or(0), bound(MAX_SIZE)?);
+        if let Some(max) = max.filter(|max| *max < min) {
+            return Err(format!("its min-size annotation, {min}, is above its max-size annotation, {max}"));
+        }
+        (group.min_size, group.max_size) = (min, max);
+        Ok(())
+    }
+
+    fn parse<T: FromStr<Err: Display>>(&mut self, key: &str) -> Option<T> {
+        let parsed = self.values.get(key)?.trim().parse();
+        parsed.inspect_err(|error| self.warnings.push(format!("annotation {key} is ignored: {error}"))).ok()
+    }
+
+    fn items<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
+        let key = format!("{CAPACITY}{name}");
+        let items = self.values.get(&key).into_iter().flat_map(|list| list.split(',')).map(str::trim);
+        let mut reject =
+            |error: &String| self.warnings.push(format!("an item of annotation {key} is ignored: {error}"));
+        items
+            .filter(|item| !item.is_empty())
+            .filter_map(|item| parse(item).inspect_err(&mut reject).ok())
+            .collect()
+    }
+
+    fn node(&mut self, spec: &ScalableSpec) -> NodeDescription {
+        let mut node = NodeDescription::default();
+        let gpu = self.values.get(&format!("{CAPACITY}gpu-type")).map(|name| name.trim());
+        if gpu.is_none() && self.values.contains_key(&format!("{CAPACITY}gpu-count")) {
+            self.warnings
+                .push(format!("annotation {CAPACITY}gpu-count is ignored: it needs {CAPACITY}gpu-type"));
+        }
+        let sizes = [
+            ("cpu", "cpu"),
+            ("memory", "memory"),
+            ("ephemeral-disk", "ephemeral-storage"),
+            ("maxPods", "pods"),
+        ];
+        for (name, resource) in sizes.into_iter().chain(gpu.map(|resource| ("gpu-count", resource))) {
+            node.allocatable.extend(
+                self.parse::<Quantity>(&format!("{CAPACITY}{name}")).map(|size| (resource.into(), size)),
+            );
+        }
+        node.labels = spec.template.metadata.labels.clone();
+        node.labels.retain(|key, _| self.reaches_nodes(key));
+        node.labels.extend(self.items("labels", label));
+        node.taints = self.items("taints", NodeTaint::from_str);
+        node.taints.extend(spec.template.spec.taints.iter().cloned());
+        node
+    }
+
+    /// Cluster API copies a Machine's label to its Node only under these domains.
+    fn reaches_nodes(&self, key: &str) -> bool {
+        let domain = key.split('/').next().unwrap_or_default();
+        let is_under = |parent: &str| {
+            domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        domain == "node-role.kubernetes.io"
+            || is_under("node-restriction.kubernetes.io")
+            || is_under(&format!("node.{}", self.api_group))
+    }
+
+    fn options(&mut self, group: &mut Group) {
+        let prefix = format!("{}/autoscaling-options-", self.api_group);
+        let key = |name: &str| format!("{prefix}{name}");
+        let has_gpu = [&group.tagged, &group.instance_type]
+            .iter()
+            .flat_map(|it| it.allocatable.keys())
+            .any(|name| Resource::from(name.as_str()).is_gpu());
+        let threshold =
+            key(if has_gpu { "scaledowngpuutilizationthreshold" } else { "scaledownutilizationthreshold" });
+        let (up, down) = (&mut group.overrides.scale_up, &mut group.overrides.scale_down);
+        down.utilization_threshold_percent =
+            self.parse(&threshold).map(|Share(share)| (share * 100.0).round() as u32);
+        down.unneeded_for = self.parse(&key("scaledownunneededtime"));
+        down.unready_for = self.parse(&key("scaledownunreadytime"));
+        down.ignore_daemon_set_utilization = self.parse(&key("ignoredaemonsetsutilization"));
+        up.max_provision_time =
+            self.parse(&key("maxnodeprovisiontime")).filter(|time| *time > Duration::ZERO);
+        if self.values.contains_key(&key("maxnodestartuptime")) {
+            self.warnings.push(format!(
+                "annotation {} is ignored: maxnodeprovisiontime covers start-up too",
+                key("maxnodestartuptime")
+            ));
+        }
+    }
+}
+
+struct Share(f64);
+
+impl FromStr for Share {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+        share.map(Self).ok_or_else(|| format!("{text:?} is not a number from 0 to 1"))
+    }
+}
+
+fn label(item: &str) -> Result<(String, String), String> {
+    let pair = item.split_once('=').filter(|(key, value)| is_label_key(key) && is_label_value(value));
+    pair.map(|(key, value)| (key.into(), value.into()))
+        .ok_or_else(|| format!("{item:?} is not a label: write key=value"))
+}
+
+impl From<Infrastructure> for NodeDescription {
+    fn from(Infrastructure { capacity, node_info }: Infrastructure) -> Self {
+        let labels = [(names::ARCH, node_info.architecture), (names::OS, node_info.operating_system)];
+        let labels = labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+        Self { allocatable: capacity, labels, ..Self::default() }
+    }
+}

@@ -1,0 +1,155 @@
+//! The parts of Cluster API's objects that we read, in both v1beta1 and v1beta2.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{
+    ResourceExt,
+    api::{DynamicObject, ObjectMeta},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{
+    api::{ClusterApiKind, NodeTaint, ProviderKind, Quantity, names},
+    model::{GroupId, Instance, InstanceState, decode::created},
+};
+
+/// A MachineDeployment, MachineSet or MachinePool.
+pub struct Scalable {
+    pub kind: ClusterApiKind,
+    pub metadata: ObjectMeta,
+    /// Or why it could not be read.
+    pub spec: Result<ScalableSpec, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ScalableSpec {
+    pub cluster_name: String,
+    pub replicas: Option<u32>,
+    pub selector: LabelSelector,
+    pub template: MachineTemplate,
+    #[serde(rename = "providerIDList")]
+    pub provider_ids: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct MachineTemplate {
+    pub metadata: TemplateMetadata,
+    pub spec: MachineSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct TemplateMetadata {
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineSpec {
+    pub infrastructure_ref: Reference,
+    pub bootstrap: Value,
+    pub version: String,
+    pub taints: Vec<NodeTaint>,
+}
+
+/// v1beta1 gives `apiVersion`, and v1beta2 only `apiGroup`.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Reference {
+    pub api_version: String,
+    pub api_group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+/// The status of an infrastructure template.
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Infrastructure {
+    pub capacity: BTreeMap<String, Quantity>,
+    pub node_info: NodeInfo,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeInfo {
+    pub architecture: Option<String>,
+    pub operating_system: Option<String>,
+}
+
+pub fn field<T: DeserializeOwned + Default>(object: &DynamicObject, name: &str) -> Result<T, String> {
+    let parse = |value| serde_path_to_error::deserialize(value).map_err(|error| format!("{name}.{error}"));
+    object.data.get(name).map_or_else(|| Ok(T::default()), parse)
+}
+
+pub fn text<'a>(object: &'a DynamicObject, pointer: &str) -> Option<&'a str> {
+    object.data.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
+}
+
+/// Whether `object` has a controller of this kind, and if so whether that is the one of this name.
+pub fn is_owned_by(object: &ObjectMeta, kind: &str, name: &str) -> Option<bool> {
+    let owner = object.owner_references.iter().flatten().find(|owner| owner.kind == kind)?;
+    Some(owner.name == name)
+}
+
+/// A group's id is `Kind/namespace/name`.
+pub fn locate(id: &GroupId) -> Option<(ClusterApiKind, &str, &str)> {
+    let (kind, rest) = id.name.split_once('/')?;
+    let (namespace, name) = rest.split_once('/')?;
+    Some((ClusterApiKind::ALL.into_iter().find(|known| known.as_str() == kind)?, namespace, name))
+}
+
+impl Scalable {
+    pub fn new(kind: ClusterApiKind, object: DynamicObject) -> Self {
+        Self { kind, spec: field(&object, "spec"), metadata: object.metadata }
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn id(&self) -> GroupId {
+        let name = format!("{}/{}/{}", self.kind.as_str(), self.namespace(), self.name());
+        GroupId { provider: ProviderKind::ClusterApi, name }
+    }
+
+    /// Whether it is a MachineSet whose size a MachineDeployment sets.
+    pub fn belongs_to_deployment(&self) -> bool {
+        is_owned_by(&self.metadata, ClusterApiKind::MachineDeployment.as_str(), "").is_some()
+    }
+
+    /// Who owns `spec.replicas`. Anyone else counts before we do.
+    pub fn size_manager(&self) -> Option<String> {
+        let entries = self.metadata.managed_fields.iter().flatten();
+        let owners = entries.filter(|entry| {
+            entry.fields_v1.as_ref().is_some_and(|it| it.0.pointer("/f:spec/f:replicas").is_some())
+        });
+        owners.filter_map(|entry| entry.manager.clone()).min_by_key(|manager| manager == names::MANAGER)
+    }
+}
+
+pub fn instance(machine: &DynamicObject) -> Instance {
+    let message = text(machine, "/status/failureMessage")
+        .or(text(machine, "/status/deprecated/v1beta1/failureMessage"));
+    let has_failed = message.is_some() || text(machine, "/status/phase") == Some("Failed");
+    Instance {
+        id: machine.name_any(),
+        provider_id: text(machine, "/spec/providerID").map(str::to_owned),
+        node_name: text(machine, "/status/nodeRef/name").map(str::to_owned),
+        launched: created(&machine.metadata),
+        state: match machine.metadata.deletion_timestamp {
+            Some(_) => InstanceState::Leaving,
+            None if has_failed => InstanceState::Failed(message.unwrap_or("its phase is Failed").into()),
+            None => InstanceState::Alive,
+        },
+        protected: false,
+    }
+}

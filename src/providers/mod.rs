@@ -1,0 +1,109 @@
+//! The clouds, behind one trait.
+
+mod cluster_api;
+pub mod simulated;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kube::Client;
+
+pub use self::{cluster_api::ClusterApi, simulated::Simulated};
+use crate::{
+    api::{NodeGroupTemplate, ProviderKind},
+    cluster::{api_code, describe},
+    model::{Group, GroupId},
+};
+
+/// What Tidegate needs of a cloud. One suite of tests holds every provider to this contract.
+///
+/// Calls for one group come one at a time, each with the result of a read made just before.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// The groups that a template names or discovers. An error never reads as an empty group,
+    /// and a group that is merely misconfigured is returned with its fault.
+    async fn groups(&self, template: &NodeGroupTemplate) -> Result<Vec<Group>>;
+
+    /// One group, without its template. `None` if it does not exist.
+    async fn read(&self, id: &GroupId) -> Result<Option<Group>>;
+
+    /// Raises the size, if it is still the one that was read.
+    async fn grow(&self, group: &Group, size: u32) -> Result<()>;
+
+    /// Lowers the size toward `size`, giving up only machines that were never launched.
+    async fn cancel(&self, group: &Group, size: u32) -> Result<()>;
+
+    /// Ends exactly this instance. Asking again, after a lost reply, changes nothing more.
+    async fn terminate(&self, group: &Group, instance: &str, then: AfterTermination) -> Result<()>;
+
+    /// Takes back whatever an unfinished `terminate` has left on an instance that is still alive.
+    async fn spare(&self, _group: &Group, _instance: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn poll_periods(&self) -> PollPeriods;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AfterTermination {
+    Shrink,
+    /// The size stays, so the provider launches another.
+    Replace,
+}
+
+/// How often a provider's groups are read.
+#[derive(Clone, Copy)]
+pub struct PollPeriods {
+    /// While machines are coming or going.
+    pub busy: Duration,
+    pub idle: Duration,
+}
+
+pub type Result<T> = std::result::Result<T, ProviderError>;
+
+/// Errors are told apart by what they say about the call's effect.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ProviderError {
+    /// No effect: the group is no longer as it was read.
+    #[error("the group changed meanwhile")]
+    Outdated,
+    /// No effect, and it should work shortly.
+    #[error("{0}")]
+    NotNow(String),
+    /// No effect.
+    #[error("{0}")]
+    Refused(String),
+    /// It may have had its effect.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl From<kube::Error> for ProviderError {
+    fn from(error: kube::Error) -> Self {
+        match api_code(&error) {
+            Some(409) => Self::Outdated,
+            Some(429) => Self::NotNow(describe(&error)),
+            Some(400..500) => Self::Refused(describe(&error)),
+            _ => Self::Unknown(describe(&error)),
+        }
+    }
+}
+
+/// One of each. None makes a call before a template names it.
+pub struct Providers {
+    simulated: Simulated,
+    cluster_api: ClusterApi,
+}
+
+impl Providers {
+    pub fn new(client: &Client) -> Self {
+        Self { simulated: Simulated::new(client.clone()), cluster_api: ClusterApi::new(client.clone()) }
+    }
+
+    pub fn get(&self, kind: ProviderKind) -> &dyn Provider {
+        match kind {
+            ProviderKind::Simulated => &self.simulated,
+            ProviderKind::ClusterApi => &self.cluster_api,
+        }
+    }
+}
