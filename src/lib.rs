@@ -5,7 +5,9 @@
 //! no client, runtime or clock.
 
 pub mod api;
+pub mod cli;
 pub mod cluster;
+pub mod controllers;
 pub mod fleet;
 pub mod machines;
 pub mod manifests;

@@ -1,0 +1,40 @@
+//! The command line. Flags describe the process; behaviour belongs in a resource.
+
+mod run;
+
+use std::io::{ErrorKind, Write};
+
+use clap::Parser;
+
+use crate::manifests;
+
+#[derive(Parser)]
+#[command(version, about)]
+pub enum Command {
+    /// Runs the operator, against KUBECONFIG or the cluster that it is in
+    Run(run::Operator),
+    /// Prints the CustomResourceDefinitions
+    Crds,
+    /// Plays the machines of the simulated provider, in a process of their own
+    Machines(run::Machines),
+}
+
+impl Command {
+    pub fn execute(self) -> anyhow::Result<()> {
+        match self {
+            Self::Run(operator) => run::serve(operator.run()),
+            Self::Machines(machines) => run::serve(machines.run()),
+            Self::Crds => {
+                print(&manifests::crds()?.into_iter().map(|manifest| manifest.yaml).collect::<String>())
+            }
+        }
+    }
+}
+
+/// A reader that stops early, such as `head`, is no error.
+fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,148 @@
+//! The commands that run until they are told to stop.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, anyhow, ensure};
+use clap::{ArgAction, Args, ValueEnum};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, KubeconfigError},
+};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use crate::{
+    api::Duration,
+    cluster::{Connection, Election, Fence, run_terms},
+    controllers, machines, telemetry,
+};
+
+#[derive(Args)]
+pub struct Operator {
+    /// Where to serve /livez, /readyz and /metrics, such as 127.0.0.1:8080 or [::]:8080
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = listen_address)]
+    listen: SocketAddr,
+    /// Act only while holding the Lease. Turn it off only where a second replica can never run
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    leader_elect: bool,
+    /// Names this cluster in the log
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// Who plays the simulated provider's machines
+    #[arg(long, value_name = "WHERE", default_value = "embedded")]
+    simulated_machines: Placement,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Placement {
+    /// The leader does, once a template uses that provider
+    Embedded,
+    /// `tidegate machines` does
+    External,
+}
+
+#[derive(Args)]
+pub struct Machines {
+    /// How often each node renews its Lease
+    #[arg(long, value_name = "DURATION", default_value_t = machines::DEFAULT_HEARTBEAT)]
+    heartbeat: Duration,
+}
+
+/// Takes Go's `:8080` too.
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
+    format!("{host}{text}")
+        .parse()
+        .map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080".into())
+}
+
+pub fn serve(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    telemetry::start_logging();
+    tokio::runtime::Runtime::new()?.block_on(command)
+}
+
+impl Operator {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let shutdown = on_signal()?;
+        let config = config().await?;
+        let listener = TcpListener::bind(self.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}: change --listen", self.listen))?;
+        let (version, listen) = (env!("CARGO_PKG_VERSION"), listener.local_addr()?);
+        info!(version, cluster = self.cluster_name, namespace = config.default_namespace, %listen, "starting");
+
+        let connection = Connection::open(config);
+        let operator = controllers::Operator::new(&connection);
+        let freshness = operator.state.freshness.clone();
+        tokio::spawn(telemetry::serve(listener, move || freshness.staleness()));
+
+        let mut election = self.leader_elect.then(|| Election::new(connection.clone()));
+        let fence = election.as_ref().map_or(Fence::Open, Election::fence);
+        let terms = run_terms(&connection, &fence, &shutdown, |term| {
+            operator.begin(term);
+            if self.simulated_machines == Placement::Embedded {
+                machines::begin_when_used(&connection, term);
+            }
+        });
+        match &mut election {
+            Some(election) => {
+                tokio::select! {
+                    () = terms => {}
+                    () = election.campaign() => {}
+                }
+                election.resign().await;
+            }
+            None => terms.await,
+        }
+        info!("stopped");
+        Ok(())
+    }
+}
+
+impl Machines {
+    pub async fn run(self) -> anyhow::Result<()> {
+        ensure!(self.heartbeat >= Duration::seconds(1), "--heartbeat must be at least 1s");
+        let shutdown = on_signal()?;
+        let connection = Connection::open(config().await?);
+        run_terms(&connection, &Fence::Open, &shutdown, |term| {
+            machines::begin(&connection, term, self.heartbeat.get())
+        })
+        .await;
+        Ok(())
+    }
+}
+
+/// A KUBECONFIG that cannot be used is an error. Falling back could aim the operator at another cluster.
+async fn config() -> anyhow::Result<Config> {
+    let is_named = std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
+    if !is_named && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+        return Config::incluster().context("cannot read this pod's service account");
+    }
+    Config::from_kubeconfig(&KubeConfigOptions::default()).await.map_err(|error| {
+        let cause = match error {
+            // The parser quotes the lines around the fault, which may hold a token.
+            KubeconfigError::Parse(_) => "it is not a valid kubeconfig".into(),
+            error => telemetry::describe(&error),
+        };
+        anyhow!("cannot use the kubeconfig ({cause}): set KUBECONFIG to one that `kubectl version` accepts")
+    })
+}
+
+fn on_signal() -> anyhow::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shutdown = CancellationToken::new();
+    let signalled = shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("asked to stop; finishing the work in hand");
+        signalled.cancel();
+    });
+    Ok(shutdown)
+}

@@ -1,0 +1,135 @@
+//! Turns a plan into events and metrics. An event goes out only when what it says has changed.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use rustc_hash::FxHashMap;
+use tokio::time::Instant;
+
+use crate::{
+    api::MachineCounts,
+    cluster::Event,
+    controllers::Context,
+    planner::{Plan, Stay, Unplaced},
+    telemetry::METRICS,
+};
+
+/// The API server drops events after an hour, and a pod that still waits should still say why.
+const REPEAT_FOR_PODS: Duration = Duration::from_secs(50 * 60);
+
+#[derive(Default)]
+pub struct Announcer {
+    /// What each unplaced pod was last told, and when, by UID.
+    pods: FxHashMap<Arc<str>, (Arc<str>, Instant)>,
+    /// Why each node was last said to stay, by UID.
+    nodes: FxHashMap<String, Stay>,
+}
+
+impl Announcer {
+    pub fn announce(&mut self, context: &Context, old: &Plan, plan: &Plan) {
+        self.tell_pods(context, plan);
+        self.tell_nodes(context, plan);
+        tell_dry_runs(context, old, plan);
+        measure(old, plan);
+    }
+
+    fn tell_pods(&mut self, context: &Context, plan: &Plan) {
+        let mut before = std::mem::take(&mut self.pods);
+        for unplaced in &plan.unplaced {
+            let message: Arc<str> = explanation(unplaced).into();
+            for pod in &unplaced.pods {
+                let told = before
+                    .remove(&pod.uid)
+                    .filter(|(said, at)| *said == message && at.elapsed() < REPEAT_FOR_PODS);
+                let told = told.unwrap_or_else(|| {
+                    context.term.recorder.pod(pod, Event::normal("NotTriggerScaleUp", &*message));
+                    (message.clone(), Instant::now())
+                });
+                self.pods.insert(pod.uid.clone(), told);
+            }
+        }
+    }
+
+    fn tell_nodes(&mut self, context: &Context, plan: &Plan) {
+        let mut before = std::mem::take(&mut self.nodes);
+        for (node, stay) in &plan.stays {
+            let (uid, said) = before.remove_entry(&node.uid).unzip();
+            // These last a moment, and would bury the reason that matters.
+            let is_passing = matches!(stay, Stay::AwaitsPods | Stay::Stale);
+            let is_news = !is_passing
+                && said.as_ref().is_none_or(|said| said != stay && said.to_string() != stay.to_string());
+            if is_news {
+                context
+                    .term
+                    .recorder
+                    .node(node, Event::normal("NotScaledDown", format!("{}: {stay}", stay.reason())));
+            }
+            let said = if is_passing { said } else { Some(stay.clone()) };
+            self.nodes.extend(said.map(|said| (uid.unwrap_or_else(|| node.uid.clone()), said)));
+        }
+    }
+}
+
+/// Groups that share a reason are named together, since an event has little room.
+fn explanation(unplaced: &Unplaced) -> String {
+    let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
+    for (group, reason) in &unplaced.reasons {
+        by_reason.entry(reason).or_default().push(group);
+    }
+    let mut shared: Vec<_> = by_reason.into_iter().collect();
+    shared.sort_by_key(|(_, groups)| groups.len());
+    let reasons = shared.into_iter().map(|(reason, groups)| match groups.split_at_checked(5) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more: {reason}", first.join(", "), rest.len())
+        }
+        _ => format!("{}: {reason}", groups.join(", ")),
+    });
+    let parts: Vec<_> = unplaced.remark.clone().into_iter().chain(reasons).collect();
+    format!("pod didn't trigger scale-up: {}", parts.join("; "))
+}
+
+fn tell_dry_runs(context: &Context, old: &Plan, plan: &Plan) {
+    for (name, report) in &plan.policies {
+        let Some(policy) = context.state.policies.get(name) else { continue };
+        let before = old.policies.get(name);
+        let tell =
+            |reason, message| context.term.recorder.record(&policy.reference, Event::normal(reason, message));
+        for (group, count) in report
+            .would_add
+            .iter()
+            .filter(|(group, count)| before.and_then(|it| it.would_add.get(*group)) != Some(count))
+        {
+            tell("WouldScaleUp", format!("would grow group {group} by {count}"));
+        }
+        for removal in report
+            .would_remove
+            .iter()
+            .filter(|removal| before.is_none_or(|it| !it.would_remove.contains(removal)))
+        {
+            tell("WouldScaleDown", format!("would remove node {}: it is {}", removal.node, removal.reason));
+        }
+    }
+}
+
+fn measure(old: &Plan, plan: &Plan) {
+    let by_state = |it: MachineCounts| {
+        [
+            ("ordered", it.ordered),
+            ("starting", it.starting),
+            ("ready", it.ready),
+            ("unready", it.unready),
+            ("leaving", it.leaving),
+        ]
+    };
+    METRICS.pending_pods.set(plan.pending_pods.into());
+    METRICS.unplaced_pods.set(plan.unplaced_pods.into());
+    for (name, report) in &plan.templates {
+        for (state, count) in by_state(report.groups.iter().map(|(group, _)| group.nodes).sum()) {
+            METRICS.machines.with_label_values(&[name, state]).set(count.into());
+        }
+    }
+    for name in old.templates.keys().filter(|name| !plan.templates.contains_key(*name)) {
+        for (state, _) in by_state(MachineCounts::default()) {
+            _ = METRICS.machines.remove_label_values(&[name, state]);
+        }
+    }
+}

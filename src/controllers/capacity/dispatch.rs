@@ -1,0 +1,185 @@
+//! Carries out a pass's decisions in the background, so that a slow call holds up no other.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use super::Trigger;
+use crate::{
+    api::RemovalReason,
+    cluster::{Event, api_code, describe, nodes},
+    controllers::Context,
+    fleet::Ordered,
+    model::{Change, Cluster, Node, Symbol, decode::NodeObject},
+    planner::{Action, GroupChange, Mark, Removal},
+    providers::ProviderError,
+    queue::Controller,
+    telemetry::METRICS,
+};
+
+const NODE_WRITES_AT_ONCE: usize = 8;
+/// How long the watch may take to show a removal that we have, or may have, recorded.
+const WATCH_LAG: Duration = Duration::from_secs(15);
+
+/// A removal that the model does not show yet, and when its write ended.
+type Begun = (RemovalReason, Option<Instant>);
+
+#[derive(Clone)]
+pub struct Dispatcher {
+    context: Arc<Context>,
+    trigger: Arc<Trigger>,
+    begun: Arc<Mutex<BTreeMap<Symbol, Begun>>>,
+    failure: Arc<Mutex<Option<String>>>,
+}
+
+impl Dispatcher {
+    pub fn new(context: Arc<Context>, trigger: Arc<Trigger>) -> Self {
+        Self { context, trigger, begun: Arc::default(), failure: Arc::default() }
+    }
+
+    /// The next pass must count these against budgets and minimums.
+    pub fn begun(&self, cluster: &Cluster) -> BTreeMap<Symbol, RemovalReason> {
+        let mut begun = self.begun.lock();
+        begun.retain(|name, (_, written)| {
+            let is_unseen = cluster.node(name).is_some_and(|node| node.retirement.is_none());
+            is_unseen && written.is_none_or(|written| written.elapsed() < WATCH_LAG)
+        });
+        if !begun.is_empty() {
+            self.trigger.model_changed(Change::Routine);
+        }
+        begun.iter().map(|(name, (reason, _))| (name.clone(), *reason)).collect()
+    }
+
+    /// Why a write to a node has failed since the last call.
+    pub fn take_failure(&self) -> Option<String> {
+        self.failure.lock().take()
+    }
+
+    pub fn change_groups(&self, changes: Vec<GroupChange>) {
+        for change in changes {
+            self.context.term.spawn(change_group(self.context.clone(), change));
+        }
+    }
+
+    pub fn change_nodes(&self, removals: Vec<Removal>, marks: Vec<Mark>) {
+        if removals.is_empty() && marks.is_empty() {
+            return;
+        }
+        self.begun
+            .lock()
+            .extend(removals.iter().map(|it| (it.node.name.clone(), (it.retirement.reason, None))));
+        let this = self.clone();
+        self.context.term.spawn(async move {
+            stream::iter(removals)
+                .for_each_concurrent(NODE_WRITES_AT_ONCE, |removal| this.begin(removal))
+                .await;
+            for Mark { node, unneeded } in marks {
+                let client = &this.context.term.client;
+                _ =
+                    this.write(&node, |object| async move {
+                        nodes::mark_unneeded(client, &object, unneeded).await
+                    })
+                    .await;
+            }
+        });
+    }
+
+    async fn begin(&self, Removal { node, retirement }: Removal) {
+        let (term, reason) = (&self.context.term, retirement.reason);
+        let record =
+            |object| async move { nodes::record_retirement(&term.client, &object, retirement).await };
+        let written = self.write(&node, record).await;
+        if written == Some(false) {
+            self.begun.lock().remove(&node.name);
+        } else if let Some((_, ended)) = self.begun.lock().get_mut(&node.name) {
+            *ended = Some(Instant::now());
+        }
+        if written == Some(true) {
+            info!(node = %node.name, %reason, "removing a node");
+            term.recorder
+                .node(&node, Event::normal("ScaleDown", format!("removing this node: it is {reason}")));
+        }
+    }
+
+    /// Writes to a node, if it is still as the pass saw it. Returns whether it did, where that is known.
+    async fn write<F>(&self, planned: &Node, write: impl FnOnce(NodeObject) -> F) -> Option<bool>
+    where
+        F: Future<Output = kube::Result<NodeObject>>,
+    {
+        let Context { term, state, .. } = &*self.context;
+        let attempt = async {
+            match nodes::get(&term.client, &planned.name).await? {
+                Some(object) if object.to_node() == *planned && state.freshness.is_fresh() => {
+                    write(object).await.map(|_| true)
+                }
+                _ => Ok(false),
+            }
+        };
+        let written = match attempt.await {
+            Ok(written) => Some(written),
+            Err(error) if matches!(api_code(&error), Some(404 | 409)) => Some(false),
+            Err(error) => {
+                *self.failure.lock() = Some(format!("node {}: {}", planned.name, describe(&error)));
+                api_code(&error).filter(|code| *code < 500).map(|_| false)
+            }
+        };
+        self.trigger.model_changed(Change::Routine);
+        written
+    }
+}
+
+async fn change_group(context: Arc<Context>, mut change: GroupChange) {
+    let (group, template) = (change.group.clone(), change.template.clone());
+    let (action, notices) = (change.action.clone(), std::mem::take(&mut change.notices));
+    let ordered = match context.fleet.writer(&group).await.apply(change).await {
+        Ok(ordered) => ordered,
+        // These are planned again. Any other error is its template's to report, with its next retry.
+        Err(ProviderError::Outdated | ProviderError::NotNow(_)) => return,
+        Err(_) => return context.queue.wake(super::Templates::NAME, &template),
+    };
+    let tell = |event: Event| {
+        match event.warning {
+            true => warn!(%group, reason = event.reason, detail = ?event.message),
+            false => info!(%group, reason = event.reason, detail = ?event.message),
+        }
+        if let Some(stored) = context.state.templates.get(&template) {
+            context
+                .term
+                .recorder
+                .record(&stored.reference, Event { message: format!("{group}: {}", event.message), ..event });
+        }
+    };
+    let fail = |reason: &'static str, message: String| {
+        METRICS.launch_failures.with_label_values(&[&template, reason]).inc();
+        tell(Event::warning(reason, message));
+    };
+    notices.into_iter().for_each(|notice| fail(notice.reason, notice.message));
+    match (action, ordered) {
+        (_, Some(Ordered::Refused(message))) => fail("FailedToScaleUpGroup", message),
+        (Some(Action::Grow { pods, .. }), Some(Ordered::Taken { before, wanted })) => {
+            METRICS.nodes_ordered.with_label_values(&[&template]).inc_by((wanted - before).into());
+            tell(Event::normal(
+                "ScaledUpGroup",
+                format!("size set from {before} to {wanted}; pods served: {}", pods.len()),
+            ));
+            let event = Event::normal(
+                "TriggeredScaleUp",
+                format!("pod triggered scale-up: group {group} from {before} to {wanted}"),
+            );
+            pods.iter().for_each(|pod| context.term.recorder.pod(pod, event.clone()));
+        }
+        (Some(Action::End(endings)), _) => {
+            for ending in endings {
+                METRICS.nodes_removed.with_label_values(&[&template, "Unregistered"]).inc();
+                tell(Event::normal(
+                    "DeleteUnregistered",
+                    format!("ended instance {}, which is not a node", ending.instance),
+                ));
+            }
+        }
+        _ => {}
+    }
+}

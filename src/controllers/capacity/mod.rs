@@ -1,0 +1,168 @@
+//! The one cluster-wide pass. It alone orders nodes, spends budgets and starts removals.
+
+mod announce;
+mod dispatch;
+mod trigger;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use chrono::Utc;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+pub use trigger::Trigger;
+
+use self::{announce::Announcer, dispatch::Dispatcher};
+use super::{Context, policy::Policies, retirement::Retirements, template::Templates};
+use crate::{
+    api::Time,
+    model::Cluster,
+    planner::{Inputs, Pass, Plan, Timers},
+    queue::{Controller, Outcome},
+};
+
+/// The name of this controller's only object.
+const PASS: &str = "cluster";
+/// How long a new leader waits for its providers' first answers. Until then it cannot see what is on order.
+const FIRST_READS: Duration = Duration::from_secs(30);
+const FIRST_READS_POLL: Duration = Duration::from_millis(20);
+
+pub struct Capacity {
+    context: Arc<Context>,
+    trigger: Arc<Trigger>,
+    timers: Arc<Mutex<Timers>>,
+    dispatcher: Dispatcher,
+    announcer: Mutex<Announcer>,
+    /// Until the first pass has run.
+    began: Mutex<Option<Instant>>,
+}
+
+impl Capacity {
+    pub fn new(context: Arc<Context>, trigger: Arc<Trigger>, timers: Arc<Mutex<Timers>>) -> Self {
+        let dispatcher = Dispatcher::new(context.clone(), trigger.clone());
+        Self {
+            context,
+            trigger,
+            timers,
+            dispatcher,
+            announcer: Mutex::default(),
+            began: Mutex::new(Some(Instant::now())),
+        }
+    }
+
+    /// How long to wait before planning, if at all.
+    fn hold(&self) -> Result<(), Duration> {
+        let Context { state, fleet, .. } = &*self.context;
+        let mut began = self.began.lock();
+        let is_unread = || state.templates.resources().keys().any(|name| !fleet.has_tried(name));
+        if began.is_some_and(|began| began.elapsed() < FIRST_READS) && is_unread() {
+            return Err(FIRST_READS_POLL);
+        }
+        let policies = state.policies.resources();
+        let window =
+            policies.values().map(|policy| policy.spec.scale_up.batch_window).min().unwrap_or_default();
+        self.trigger.close_batch(window.get())?;
+        *began = None;
+        Ok(())
+    }
+
+    /// Stores the plan, and wakes whoever it has news for.
+    fn share(&self, plan: Plan) {
+        let plan = Arc::new(plan);
+        let old = std::mem::replace(&mut *self.context.plan.write(), plan.clone());
+        self.announcer.lock().announce(&self.context, &old, &plan);
+        let queue = &self.context.queue;
+        for name in plan
+            .policies
+            .iter()
+            .filter(|(name, new)| old.policies.get(*name) != Some(new))
+            .map(|(name, _)| name)
+        {
+            queue.wake(Policies::NAME, name);
+        }
+        for name in plan
+            .templates
+            .iter()
+            .filter(|(name, new)| old.templates.get(*name) != Some(new))
+            .map(|(name, _)| name)
+        {
+            queue.wake(Templates::NAME, name);
+        }
+        let changed = plan
+            .clearances
+            .iter()
+            .filter(|(name, new)| old.clearances.get(*name) != Some(new))
+            .map(|(name, _)| name);
+        for name in changed.chain(old.clearances.keys().filter(|name| !plan.clearances.contains_key(*name))) {
+            queue.wake(Retirements::NAME, name);
+        }
+    }
+}
+
+/// Runs off the async threads. Orders go out before the search for removals begins.
+fn run_pass(context: &Context, dispatcher: &Dispatcher, cluster: &Cluster, timers: &mut Timers) -> Plan {
+    let (state, now) = (&context.state, Utc::now());
+    let rival_until = state.cluster_autoscaler_until().filter(|until| now < *until);
+    let inputs = Inputs {
+        cluster,
+        policies: state.policies.resources(),
+        templates: context
+            .fleet
+            .snapshot(state.templates.resources(), |name| state.templates.get(name).is_some()),
+        begun: dispatcher.begun(cluster),
+        cluster_autoscaler_is_active: rival_until.is_some(),
+        now,
+    };
+    let (pass, changes) = Pass::scale_up(&inputs, timers);
+    dispatcher.change_groups(context.fleet.reserve(changes, &inputs.templates));
+    let mut plan = pass.conclude();
+    dispatcher.change_nodes(std::mem::take(&mut plan.removals), std::mem::take(&mut plan.marks));
+    plan.next_pass = plan.next_pass.into_iter().chain(rival_until).min();
+    plan
+}
+
+fn until(moment: Time) -> Duration {
+    // A timer that fires a hair early would cost a second pass.
+    (moment - Utc::now()).to_std().unwrap_or_default() + Duration::from_millis(2)
+}
+
+#[async_trait]
+impl Controller for Capacity {
+    const NAME: &'static str = "capacity";
+    const WORKERS: usize = 1;
+
+    async fn names(&self) -> Vec<String> {
+        vec![PASS.into()]
+    }
+
+    async fn reconcile(&self, _: &str) -> Outcome {
+        if !self.context.state.freshness.is_fresh() {
+            return Outcome::POSTPONED;
+        }
+        if let Err(delay) = self.hold() {
+            return Outcome::POSTPONED.again_in(delay);
+        }
+        let cluster = self.context.state.model.clone().read_owned().await;
+        let (context, dispatcher, timers) =
+            (self.context.clone(), self.dispatcher.clone(), self.timers.clone());
+        let plan = match tokio::task::spawn_blocking(move || {
+            run_pass(&context, &dispatcher, &cluster, &mut timers.lock())
+        })
+        .await
+        {
+            Ok(plan) => plan,
+            Err(error) => {
+                // No removal may go on by a plan that can no longer be renewed.
+                self.context.plan.write().clone_from(&Arc::default());
+                return Outcome::failed("InternalError", format!("a bug in Tidegate: {error}"));
+            }
+        };
+        let next = plan.next_pass;
+        self.share(plan);
+        match (self.dispatcher.take_failure(), next) {
+            (Some(error), _) => Outcome::failed("NodeNotWritten", error),
+            (None, Some(next)) => Outcome::DONE.again_in(until(next)),
+            (None, None) => Outcome::DONE,
+        }
+    }
+}

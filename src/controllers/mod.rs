@@ -1,0 +1,101 @@
+//! One controller per resource, plus capacity and retirement. They never call each other:
+//! they meet in the cluster, in the fleet, and in the latest plan.
+
+mod capacity;
+mod policy;
+mod retirement;
+mod template;
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use self::{
+    capacity::{Capacity, Trigger},
+    policy::Policies,
+    retirement::Retirements,
+    template::Templates,
+};
+use crate::{
+    cluster::{ClusterState, Connection, Term, Update},
+    fleet::Fleet,
+    planner::{Plan, Timers},
+    queue::{Controller, Outcome, Queue},
+};
+
+/// What outlives a term: the watches, and the idle timers.
+pub struct Operator {
+    pub state: Arc<ClusterState>,
+    queue: Queue,
+    trigger: Arc<Trigger>,
+    timers: Arc<Mutex<Timers>>,
+}
+
+/// What the controllers of one term share.
+struct Context {
+    state: Arc<ClusterState>,
+    term: Term,
+    queue: Queue,
+    fleet: Fleet,
+    plan: RwLock<Arc<Plan>>,
+}
+
+impl Operator {
+    pub fn new(connection: &Connection) -> Self {
+        let queue = Queue::default();
+        let trigger = Arc::new(Trigger::new(queue.clone()));
+        let (waker, pass) = (queue.clone(), trigger.clone());
+        let state = ClusterState::watch(connection, move |update| match update {
+            Update::Model(change) => pass.model_changed(change),
+            Update::Policy(name) => {
+                waker.wake(Policies::NAME, name);
+                waker.wake_all(Templates::NAME);
+                pass.now();
+            }
+            Update::Template(name) => {
+                waker.wake(Templates::NAME, name);
+                pass.arrival();
+            }
+            Update::Freshness => {
+                [Policies::NAME, Templates::NAME, Retirements::NAME]
+                    .into_iter()
+                    .for_each(|name| waker.wake_all(name));
+                pass.now();
+            }
+        });
+        Self { state, queue, trigger, timers: Arc::default() }
+    }
+
+    /// Starts every controller, for one term.
+    pub fn begin(&self, term: &Term) {
+        let trigger = self.trigger.clone();
+        let context = Arc::new(Context {
+            state: self.state.clone(),
+            term: term.clone(),
+            queue: self.queue.clone(),
+            fleet: Fleet::new(term.client.clone(), move |change| trigger.fleet_changed(change)),
+            plan: RwLock::default(),
+        });
+        self.queue.start(term, Capacity::new(context.clone(), self.trigger.clone(), self.timers.clone()));
+        self.queue.start(term, Policies::new(context.clone()));
+        self.queue.start(term, Templates::new(context.clone()));
+        self.queue.start(term, Retirements::new(context));
+    }
+}
+
+impl Context {
+    fn plan(&self) -> Arc<Plan> {
+        self.plan.read().clone()
+    }
+
+    /// What a resource is to say while the watches are behind. A watch that catches up wakes it.
+    fn staleness(&self) -> Option<Outcome> {
+        let freshness = &self.state.freshness;
+        let outcome = || {
+            freshness
+                .failure()
+                .map_or(Outcome::POSTPONED, |failure| Outcome::waiting("WatchFailing", failure))
+        };
+        (!freshness.is_fresh()).then(outcome)
+    }
+}

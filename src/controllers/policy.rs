@@ -1,0 +1,114 @@
+//! Reports on each AutoscalingPolicy. The decisions are the capacity pass's.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Context;
+use crate::{
+    api::{AutoscalingPolicyStatus, CommonStatus, MachineCounts, Mode},
+    planner::PolicyReport,
+    queue::{Controller, Finding, Outcome, Subject},
+};
+
+const MAX_LISTED: usize = 50;
+
+pub struct Policies {
+    context: Arc<Context>,
+}
+
+impl Policies {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context }
+    }
+
+    fn report(&self, name: &str) -> Option<PolicyReport> {
+        self.context.plan().policies.get(name).cloned()
+    }
+}
+
+#[async_trait]
+impl Controller for Policies {
+    const NAME: &'static str = "AutoscalingPolicy";
+    const WORKERS: usize = 4;
+
+    async fn names(&self) -> Vec<String> {
+        self.context.state.policies.names()
+    }
+
+    async fn subject(&self, name: &str) -> Option<Subject> {
+        self.context.state.policies.get(name).as_deref().map(Subject::from)
+    }
+
+    async fn reconcile(&self, name: &str) -> Outcome {
+        let policy = match self.context.state.policies.get(name).map(|stored| stored.resource.clone()) {
+            Some(Ok(policy)) => policy,
+            Some(Err(problem)) => return Outcome::stalled("InvalidSpec", problem),
+            None => return Outcome::POSTPONED,
+        };
+        if let Some(outcome) = self.context.staleness() {
+            return outcome;
+        }
+        let Some(report) = self.report(name).filter(|report| report.generation == policy.metadata.generation)
+        else {
+            return Outcome::POSTPONED;
+        };
+        let groups = format!("{} {}", report.groups, if report.groups == 1 { "group" } else { "groups" });
+        match policy.spec.mode {
+            _ if report.stands_back => Outcome::stalled(
+                "ClusterAutoscalerActive",
+                "Cluster Autoscaler holds its Lease, so this policy changes nothing: stop it, or set spec.mode to DryRun, or set spec.runBesideClusterAutoscaler",
+            ),
+            Mode::Active => Outcome::done(format!("Managing {groups}")),
+            Mode::DryRun => Outcome::done(format!("Planning for {groups}, and changing nothing")),
+        }
+    }
+
+    fn findings(&self, name: &str) -> Vec<Finding> {
+        let Some(report) = self.report(name) else { return Vec::new() };
+        let limit = match report.limit_reached {
+            Some(limit) => Finding::new("LimitReached", true, "LimitReached", limit).trouble(),
+            None => Finding::new("LimitReached", false, "WithinLimits", "No limit has refused a node"),
+        };
+        let health = match report.unhealthy {
+            Some((unready, all)) => {
+                let message =
+                    format!("{unready} of the cluster's {all} nodes are unready, so no node is removed");
+                Finding::new("NodesHealthy", false, "ClusterUnhealthy", message).trouble()
+            }
+            None => Finding::new(
+                "NodesHealthy",
+                true,
+                "EnoughNodesReady",
+                "Enough nodes are ready for removals to go on",
+            ),
+        };
+        vec![scaling(report.nodes), limit, health]
+    }
+
+    async fn publish(&self, name: &str, common: CommonStatus) -> kube::Result<()> {
+        let status = match self.report(name) {
+            Some(report) => AutoscalingPolicyStatus {
+                common,
+                nodes: Some(report.nodes),
+                pending_pods: Some(report.pending_pods),
+                unplaced_pods: Some(report.unplaced_pods),
+                nodes_staying: report.nodes_staying,
+                would_add: report.would_add.into_iter().take(MAX_LISTED).collect(),
+                would_remove: report.would_remove.into_iter().take(MAX_LISTED).collect(),
+            },
+            None => AutoscalingPolicyStatus { common, ..AutoscalingPolicyStatus::default() },
+        };
+        self.context.state.policies.write_status(&self.context.term.client, name, &status).await
+    }
+}
+
+fn scaling(nodes: MachineCounts) -> Finding {
+    let coming = nodes.ordered + nodes.starting;
+    let message = format!("Nodes on their way: {coming}; leaving: {}", nodes.leaving);
+    match (coming, nodes.leaving) {
+        (0, 0) => Finding::new("Scaling", false, "Steady", "No node is coming or going"),
+        (0, _) => Finding::new("Scaling", true, "ScalingDown", message),
+        _ => Finding::new("Scaling", true, "ScalingUp", message),
+    }
+}

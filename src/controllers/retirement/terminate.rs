@@ -1,0 +1,112 @@
+//! Ends the machine of a node that has been emptied.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use k8s_openapi::api::core::v1 as core;
+use kube::{
+    Api,
+    api::{DeleteParams, Preconditions},
+};
+use tracing::info;
+
+use super::{Look, Removal, SOON, Step};
+use crate::{
+    api::Phase,
+    cluster::{Event, api_code, nodes},
+    model::{InstanceState, Pod, Readiness, Role},
+    planner::{Clearance, is_overdue},
+    providers::AfterTermination,
+    queue::Outcome,
+    telemetry::METRICS,
+};
+
+/// The longest that a `delay-deletion` annotation holds a machine.
+const MAX_DELETION_DELAY: Duration = Duration::from_secs(120);
+const POLL_PERIOD: Duration = Duration::from_secs(5);
+
+impl Removal<'_> {
+    pub(super) async fn terminate(&mut self, clearance: &Clearance) -> Step {
+        let (now, timeout) = (Utc::now(), clearance.rules.drain.timeout);
+        if self.node.delays_deletion && now < self.record.since + MAX_DELETION_DELAY {
+            return Ok(Outcome::waiting(
+                "ScaleDownWaiting",
+                "waiting for its delay-deletion annotations to go",
+            )
+            .again_in(2 * SOON));
+        }
+        // The group's turn comes first, so that nothing is waited for between the last look and the call.
+        let mut writer = self.context.fleet.writer(&self.group()).await;
+        let is_running = |pod: &&Pod| pod.handling.role == Role::Workload && !is_overdue(pod, Utc::now());
+        let objection = match self.look_again(clearance).await? {
+            Look::Clear(pods) => pods.iter().find(is_running).map(|pod| format!("pod {pod} was bound to it")),
+            Look::TooSoon => return Ok(Outcome::POSTPONED.again_in(SOON)),
+            Look::Objection(why) => Some(why),
+        };
+        if let Some(why) = objection {
+            drop(writer);
+            return self.call_off(&why).await;
+        }
+        let latest =
+            nodes::get(&self.context.term.client, &self.node.name).await?.map(|object| object.to_node());
+        let is_same = latest.is_some_and(|it| {
+            (&it.uid, &it.provider_id, &it.retirement, it.kept_by)
+                == (&self.node.uid, &self.node.provider_id, &self.node.retirement, None)
+        });
+        if !is_same {
+            return Ok(Outcome::POSTPONED.again_in(SOON));
+        }
+        let result =
+            writer.terminate(&self.record.instance, AfterTermination::Shrink, clearance.min_size).await;
+        drop(writer);
+        match result {
+            Ok(()) => self.conclude().await,
+            Err(error) if now >= self.record.since + timeout.get() => {
+                self.call_off(&format!("its machine could not be ended within {timeout}: {error}")).await
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Records that the provider is ending the machine.
+    pub(super) async fn conclude(&mut self) -> Step {
+        // The provider may be touching the node too, or have deleted it already.
+        match self.enter(Phase::Terminated).await {
+            Err(error) if api_code(&error) != Some(404) => return Err(error.into()),
+            _ => {}
+        }
+        let (template, reason) = (&self.record.template, self.record.reason.to_string());
+        METRICS.nodes_removed.with_label_values(&[template, &reason]).inc();
+        info!(node = %self.node.name, group = self.record.group, reason, "ended a node's machine");
+        if let Some(template) = self.context.state.templates.get(template) {
+            let message =
+                format!("{}: removed node {}, which was {reason}", self.record.group, self.node.name);
+            self.context.term.recorder.record(&template.reference, Event::normal("ScaleDown", message));
+        }
+        Ok(Outcome::POSTPONED.again_in(POLL_PERIOD))
+    }
+
+    /// Waits for the Node to go. Where no cloud controller deletes it, we do, once its machine and its kubelet are gone.
+    pub(super) async fn see_off(&mut self) -> Step {
+        let group = self.context.fleet.fresh_group(&self.group());
+        match group
+            .as_ref()
+            .map(|group| group.instance(&self.record.instance).map(|instance| &instance.state))
+        {
+            // The size was raised again before the provider acted on our lowering it.
+            Some(Some(InstanceState::Alive | InstanceState::Failed(_))) => {
+                self.enter(Phase::Terminating).await?;
+                return Ok(Outcome::POSTPONED.again_in(SOON));
+            }
+            Some(None) if self.node.readiness == Readiness::Silent => {
+                let exactly = Preconditions { uid: Some(self.node.uid.clone()), resource_version: None };
+                let params = DeleteParams { preconditions: Some(exactly), ..DeleteParams::default() };
+                Api::<core::Node>::all(self.context.term.client.clone())
+                    .delete(&self.node.name, &params)
+                    .await?;
+            }
+            _ => {}
+        }
+        Ok(Outcome::POSTPONED.again_in(POLL_PERIOD))
+    }
+}

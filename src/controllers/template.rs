@@ -1,0 +1,167 @@
+//! Reads each NodeGroupTemplate's groups from their provider, and reports on them.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Context;
+use crate::{
+    api::{CommonStatus, MachineCounts, NodeGroupTemplate, NodeGroupTemplateStatus, ProviderKind},
+    planner::{Conflict, TemplateReport},
+    queue::{Controller, Finding, Outcome, Subject},
+};
+
+const MAX_LISTED_GROUPS: usize = 50;
+
+pub struct Templates {
+    context: Arc<Context>,
+    /// The version of each template whose groups were last read, and when.
+    last_reads: Mutex<HashMap<String, (Arc<NodeGroupTemplate>, Instant)>>,
+}
+
+impl Templates {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, last_reads: Mutex::default() }
+    }
+
+    fn report(&self, name: &str) -> Option<Arc<TemplateReport>> {
+        self.context.plan().templates.get(name).cloned()
+    }
+
+    /// Reads the groups if that is due, so that calls do not grow with wake-ups. Returns the time until the next read.
+    async fn poll(
+        &self,
+        name: &str,
+        template: &Arc<NodeGroupTemplate>,
+        provider: ProviderKind,
+    ) -> Result<Duration, String> {
+        let fleet = &self.context.fleet;
+        let periods = fleet.poll_periods(provider);
+        let is_busy = self.report(name).is_some_and(|report| report.is_in_flux());
+        let period = if is_busy { periods.busy } else { periods.idle };
+        let is_same = |read: &NodeGroupTemplate| {
+            (&read.metadata.uid, &read.spec) == (&template.metadata.uid, &template.spec)
+        };
+        let last =
+            self.last_reads.lock().remove(name).filter(|(read, at)| is_same(read) && at.elapsed() < period);
+        let at = match last.filter(|_| fleet.write_error(name).is_none()) {
+            Some((_, at)) => at,
+            None => {
+                fleet.refresh(template, provider).await.map_err(|error| error.to_string())?;
+                Instant::now()
+            }
+        };
+        self.last_reads.lock().insert(name.into(), (template.clone(), at));
+        Ok(period.saturating_sub(at.elapsed()))
+    }
+
+    fn judge(&self, name: &str, template: &NodeGroupTemplate) -> Outcome {
+        let policy = &template.spec.policy_name;
+        if let Some(outcome) = self.context.staleness() {
+            return outcome;
+        } else if self.context.state.policies.resource(policy).is_none() {
+            return Outcome::waiting(
+                "PolicyNotFound",
+                format!("there is no valid AutoscalingPolicy {policy}: apply it, or change spec.policyName"),
+            );
+        } else if let Some(error) = self.context.fleet.write_error(name) {
+            return Outcome::failed("ProviderError", error);
+        }
+        let Some(report) =
+            self.report(name).filter(|report| report.generation == template.metadata.generation)
+        else {
+            return Outcome::POSTPONED;
+        };
+        let mut stuck = report
+            .groups
+            .iter()
+            .map(|(group, blocker)| Some((group, blocker.as_ref().filter(|it| it.needs_user())?)));
+        if let Some(Conflict { group, owner }) = &report.conflict {
+            Outcome::stalled(
+                "Conflict",
+                format!("group {group} belongs to template {owner}: delete one of the two"),
+            )
+        } else if report.groups.is_empty() {
+            Outcome::waiting(
+                "NoGroups",
+                "no group matches that has a max-size annotation and no other template",
+            )
+        } else if stuck.clone().all(|stuck| stuck.is_some())
+            && let Some(Some((group, blocker))) = stuck.next()
+        {
+            Outcome::stalled(blocker.reason(), format!("{}: {blocker}", group.name))
+        } else if let [(group, _)] = &report.groups[..] {
+            Outcome::done(format!("Group {} is in sync", group.name))
+        } else {
+            Outcome::done(format!("{} groups are in sync", report.groups.len()))
+        }
+    }
+}
+
+#[async_trait]
+impl Controller for Templates {
+    const NAME: &'static str = "NodeGroupTemplate";
+    const WORKERS: usize = 64;
+
+    async fn names(&self) -> Vec<String> {
+        self.context.state.templates.names()
+    }
+
+    async fn subject(&self, name: &str) -> Option<Subject> {
+        let subject = self.context.state.templates.get(name).as_deref().map(Subject::from);
+        if subject.is_none() {
+            self.last_reads.lock().remove(name);
+        }
+        subject
+    }
+
+    async fn reconcile(&self, name: &str) -> Outcome {
+        let template = match self.context.state.templates.get(name).map(|stored| stored.resource.clone()) {
+            Some(Ok(template)) => template,
+            Some(Err(problem)) => return Outcome::stalled("InvalidSpec", problem),
+            None => return Outcome::POSTPONED,
+        };
+        let Some(provider) = template.spec.provider.kind() else { return Outcome::POSTPONED };
+        match self.poll(name, &template, provider).await {
+            Ok(next) => self.judge(name, &template).again_in(next),
+            Err(error) => Outcome::failed("ProviderError", error),
+        }
+    }
+
+    fn findings(&self, name: &str) -> Vec<Finding> {
+        let Some(report) = self.report(name).filter(|report| !report.groups.is_empty()) else {
+            return Vec::new();
+        };
+        let blocked: Option<Vec<_>> =
+            report.groups.iter().map(|(group, blocker)| Some((group, blocker.as_ref()?))).collect();
+        let growth = match blocked.as_deref() {
+            Some([(group, blocker), ..]) => {
+                Finding::new("CanGrow", false, blocker.reason(), format!("{}: {blocker}", group.name))
+            }
+            _ => Finding::new("CanGrow", true, "Available", "A node can be added"),
+        };
+        let problem = report
+            .groups
+            .iter()
+            .find_map(|(group, _)| Some(format!("{}: {}", group.name, group.problems.first()?)));
+        let health = match problem {
+            Some(problem) => Finding::new("GroupsHealthy", false, "GroupProblem", problem).trouble(),
+            None => Finding::new("GroupsHealthy", true, "NoProblem", "No group has a problem"),
+        };
+        vec![growth, health]
+    }
+
+    async fn publish(&self, name: &str, common: CommonStatus) -> kube::Result<()> {
+        let report = self.report(name);
+        let groups = || report.iter().flat_map(|report| &report.groups).map(|(group, _)| group);
+        let status = NodeGroupTemplateStatus {
+            common,
+            size: report.is_some().then(|| groups().fold(0, |sum, group| group.size.saturating_add(sum))),
+            nodes: report.is_some().then(|| groups().map(|group| group.nodes).sum::<MachineCounts>()),
+            groups: groups().take(MAX_LISTED_GROUPS).cloned().collect(),
+        };
+        self.context.state.templates.write_status(&self.context.term.client, name, &status).await
+    }
+}
