@@ -3,6 +3,7 @@
 mod duration;
 pub mod names;
 mod node;
+mod parse;
 mod policy;
 mod policy_status;
 mod provider;
@@ -17,6 +18,7 @@ mod validation;
 
 pub use duration::Duration;
 pub use node::{NodeDescription, NodeTaint, TaintEffect};
+pub use parse::parse;
 pub use policy::{AutoscalingPolicy, AutoscalingPolicySpec, Budget, Limits, NodeCount, ScaleUp, Strategy};
 pub use policy_status::{AutoscalingPolicyStatus, MachineCounts, PlannedRemoval};
 pub use provider::{ClusterApiKind, ClusterApiProvider, ProviderKind, ProviderSpec, SimulatedProvider};

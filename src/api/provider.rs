@@ -56,11 +56,6 @@ impl ProviderSpec {
             _ => None,
         }
     }
-
-    /// Whether it names one group, rather than discovering any number.
-    pub fn names_its_group(&self) -> bool {
-        self.cluster_api.as_ref().is_none_or(|spec| spec.name.is_some())
-    }
 }
 
 /// Machines that exist only as Node objects, for demos and tests. Their pods run nothing.

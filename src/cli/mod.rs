@@ -24,9 +24,7 @@ impl Command {
         match self {
             Self::Run(operator) => run::serve(operator.run()),
             Self::Machines(machines) => run::serve(machines.run()),
-            Self::Crds => {
-                print(&manifests::crds()?.into_iter().map(|manifest| manifest.yaml).collect::<String>())
-            }
+            Self::Crds => print(&manifests::crds()?.concat()),
         }
     }
 }

@@ -54,7 +54,9 @@ pub async fn undo_retirement(
     retirement: &Retirement,
 ) -> kube::Result<NodeObject> {
     let mut edit = Edit::of(node);
-    edit.taints.retain(|taint| !retirement.taints.contains(&taint.key));
+    // A kubelet may write its node's annotations, and must not get other taints lifted that way.
+    let is_ours = |key: &String| [names::RETIRING_TAINT, names::TO_BE_DELETED_TAINT].contains(&key.as_str());
+    edit.taints.retain(|taint| !(is_ours(&taint.key) && retirement.taints.contains(&taint.key)));
     edit.annotations.insert(names::RETIREMENT.into(), Value::Null);
     edit.send(client).await
 }

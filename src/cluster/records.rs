@@ -1,11 +1,11 @@
 //! Small JSON documents, each in a ConfigMap of the operator's namespace, changed only by compare-and-swap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
     Api, Client,
-    api::{ObjectMeta, PostParams},
+    api::{ListParams, ObjectMeta, PostParams},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -15,6 +15,18 @@ use crate::{api::names, model::digest};
 pub const KIND_LABEL: &str = "tidegate.dev/record";
 /// An annotation that says what the record is about.
 pub const SUBJECT_ANNOTATION: &str = "tidegate.dev/subject";
+
+/// The UIDs of the objects that own a record of this kind.
+pub async fn owners(client: &Client, kind: &str) -> kube::Result<BTreeSet<String>> {
+    let of_kind = ListParams::default().labels(&format!("{KIND_LABEL}={kind}"));
+    let records = Api::<ConfigMap>::default_namespaced(client.clone()).list_metadata(&of_kind).await?;
+    Ok(records
+        .into_iter()
+        .flat_map(|record| record.metadata.owner_references)
+        .flatten()
+        .map(|owner| owner.uid)
+        .collect())
+}
 
 /// Where one document lives.
 pub struct Record {

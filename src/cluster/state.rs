@@ -1,6 +1,14 @@
 //! Everything that the operator watches. Followers keep it too, so that they can take over at once.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt::Debug,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use k8s_openapi::api::{
@@ -48,6 +56,7 @@ pub struct ClusterState {
     pub freshness: Freshness,
     /// When each of Cluster Autoscaler's Leases runs out, by namespace.
     rival_leases: Mutex<BTreeMap<String, Time>>,
+    spec_changes: AtomicU64,
     notify: Box<dyn Fn(Update<'_>) + Send + Sync>,
 }
 
@@ -60,6 +69,7 @@ impl ClusterState {
             templates: Store::default(),
             freshness: Freshness::new(connection.clone()),
             rival_leases: Mutex::default(),
+            spec_changes: AtomicU64::new(0),
             notify: Box::new(notify),
         });
         state.model_kind::<PodObject>(
@@ -84,6 +94,12 @@ impl ClusterState {
             RivalLeases(state.clone()),
         ));
         state
+    }
+
+    /// Names a stretch in which no watch broke and no policy or template changed. `None` while a watch is behind.
+    pub fn revision(&self) -> Option<u64> {
+        let revision = self.freshness.changes() + self.spec_changes.load(Ordering::SeqCst);
+        self.freshness.is_fresh().then_some(revision)
     }
 
     /// Until when Cluster Autoscaler holds its Lease. It may be in the past.
@@ -146,6 +162,7 @@ impl<K: Managed> Mirror<DynamicObject> for IntoStore<K> {
 
     async fn set(&self, key: &str, object: Option<DynamicObject>) {
         if (self.store)(&self.state).set(key, object) {
+            self.state.spec_changes.fetch_add(1, Ordering::SeqCst);
             (self.state.notify)((self.update)(key));
         }
     }

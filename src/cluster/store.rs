@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::api_code;
-use crate::api::{Managed, names};
+use crate::api::{Managed, names, parse};
 
 /// A resource as it was last seen. One that cannot be read is kept too, so that it can be told why.
 pub struct Stored<K> {
@@ -133,32 +133,7 @@ impl<K: Managed> From<DynamicObject> for Stored<K> {
             status: status.unwrap_or_default(),
             is_deleting: object.metadata.deletion_timestamp.is_some(),
             version: object.resource_version().and_then(|version| version.parse().ok()).unwrap_or_default(),
-            resource: parse(&object).map(Arc::new),
+            resource: parse(json!(object)).map(Arc::new),
         }
     }
-}
-
-fn parse<K: Managed>(object: &DynamicObject) -> Result<K, String> {
-    let value = serde_json::to_value(object).map_err(|error| error.to_string())?;
-    let resource: K = serde_path_to_error::deserialize(value).map_err(|error| error.to_string())?;
-    resource.validate().map_err(|report| {
-        let problems: Vec<_> = report
-            .iter()
-            .map(|(path, error)| format!("spec.{}: {error}", camel_case(&path.to_string())))
-            .collect();
-        problems.join("; ")
-    })?;
-    Ok(resource)
-}
-
-/// garde names fields as Rust does, and users know them as the API does.
-fn camel_case(path: &str) -> String {
-    let mut words = path.split('_');
-    let first = words.next().unwrap_or_default().to_owned();
-    let joined = words.fold(first, |mut joined, word| {
-        let mut letters = word.chars();
-        joined.extend(letters.next().map(|initial| initial.to_ascii_uppercase()).into_iter().chain(letters));
-        joined
-    });
-    joined.replace("clusterApi", "clusterAPI")
 }

@@ -1,6 +1,15 @@
 //! Watches that know whether they are up to date.
 
-use std::{collections::BTreeMap, fmt::Debug, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt::Debug,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures::StreamExt;
@@ -52,11 +61,12 @@ enum Standing {
 pub struct Freshness {
     connection: Connection,
     watches: Arc<Mutex<BTreeMap<String, Standing>>>,
+    changes: Arc<AtomicU64>,
 }
 
 impl Freshness {
     pub fn new(connection: Connection) -> Self {
-        Self { connection, watches: Arc::default() }
+        Self { connection, watches: Arc::default(), changes: Arc::default() }
     }
 
     /// Why the copies cannot be trusted, if they cannot.
@@ -84,7 +94,13 @@ impl Freshness {
         })
     }
 
+    /// Rises whenever a watch breaks or catches up.
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Ordering::SeqCst)
+    }
+
     fn set(&self, kind: &str, standing: Standing) {
+        self.changes.fetch_add(1, Ordering::SeqCst);
         self.watches.lock().insert(kind.into(), standing);
     }
 }

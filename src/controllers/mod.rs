@@ -8,7 +8,7 @@ mod template;
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 
 use self::{
     capacity::{Capacity, Trigger},
@@ -19,16 +19,15 @@ use self::{
 use crate::{
     cluster::{ClusterState, Connection, Term, Update},
     fleet::Fleet,
-    planner::{Plan, Timers},
+    planner::{Clearance, Plan},
     queue::{Controller, Outcome, Queue},
 };
 
-/// What outlives a term: the watches, and the idle timers.
+/// What outlives a term: the watches.
 pub struct Operator {
     pub state: Arc<ClusterState>,
     queue: Queue,
     trigger: Arc<Trigger>,
-    timers: Arc<Mutex<Timers>>,
 }
 
 /// What the controllers of one term share.
@@ -37,7 +36,8 @@ struct Context {
     term: Term,
     queue: Queue,
     fleet: Fleet,
-    plan: RwLock<Arc<Plan>>,
+    /// With the revision of the cluster's state that it was made from.
+    plan: RwLock<(Arc<Plan>, Option<u64>)>,
 }
 
 impl Operator {
@@ -57,13 +57,11 @@ impl Operator {
                 pass.arrival();
             }
             Update::Freshness => {
-                [Policies::NAME, Templates::NAME, Retirements::NAME]
-                    .into_iter()
-                    .for_each(|name| waker.wake_all(name));
+                [Policies::NAME, Templates::NAME].into_iter().for_each(|name| waker.wake_all(name));
                 pass.now();
             }
         });
-        Self { state, queue, trigger, timers: Arc::default() }
+        Self { state, queue, trigger }
     }
 
     /// Starts every controller, for one term.
@@ -76,7 +74,7 @@ impl Operator {
             fleet: Fleet::new(term.client.clone(), move |change| trigger.fleet_changed(change)),
             plan: RwLock::default(),
         });
-        self.queue.start(term, Capacity::new(context.clone(), self.trigger.clone(), self.timers.clone()));
+        self.queue.start(term, Capacity::new(context.clone(), self.trigger.clone()));
         self.queue.start(term, Policies::new(context.clone()));
         self.queue.start(term, Templates::new(context.clone()));
         self.queue.start(term, Retirements::new(context));
@@ -85,7 +83,13 @@ impl Operator {
 
 impl Context {
     fn plan(&self) -> Arc<Plan> {
-        self.plan.read().clone()
+        self.plan.read().0.clone()
+    }
+
+    /// What the pass says of a removal, unless it may say otherwise by now.
+    fn clearance(&self, node: &str) -> Option<Arc<Clearance>> {
+        let (plan, revision) = self.plan.read().clone();
+        plan.clearances.get(node).filter(|_| revision.is_some() && revision == self.state.revision()).cloned()
     }
 
     /// What a resource is to say while the watches are behind. A watch that catches up wakes it.

@@ -59,9 +59,7 @@ impl Templates {
 
     fn judge(&self, name: &str, template: &NodeGroupTemplate) -> Outcome {
         let policy = &template.spec.policy_name;
-        if let Some(outcome) = self.context.staleness() {
-            return outcome;
-        } else if self.context.state.policies.resource(policy).is_none() {
+        if self.context.state.policies.resource(policy).is_none() {
             return Outcome::waiting(
                 "PolicyNotFound",
                 format!("there is no valid AutoscalingPolicy {policy}: apply it, or change spec.policyName"),
@@ -124,6 +122,10 @@ impl Controller for Templates {
             None => return Outcome::POSTPONED,
         };
         let Some(provider) = template.spec.provider.kind() else { return Outcome::POSTPONED };
+        // An API server that is still starting refuses with answers that look final.
+        if let Some(outcome) = self.context.staleness() {
+            return outcome;
+        }
         match self.poll(name, &template, provider).await {
             Ok(next) => self.judge(name, &template).again_in(next),
             Err(error) => Outcome::failed("ProviderError", error),

@@ -9,22 +9,26 @@ use std::{
 
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
-pub use writer::{Ordered, Writer};
+use tokio::sync::OnceCell;
+pub use writer::{Progress, Writer};
 
 use crate::{
     api::{NodeGroupTemplate, ProviderKind, ProviderSpec},
-    cluster::records::{Record, Version},
+    cluster::records::{self, Record, Version},
     model::{Change, Fault, Group, GroupId, Ledger},
     planner::{Access, GroupChange, GroupState, TemplateState},
-    providers::{PollPeriods, Providers, Result},
+    providers::{PollPeriods, ProviderError, Providers, Result},
     telemetry::METRICS,
 };
+
+const LEDGER: &str = "ledger";
 
 /// Lives for one term, so a new leader starts from what is stored and from nothing else.
 pub struct Fleet {
     client: Client,
     providers: Providers,
     known: Mutex<Known>,
+    ledger_owners: OnceCell<BTreeSet<String>>,
     notify: Box<dyn Fn(Change) + Send + Sync>,
 }
 
@@ -42,6 +46,8 @@ struct Listing {
     provider: ProviderSpec,
     /// `None` if no read has succeeded.
     groups: Option<Vec<GroupId>>,
+    /// Its groups have been in use, and the last read failed in a way that may pass.
+    is_in_doubt: bool,
 }
 
 struct Entry {
@@ -114,7 +120,7 @@ impl Entry {
 }
 
 fn ledger_record(client: &Client, id: &GroupId) -> Record {
-    Record::new(client, "ledger", &format!("{}/{}", id.provider.as_str(), id.name))
+    Record::new(client, LEDGER, &format!("{}/{}", id.provider.as_str(), id.name))
 }
 
 async fn counted<T>(
@@ -131,7 +137,13 @@ async fn counted<T>(
 impl Fleet {
     /// `notify` hears of each change that a pass should see.
     pub fn new(client: Client, notify: impl Fn(Change) + Send + Sync + 'static) -> Self {
-        Self { providers: Providers::new(&client), client, known: Mutex::default(), notify: Box::new(notify) }
+        Self {
+            providers: Providers::new(&client),
+            client,
+            known: Mutex::default(),
+            ledger_owners: OnceCell::new(),
+            notify: Box::new(notify),
+        }
     }
 
     pub fn poll_periods(&self, provider: ProviderKind) -> PollPeriods {
@@ -142,6 +154,8 @@ impl Fleet {
     pub async fn refresh(&self, template: &NodeGroupTemplate, provider: ProviderKind) -> Result<()> {
         let began = self.known.lock().tick();
         let read = self.read(template, provider).await;
+        let may_pass = read.as_ref().is_err_and(|error| !matches!(error, ProviderError::Refused(_)));
+        let is_in_doubt = may_pass && self.had_ledger(template).await;
 
         let known = &mut *self.known.lock();
         let old =
@@ -160,9 +174,10 @@ impl Fleet {
                 known.groups.get_mut(id).map(|entry| std::mem::replace(&mut entry.is_stale, true));
             change = change.max((was_stale == Some(false)).into());
         }
-        known
-            .listings
-            .insert(template.name_any(), Listing { provider: template.spec.provider.clone(), groups });
+        known.listings.insert(
+            template.name_any(),
+            Listing { provider: template.spec.provider.clone(), groups, is_in_doubt },
+        );
         let result = read.map(|read| {
             for (group, ledger) in read {
                 change = change.max(known.learn(group, ledger, began));
@@ -217,9 +232,19 @@ impl Fleet {
         self.known.lock().groups.get(id).filter(|entry| !entry.is_stale).map(|entry| entry.group.clone())
     }
 
-    /// Whether this template's provider has been asked in this term, with or without success.
-    pub fn has_tried(&self, template: &str) -> bool {
-        self.known.lock().listings.contains_key(template)
+    /// Whether the template may have machines on order that no read of this term has shown.
+    pub fn may_hide_orders(&self, template: &str) -> bool {
+        self.known
+            .lock()
+            .listings
+            .get(template)
+            .is_none_or(|listing| listing.groups.is_none() && listing.is_in_doubt)
+    }
+
+    /// Whether the template had written a ledger before this term. If that cannot be told, it may have.
+    async fn had_ledger(&self, template: &NodeGroupTemplate) -> bool {
+        let owners = self.ledger_owners.get_or_try_init(|| records::owners(&self.client, LEDGER)).await;
+        owners.map_or(true, |owners| template.uid().is_some_and(|uid| owners.contains(&uid)))
     }
 
     /// Why the last change to one of the template's groups failed, until one succeeds or none is wanted.

@@ -24,10 +24,13 @@ pub struct Writer<'a> {
     _turn: OwnedMutexGuard<()>,
 }
 
-/// What came of an order.
-pub enum Ordered {
-    Taken { before: u32, wanted: u32 },
-    Refused(String),
+/// How far a change got. One that ends in an error may have got some way.
+#[derive(Default)]
+pub struct Progress {
+    pub is_ledger_stored: bool,
+    /// The size before and after an order that the provider took, or why it refused.
+    pub order: Option<std::result::Result<(u32, u32), String>>,
+    pub ended: Vec<String>,
 }
 
 impl<'a> Writer<'a> {
@@ -36,9 +39,10 @@ impl<'a> Writer<'a> {
     }
 
     /// Carries out a change that [`Fleet::reserve`] returned.
-    pub async fn apply(mut self, change: GroupChange) -> Result<Option<Ordered>> {
+    pub async fn apply(mut self, change: GroupChange) -> (Progress, Result<()>) {
         self.holds_reservation = true;
-        let result = self.carry_out(change).await;
+        let mut progress = Progress::default();
+        let result = self.carry_out(change, &mut progress).await;
         self.edit(|entry| match &result {
             Ok(_) => entry.write_error = None,
             Err(ProviderError::Outdated) => {}
@@ -46,17 +50,18 @@ impl<'a> Writer<'a> {
             Err(ProviderError::NotNow(_)) => entry.is_stale = true,
             Err(error) => (entry.is_stale, entry.write_error) = (true, Some(error.to_string())),
         });
-        result
+        (progress, result)
     }
 
-    async fn carry_out(&mut self, change: GroupChange) -> Result<Option<Ordered>> {
+    async fn carry_out(&mut self, change: GroupChange, progress: &mut Progress) -> Result<()> {
         let GroupChange { template, based_on, ledger, action, .. } = change;
         if let Some(Action::Grow { order, retry, .. }) = action {
-            return self.grow(&template, ledger, order, &retry).await.map(Some);
+            return self.grow(&template, ledger, order, &retry, progress).await;
         }
         if ledger != *based_on {
             self.store(&template, ledger).await?;
         }
+        progress.is_ledger_stored = true;
         match action {
             Some(Action::Cancel { size }) => {
                 let group = self.read_existing().await?;
@@ -65,12 +70,21 @@ impl<'a> Writer<'a> {
             Some(Action::End(endings)) => {
                 for Ending { instance, replace } in endings {
                     let then = if replace { AfterTermination::Replace } else { AfterTermination::Shrink };
-                    self.terminate(&instance, then, 0).await?;
+                    // It may have registered since the pass.
+                    if self
+                        .read_existing()
+                        .await?
+                        .instance(&instance)
+                        .is_some_and(|it| it.node_name.is_none())
+                    {
+                        self.terminate(&instance, then, 0).await?;
+                        progress.ended.push(instance);
+                    }
                 }
             }
             _ => {}
         }
-        Ok(None)
+        Ok(())
     }
 
     async fn grow(
@@ -79,7 +93,8 @@ impl<'a> Writer<'a> {
         mut ledger: Ledger,
         mut order: Order,
         retry: &LaunchRetry,
-    ) -> Result<Ordered> {
+        progress: &mut Progress,
+    ) -> Result<()> {
         let group = self.read_existing().await?;
         // Our own removals may have lowered the size since the pass. Anyone else's change needs a new plan.
         let is_ours = group.size_manager.as_deref().is_none_or(|manager| manager == names::MANAGER);
@@ -90,6 +105,7 @@ impl<'a> Writer<'a> {
         let mut intent = ledger.clone();
         intent.orders.push(order.clone());
         self.store(template, intent).await?;
+        progress.is_ledger_stored = true;
 
         let result = self.call("grow", self.provider().grow(&group, order.wanted)).await;
         let outcome = match result {
@@ -98,15 +114,16 @@ impl<'a> Writer<'a> {
             Err(ProviderError::Refused(message)) => {
                 ledger.launch_backoff =
                     Some(Backoff::after(ledger.launch_backoff.as_ref(), message.clone(), retry, Utc::now()));
-                Ok(Ordered::Refused(message))
+                progress.order = Some(Err(message));
+                Ok(())
             }
             Err(error) => Err(error),
             Ok(()) => {
-                let taken = Ordered::Taken { before: order.before, wanted: order.wanted };
+                progress.order = Some(Ok((order.before, order.wanted)));
                 (ledger.last_scale_up, ledger.size_set) =
                     (Some(order.at), Some(order.wanted).filter(|_| group.size_manager.is_some()));
                 ledger.orders.push(Order { confirmed: true, ..order });
-                Ok(taken)
+                Ok(())
             }
         };
         self.store(template, ledger).await?;
@@ -150,7 +167,7 @@ impl<'a> Writer<'a> {
         self.fleet.known.lock().groups.get_mut(&self.id).map(change)
     }
 
-    async fn read(&mut self) -> Result<Option<Group>> {
+    pub async fn read(&mut self) -> Result<Option<Group>> {
         let began = self.fleet.known.lock().tick();
         let group = counted(self.id.provider, "read", self.provider().read(&self.id)).await?;
         if let Some(group) = &group {

@@ -14,10 +14,12 @@ use serde_json::{Value, json};
 use super::{outcome, view::View};
 use crate::{
     api::{self, Time},
-    model::decode::time,
+    model::decode::{created, time},
     queue::{Controller, Outcome, Subject},
 };
 
+/// On a pod: how long after its creation it runs. By default, as soon as it is bound.
+const START_TIME_ANNOTATION: &str = "simulated.tidegate.dev/start-time";
 /// On a pod: how long it takes to stop, within its grace period. By default it stops at once.
 const STOP_TIME_ANNOTATION: &str = "simulated.tidegate.dev/stop-time";
 /// How often a pod is looked at whose node has no kubelet here, since it may get one.
@@ -27,35 +29,42 @@ pub struct PodView {
     uid: Option<String>,
     node: String,
     work: Work,
+    due: Time,
 }
 
 enum Work {
     /// Patch its status with this.
     Report(Value),
-    StopAt(Time),
+    Stop,
 }
 
 impl PodView {
     /// `None` for a pod whose status is as it should be.
     pub fn needing_work(pod: Pod) -> Option<Self> {
-        let work = match &pod.metadata.deletion_timestamp {
+        let takes = |key| {
+            pod.annotations()
+                .get(key)
+                .and_then(|text| text.parse::<api::Duration>().ok())
+                .unwrap_or_default()
+                .get()
+        };
+        let (work, due) = match &pod.metadata.deletion_timestamp {
             Some(deadline) => {
                 let grace = Duration::from_secs(
                     pod.metadata.deletion_grace_period_seconds.unwrap_or(0).unsigned_abs(),
                 );
-                let takes = pod
-                    .annotations()
-                    .get(STOP_TIME_ANNOTATION)
-                    .and_then(|text| text.parse::<api::Duration>().ok());
                 let early =
-                    chrono::Duration::from_std(grace.saturating_sub(takes.unwrap_or_default().get())).ok();
-                Work::StopAt(
+                    chrono::Duration::from_std(grace.saturating_sub(takes(STOP_TIME_ANNOTATION))).ok();
+                (
+                    Work::Stop,
                     early.and_then(|early| time(deadline.0).checked_sub_signed(early)).unwrap_or_default(),
                 )
             }
-            None => Work::Report(running_status(&pod)?),
+            None => {
+                (Work::Report(running_status(&pod)?), created(&pod.metadata) + takes(START_TIME_ANNOTATION))
+            }
         };
-        Some(Self { node: pod.spec?.node_name?, uid: pod.metadata.uid, work })
+        Some(Self { node: pod.spec?.node_name?, uid: pod.metadata.uid, work, due })
     }
 }
 
@@ -109,6 +118,8 @@ impl Kubelet {
     async fn tend(&self, namespace: &str, name: &str, pod: &PodView) -> kube::Result<Option<Duration>> {
         if !self.0.nodes.get(&pod.node).is_some_and(|node| node.is_played) {
             return Ok(Some(IDLE_POLL));
+        } else if let Ok(left) = (pod.due - Utc::now()).to_std() {
+            return Ok(Some(left));
         }
         let pods = Api::<Pod>::namespaced(self.0.client.clone(), namespace);
         match &pod.work {
@@ -116,10 +127,7 @@ impl Kubelet {
                 let patch = json!({"metadata": {"uid": pod.uid}, "status": status});
                 pods.patch_status(name, &PatchParams::default(), &Patch::Strategic(patch)).await?;
             }
-            Work::StopAt(moment) => {
-                if let Ok(left) = (*moment - Utc::now()).to_std() {
-                    return Ok(Some(left));
-                }
+            Work::Stop => {
                 let exactly = Preconditions { uid: pod.uid.clone(), resource_version: None };
                 let params =
                     DeleteParams { preconditions: Some(exactly), ..DeleteParams::default().grace_period(0) };

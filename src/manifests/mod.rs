@@ -5,17 +5,12 @@ use serde_json::{Value, json};
 
 use crate::api::{AutoscalingPolicy, NodeGroupTemplate};
 
-/// One CRD, as the text of its file in `crds/`.
-pub struct Manifest {
-    pub name: &'static str,
-    pub yaml: String,
-}
-
-pub fn crds() -> anyhow::Result<Vec<Manifest>> {
+/// Each as a YAML document.
+pub fn crds() -> anyhow::Result<Vec<String>> {
     Ok(vec![manifest::<AutoscalingPolicy>()?, manifest::<NodeGroupTemplate>()?])
 }
 
-fn manifest<K: CustomResourceExt>() -> anyhow::Result<Manifest> {
+fn manifest<K: CustomResourceExt>() -> anyhow::Result<String> {
     let mut crd = serde_json::to_value(K::crd())?;
     let version = &mut crd["spec"]["versions"][0];
     if let Some(columns) = version["additionalPrinterColumns"].as_array_mut() {
@@ -28,7 +23,7 @@ fn manifest<K: CustomResourceExt>() -> anyhow::Result<Manifest> {
     if schema["properties"]["spec"].get("required").is_none() {
         schema["properties"]["spec"]["default"] = json!({});
     }
-    Ok(Manifest { name: K::crd_name(), yaml: format!("---\n{}", serde_saphyr::to_string(&crd)?) })
+    Ok(format!("---\n{}", serde_saphyr::to_string(&crd)?))
 }
 
 fn common_columns() -> [Value; 3] {
@@ -48,10 +43,13 @@ fn tidy(schema: &mut Value) {
     if let Some(Value::Array(values)) = fields.get_mut("enum") {
         values.retain(|value| !value.is_null());
     }
-    // The API server does not know this format, so it would admit numbers that we cannot read.
+    // The API server does not enforce these formats, so it would admit numbers that we cannot read.
     if fields.get("format").is_some_and(|format| format == "uint32") {
         fields.insert("format".into(), "int64".into());
         fields.entry("maximum").or_insert(u32::MAX.into());
+    }
+    if fields.get("format").is_some_and(|format| format == "int32") {
+        fields.extend([("minimum".into(), i32::MIN.into()), ("maximum".into(), i32::MAX.into())]);
     }
     for bound in ["minimum", "maximum"] {
         if let Some(number) = fields.get(bound).and_then(Value::as_f64).filter(|n| n.fract() == 0.0) {

@@ -1,12 +1,35 @@
 use std::fmt;
 
-use crate::api::{NodeDescription, Overrides, ProviderKind, Retirement, Time};
+use crate::api::{
+    ClusterApiKind, NodeDescription, NodeGroupTemplate, Overrides, ProviderKind, Retirement, Time,
+};
 
 /// Enough to find a group again without its template.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupId {
     pub provider: ProviderKind,
     pub name: String,
+}
+
+impl GroupId {
+    pub fn simulated(name: &str) -> Self {
+        Self { provider: ProviderKind::Simulated, name: name.into() }
+    }
+
+    pub fn cluster_api(kind: ClusterApiKind, namespace: &str, name: &str) -> Self {
+        Self { provider: ProviderKind::ClusterApi, name: format!("{}/{namespace}/{name}", kind.as_str()) }
+    }
+
+    /// The group that a template names, unless it discovers its groups.
+    pub fn named_by(template: &NodeGroupTemplate) -> Option<Self> {
+        match &template.spec.provider.cluster_api {
+            Some(spec) => {
+                let kind = spec.kind.unwrap_or(ClusterApiKind::MachineDeployment);
+                Some(Self::cluster_api(kind, spec.namespace.as_ref()?, spec.name.as_ref()?))
+            }
+            None => template.metadata.name.as_deref().map(Self::simulated),
+        }
+    }
 }
 
 impl From<&Retirement> for GroupId {
@@ -56,6 +79,8 @@ pub struct Group {
 pub enum Fault {
     Paused,
     Invalid(String),
+    /// Part of it could not be read this time.
+    Unreadable(String),
 }
 
 impl Group {

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Not};
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -18,6 +18,9 @@ pub struct Ledger {
     /// Open orders, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub orders: Vec<Order>,
+    /// The last order never took effect, and none has since.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub lost_an_order: bool,
     pub last_scale_up: Option<Time>,
     /// Kept after it ends, until an order succeeds, so that the next one is longer.
     pub launch_backoff: Option<Backoff>,

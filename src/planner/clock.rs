@@ -18,6 +18,8 @@ pub(super) enum Timer {
     Unneeded(Symbol),
     UnneededAndUnready(Symbol),
     Tainted(Symbol),
+    /// This pod was put on a node that was being drained.
+    Returned(Arc<str>),
     /// Its removal has been on hold.
     Held(Symbol),
     Unregistered(GroupId, String),

@@ -20,25 +20,28 @@ pub(super) fn name_of(resource: &impl kube::Resource) -> &str {
 
 /// Each group with its template, in the order of their ids, and the conflicts by losing template.
 pub(super) fn resolve<'a>(inputs: &'a Inputs<'_>) -> (Vec<Owned<'a>>, BTreeMap<&'a str, Conflict>) {
-    let mut claimants: Vec<_> = inputs.templates.iter().collect();
-    claimants.sort_by_key(|state| {
-        let template = &*state.template;
-        (!template.spec.provider.names_its_group(), &template.metadata.creation_timestamp, name_of(template))
+    let mut claimants: Vec<_> =
+        inputs.templates.iter().map(|it| (GroupId::named_by(&it.template), it)).collect();
+    claimants.sort_by_key(|(named, state)| {
+        (named.is_none(), &state.template.metadata.creation_timestamp, name_of(&*state.template))
     });
     let mut owners = BTreeMap::new();
     let mut conflicts = BTreeMap::new();
-    for claimant in claimants {
+    for (named, claimant) in claimants {
         let template = &*claimant.template;
-        for state in claimant.groups.iter().flatten() {
-            match owners.entry(&state.group.id) {
+        // A template holds the group that it names even while it cannot read it.
+        let unread = named.clone().filter(|_| claimant.groups.is_none()).map(|id| (id, None));
+        let read = claimant.groups.iter().flatten().map(|state| (state.group.id.clone(), Some(state)));
+        for (id, state) in read.chain(unread) {
+            match owners.entry(id) {
                 Entry::Vacant(entry) => drop(entry.insert((template, state))),
-                Entry::Occupied(entry) if template.spec.provider.names_its_group() => {
+                Entry::Occupied(entry) if named.is_some() => {
                     let owner = name_of(entry.get().0).to_owned();
-                    conflicts.insert(name_of(template), Conflict { group: state.group.id.clone(), owner });
+                    conflicts.insert(name_of(template), Conflict { group: entry.key().clone(), owner });
                 }
                 Entry::Occupied(_) => {}
             }
         }
     }
-    (owners.into_values().collect(), conflicts)
+    (owners.into_values().filter_map(|(template, state)| Some((template, state?))).collect(), conflicts)
 }

@@ -84,7 +84,7 @@ pub(super) fn policies(
                 .map(|(reason, count)| (reason.to_owned(), count))
                 .collect(),
             limit_reached: room.limit_reached(name).map(str::to_owned),
-            unhealthy: down.is_cluster_unhealthy().then_some((down.unready_nodes, down.all_nodes)),
+            unhealthy: down.health.is_poor().then_some((down.health.unready, down.health.nodes)),
             would_add: growing.map(|pool| (pool.group.id.name.clone(), pool.bought.len() as u32)).collect(),
             would_remove: shrinking
                 .map(|(_, it)| PlannedRemoval {

@@ -18,7 +18,15 @@ struct Entry<M> {
     due: Option<(Instant, bool)>,
     /// While it runs: whether as a retry.
     running: Option<bool>,
+    /// It was nudged while it ran.
+    is_nudged: bool,
     memory: Option<M>,
+}
+
+impl<M> Entry<M> {
+    fn resting(memory: Option<M>) -> Self {
+        Self { due: None, running: None, is_nudged: false, memory }
+    }
 }
 
 /// An object never runs twice at once, and its earliest wake-up wins.
@@ -41,6 +49,14 @@ impl<M> Lane<M> {
         self.schedule(name, at, false)
     }
 
+    pub fn nudge(&mut self, name: &str, at: Instant) {
+        match self.entries.get_mut(name) {
+            Some(entry) if entry.running.is_some() => entry.is_nudged = true,
+            Some(Entry { due: Some((_, true)), .. }) => {}
+            _ => drop(self.wake(name, at)),
+        }
+    }
+
     pub fn wake_all(&mut self, at: Instant) {
         for name in self.entries.keys().cloned().collect::<Vec<_>>() {
             self.wake(&name, at);
@@ -55,8 +71,7 @@ impl<M> Lane<M> {
         if self.entries.get(name).and_then(|entry| entry.due).is_some_and(is_kept) {
             return false;
         }
-        let entry =
-            self.entries.entry(name.into()).or_insert(Entry { due: None, running: None, memory: None });
+        let entry = self.entries.entry(name.into()).or_insert(Entry::resting(None));
         if let Some((due, was_retry)) = entry.due.replace((at, is_retry)) {
             self.waiting[usize::from(was_retry)].remove(&(due, name.to_owned()));
         }
@@ -91,12 +106,15 @@ impl<M> Lane<M> {
     }
 
     pub fn finish(&mut self, job: Job<M>) {
-        let Some(Entry { due: woken, running, .. }) = self.entries.remove(&job.name) else { return };
+        let Some(Entry { due: woken, running, is_nudged, .. }) = self.entries.remove(&job.name) else {
+            return;
+        };
         self.running[usize::from(running == Some(true))] -= 1;
         if job.memory.is_some() {
-            self.entries.insert(job.name.clone(), Entry { due: None, running: None, memory: job.memory });
+            self.entries.insert(job.name.clone(), Entry::resting(job.memory));
         }
-        for (at, is_retry) in job.next.map(|at| (at, job.is_retry)).into_iter().chain(woken) {
+        let nudged = (is_nudged && !job.is_retry).then(|| (Instant::now(), false));
+        for (at, is_retry) in job.next.map(|at| (at, job.is_retry)).into_iter().chain(woken).chain(nudged) {
             self.schedule(&job.name, at, is_retry);
         }
     }

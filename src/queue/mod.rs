@@ -86,6 +86,14 @@ impl Queue {
         }
     }
 
+    /// Like [`Self::wake`], but leaves a failing object to its backoff. This is for news that its own failure may have caused.
+    pub fn nudge(&self, controller: &str, name: &str) {
+        if let Some(served) = self.0.lock().get(controller) {
+            served.lane.lock().nudge(name, Instant::now());
+            served.changed.notify_one();
+        }
+    }
+
     /// Wakes every object that the controller has seen.
     pub fn wake_all(&self, controller: &str) {
         if let Some(served) = self.0.lock().get(controller) {

@@ -12,7 +12,6 @@ use crate::{
     api::RemovalReason,
     cluster::{Event, api_code, describe, nodes},
     controllers::Context,
-    fleet::Ordered,
     model::{Change, Cluster, Node, Symbol, decode::NodeObject},
     planner::{Action, GroupChange, Mark, Removal},
     providers::ProviderError,
@@ -134,12 +133,11 @@ impl Dispatcher {
 async fn change_group(context: Arc<Context>, mut change: GroupChange) {
     let (group, template) = (change.group.clone(), change.template.clone());
     let (action, notices) = (change.action.clone(), std::mem::take(&mut change.notices));
-    let ordered = match context.fleet.writer(&group).await.apply(change).await {
-        Ok(ordered) => ordered,
-        // These are planned again. Any other error is its template's to report, with its next retry.
-        Err(ProviderError::Outdated | ProviderError::NotNow(_)) => return,
-        Err(_) => return context.queue.wake(super::Templates::NAME, &template),
-    };
+    let (progress, result) = context.fleet.writer(&group).await.apply(change).await;
+    // The other errors only need a new plan. These are the template's to report, with its next retry.
+    if matches!(result, Err(ProviderError::Refused(_) | ProviderError::Unknown(_))) {
+        context.queue.nudge(super::Templates::NAME, &template);
+    }
     let tell = |event: Event| {
         match event.warning {
             true => warn!(%group, reason = event.reason, detail = ?event.message),
@@ -156,10 +154,16 @@ async fn change_group(context: Arc<Context>, mut change: GroupChange) {
         METRICS.launch_failures.with_label_values(&[&template, reason]).inc();
         tell(Event::warning(reason, message));
     };
-    notices.into_iter().for_each(|notice| fail(notice.reason, notice.message));
-    match (action, ordered) {
-        (_, Some(Ordered::Refused(message))) => fail("FailedToScaleUpGroup", message),
-        (Some(Action::Grow { pods, .. }), Some(Ordered::Taken { before, wanted })) => {
+    for notice in notices.into_iter().filter(|_| progress.is_ledger_stored) {
+        fail(notice.reason, notice.message);
+    }
+    for instance in progress.ended {
+        METRICS.nodes_removed.with_label_values(&[&template, "Unregistered"]).inc();
+        tell(Event::normal("DeleteUnregistered", format!("ended instance {instance}, which is not a node")));
+    }
+    match (progress.order, action) {
+        (Some(Err(refusal)), _) => fail("FailedToScaleUpGroup", refusal),
+        (Some(Ok((before, wanted))), Some(Action::Grow { pods, .. })) => {
             METRICS.nodes_ordered.with_label_values(&[&template]).inc_by((wanted - before).into());
             tell(Event::normal(
                 "ScaledUpGroup",
@@ -170,15 +174,6 @@ async fn change_group(context: Arc<Context>, mut change: GroupChange) {
                 format!("pod triggered scale-up: group {group} from {before} to {wanted}"),
             );
             pods.iter().for_each(|pod| context.term.recorder.pod(pod, event.clone()));
-        }
-        (Some(Action::End(endings)), _) => {
-            for ending in endings {
-                METRICS.nodes_removed.with_label_values(&[&template, "Unregistered"]).inc();
-                tell(Event::normal(
-                    "DeleteUnregistered",
-                    format!("ended instance {}, which is not a node", ending.instance),
-                ));
-            }
         }
         _ => {}
     }

@@ -4,7 +4,7 @@ mod announce;
 mod dispatch;
 mod trigger;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chrono::Utc;
@@ -30,6 +30,7 @@ const FIRST_READS_POLL: Duration = Duration::from_millis(20);
 pub struct Capacity {
     context: Arc<Context>,
     trigger: Arc<Trigger>,
+    /// They start from zero in each term, since nothing is known of the time in between.
     timers: Arc<Mutex<Timers>>,
     dispatcher: Dispatcher,
     announcer: Mutex<Announcer>,
@@ -38,12 +39,12 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    pub fn new(context: Arc<Context>, trigger: Arc<Trigger>, timers: Arc<Mutex<Timers>>) -> Self {
+    pub fn new(context: Arc<Context>, trigger: Arc<Trigger>) -> Self {
         let dispatcher = Dispatcher::new(context.clone(), trigger.clone());
         Self {
             context,
             trigger,
-            timers,
+            timers: Arc::default(),
             dispatcher,
             announcer: Mutex::default(),
             began: Mutex::new(Some(Instant::now())),
@@ -54,7 +55,7 @@ impl Capacity {
     fn hold(&self) -> Result<(), Duration> {
         let Context { state, fleet, .. } = &*self.context;
         let mut began = self.began.lock();
-        let is_unread = || state.templates.resources().keys().any(|name| !fleet.has_tried(name));
+        let is_unread = || state.templates.resources().keys().any(|name| fleet.may_hide_orders(name));
         if began.is_some_and(|began| began.elapsed() < FIRST_READS) && is_unread() {
             return Err(FIRST_READS_POLL);
         }
@@ -67,36 +68,28 @@ impl Capacity {
     }
 
     /// Stores the plan, and wakes whoever it has news for.
-    fn share(&self, plan: Plan) {
+    fn share(&self, plan: Plan, revision: u64) {
         let plan = Arc::new(plan);
-        let old = std::mem::replace(&mut *self.context.plan.write(), plan.clone());
+        let (old, old_revision) =
+            std::mem::replace(&mut *self.context.plan.write(), (plan.clone(), Some(revision)));
         self.announcer.lock().announce(&self.context, &old, &plan);
         let queue = &self.context.queue;
-        for name in plan
-            .policies
-            .iter()
-            .filter(|(name, new)| old.policies.get(*name) != Some(new))
-            .map(|(name, _)| name)
-        {
-            queue.wake(Policies::NAME, name);
-        }
-        for name in plan
-            .templates
-            .iter()
-            .filter(|(name, new)| old.templates.get(*name) != Some(new))
-            .map(|(name, _)| name)
-        {
-            queue.wake(Templates::NAME, name);
-        }
-        let changed = plan
-            .clearances
-            .iter()
-            .filter(|(name, new)| old.clearances.get(*name) != Some(new))
-            .map(|(name, _)| name);
-        for name in changed.chain(old.clearances.keys().filter(|name| !plan.clearances.contains_key(*name))) {
-            queue.wake(Retirements::NAME, name);
+        changed(&old.policies, &plan.policies).for_each(|name| queue.nudge(Policies::NAME, name));
+        changed(&old.templates, &plan.templates).for_each(|name| queue.nudge(Templates::NAME, name));
+        changed(&old.clearances, &plan.clearances).for_each(|name| queue.wake(Retirements::NAME, name));
+        if old_revision != Some(revision) {
+            plan.clearances.keys().for_each(|name| queue.nudge(Retirements::NAME, name));
         }
     }
+}
+
+/// The keys that have come, gone or changed.
+fn changed<'a, K: Ord, V: PartialEq>(
+    old: &'a BTreeMap<K, V>,
+    new: &'a BTreeMap<K, V>,
+) -> impl Iterator<Item = &'a K> {
+    let different = new.iter().filter(|(key, value)| old.get(key) != Some(value)).map(|(key, _)| key);
+    different.chain(old.keys().filter(|key| !new.contains_key(key)))
 }
 
 /// Runs off the async threads. Orders go out before the search for removals begins.
@@ -136,9 +129,7 @@ impl Controller for Capacity {
     }
 
     async fn reconcile(&self, _: &str) -> Outcome {
-        if !self.context.state.freshness.is_fresh() {
-            return Outcome::POSTPONED;
-        }
+        let Some(revision) = self.context.state.revision() else { return Outcome::POSTPONED };
         if let Err(delay) = self.hold() {
             return Outcome::POSTPONED.again_in(delay);
         }
@@ -153,12 +144,12 @@ impl Controller for Capacity {
             Ok(plan) => plan,
             Err(error) => {
                 // No removal may go on by a plan that can no longer be renewed.
-                self.context.plan.write().clone_from(&Arc::default());
+                self.context.plan.write().1 = None;
                 return Outcome::failed("InternalError", format!("a bug in Tidegate: {error}"));
             }
         };
         let next = plan.next_pass;
-        self.share(plan);
+        self.share(plan, revision);
         match (self.dispatcher.take_failure(), next) {
             (Some(error), _) => Outcome::failed("NodeNotWritten", error),
             (None, Some(next)) => Outcome::DONE.again_in(until(next)),

@@ -96,10 +96,7 @@ impl Controller for Retirements {
     }
 
     async fn reconcile(&self, name: &str) -> Outcome {
-        let clearance = self.context.plan().clearances.get(name).cloned();
-        let Some(clearance) = clearance.filter(|_| self.context.state.freshness.is_fresh()) else {
-            return Outcome::POSTPONED;
-        };
+        let Some(clearance) = self.context.clearance(name) else { return Outcome::POSTPONED };
         match self.step(name, &clearance).await {
             Ok(outcome) => outcome,
             Err(ProviderError::Outdated) => Outcome::POSTPONED.again_in(SOON),
@@ -131,9 +128,8 @@ impl Removal<'_> {
             None => (pod.is_workload() && self.record.reason == RemovalReason::Empty)
                 .then(|| format!("pod {pod} was bound to it")),
         };
-        let latest = self.context.plan().clearances.get(&self.node.name).cloned();
-        let is_cleared = self.context.state.freshness.is_fresh()
-            && latest.is_some_and(|it| it.verdict == Verdict::Proceed);
+        let is_cleared =
+            self.context.clearance(&self.node.name).is_some_and(|it| it.verdict == Verdict::Proceed);
         Ok(
             match self
                 .node

@@ -1,6 +1,6 @@
 //! Ends the machine of a node that has been emptied.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use chrono::Utc;
 use k8s_openapi::api::core::v1 as core;
@@ -16,7 +16,7 @@ use crate::{
     cluster::{Event, api_code, nodes},
     model::{InstanceState, Pod, Readiness, Role},
     planner::{Clearance, is_overdue},
-    providers::AfterTermination,
+    providers::{AfterTermination, ProviderError},
     queue::Outcome,
     telemetry::METRICS,
 };
@@ -64,6 +64,10 @@ impl Removal<'_> {
             Err(error) if now >= self.record.since + timeout.get() => {
                 self.call_off(&format!("its machine could not be ended within {timeout}: {error}")).await
             }
+            // What lasts is asked about less often.
+            Err(ProviderError::NotNow(why)) if now >= self.record.since + 2 * POLL_PERIOD => {
+                Ok(Outcome::waiting("ScaleDownWaiting", why).again_in(POLL_PERIOD))
+            }
             Err(error) => Err(error),
         }
     }
@@ -88,17 +92,22 @@ impl Removal<'_> {
 
     /// Waits for the Node to go. Where no cloud controller deletes it, we do, once its machine and its kubelet are gone.
     pub(super) async fn see_off(&mut self) -> Step {
-        let group = self.context.fleet.fresh_group(&self.group());
+        let (fleet, id) = (&self.context.fleet, self.group());
+        let group = match fleet.fresh_group(&id) {
+            Some(group) => Some(group),
+            None => fleet.writer(&id).await.read().await?.map(Arc::new),
+        };
         match group
             .as_ref()
-            .map(|group| group.instance(&self.record.instance).map(|instance| &instance.state))
+            .and_then(|group| group.instance(&self.record.instance))
+            .map(|instance| &instance.state)
         {
             // The size was raised again before the provider acted on our lowering it.
-            Some(Some(InstanceState::Alive | InstanceState::Failed(_))) => {
+            Some(InstanceState::Alive | InstanceState::Failed(_)) => {
                 self.enter(Phase::Terminating).await?;
                 return Ok(Outcome::POSTPONED.again_in(SOON));
             }
-            Some(None) if self.node.readiness == Readiness::Silent => {
+            None if self.node.readiness == Readiness::Silent => {
                 let exactly = Preconditions { uid: Some(self.node.uid.clone()), resource_version: None };
                 let params = DeleteParams { preconditions: Some(exactly), ..DeleteParams::default() };
                 Api::<core::Node>::all(self.context.term.client.clone())

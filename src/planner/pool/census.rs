@@ -16,13 +16,15 @@ use crate::{
 };
 
 /// The most machines without an instance that are counted, whatever size a provider reports.
-const MAX_UNFILLED: u32 = 100_000;
+const MAX_UNFILLED: u32 = 10_000;
 
 pub struct Machine<'a> {
     /// `None` while the provider has not launched it.
     pub instance: Option<&'a Instance>,
     pub node: Option<&'a Arc<Node>>,
     pub state: State,
+    /// Another node has the same providerID, so this one's pods may not be all that the machine runs.
+    pub has_twin: bool,
 }
 
 impl Machine<'_> {
@@ -48,6 +50,7 @@ pub enum State {
 pub struct Registry<'a> {
     cluster: &'a Cluster,
     by_provider_id: FxHashMap<&'a str, &'a Arc<Node>>,
+    twins: FxHashSet<&'a str>,
     /// The nodes that match no instance of any group.
     strangers: Vec<&'a Arc<Node>>,
 }
@@ -55,14 +58,16 @@ pub struct Registry<'a> {
 impl<'a> Registry<'a> {
     pub fn new(cluster: &'a Cluster, owned: &[Owned<'a>]) -> Self {
         let mut by_provider_id = FxHashMap::<&str, &Arc<Node>>::default();
+        let mut twins = FxHashSet::default();
         for (node, _) in cluster.nodes().filter(|(node, _)| !node.provider_id.is_empty()) {
             // A machine that registered again under a new name is the newer node.
             let known = by_provider_id.entry(&node.provider_id).or_insert(node);
+            twins.extend((known.name != node.name).then_some(node.provider_id.as_str()));
             if node.created > known.created {
                 *known = node;
             }
         }
-        let mut registry = Self { cluster, by_provider_id, strangers: Vec::new() };
+        let mut registry = Self { cluster, by_provider_id, twins, strangers: Vec::new() };
         let instances = owned.iter().flat_map(|(_, state)| &state.group.instances);
         let matched: FxHashSet<_> =
             instances.filter_map(|instance| registry.node_of(instance)).map(|node| &node.name).collect();
@@ -143,14 +148,20 @@ impl<'a> Pool<'a> {
                 }
                 None => State::Lost,
             };
-            self.machines.push(Machine { instance: Some(instance), node, state });
+            let has_twin = node.is_some_and(|node| registry.twins.contains(node.provider_id.as_str()));
+            self.machines.push(Machine { instance: Some(instance), node, state, has_twin });
         }
         let unfilled = self.group.unfilled().min(MAX_UNFILLED);
         let state =
             if unfilled > 0 && self.has_stopped_launching(clock) { State::Lost } else { State::Ordered };
         let unconfirmed = (self.size() - self.group.size).min(MAX_UNFILLED);
         let states = (0..unfilled).map(|_| state).chain((0..unconfirmed).map(|_| State::Ordered));
-        self.machines.extend(states.map(|state| Machine { instance: None, node: None, state }));
+        self.machines.extend(states.map(|state| Machine {
+            instance: None,
+            node: None,
+            state,
+            has_twin: false,
+        }));
     }
 
     pub fn is_usable(&self, node: &Node) -> bool {

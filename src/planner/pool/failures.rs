@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{MEMORY, Pool, State, census::Registry};
+use super::{Health, MEMORY, Pool, State, census::Registry};
 use crate::{
     api::{Time, names},
     model::{Backoff, Instance, InstanceState, Reversal},
@@ -18,8 +18,8 @@ const UNREGISTERED_WATCH: Duration = Duration::from_secs(120);
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 impl<'a> Pool<'a> {
-    pub(super) fn handle_failures(&mut self, registry: &Registry<'a>, clock: &mut Clock<'_>) {
-        let endable = self.endable_instances(registry, clock);
+    pub(super) fn handle_failures(&mut self, registry: &Registry<'a>, health: Health, clock: &mut Clock<'_>) {
+        let endable = self.endable_instances(registry, health, clock);
         if self.may_change() {
             self.watch_size_manager(clock.now);
             self.handle_failed_launches(&endable, clock.now);
@@ -27,7 +27,12 @@ impl<'a> Pool<'a> {
     }
 
     /// The instances that never became nodes and are safe to end. The others are reported.
-    fn endable_instances(&mut self, registry: &Registry<'a>, clock: &mut Clock<'_>) -> Vec<&'a Instance> {
+    fn endable_instances(
+        &mut self,
+        registry: &Registry<'a>,
+        health: Health,
+        clock: &mut Clock<'_>,
+    ) -> Vec<&'a Instance> {
         let provision_time = self.settings.max_provision_time.get();
         let mut endable = Vec::new();
         for machine in self.machines.iter().filter(|it| it.node.is_none() && it.state != State::Leaving) {
@@ -39,6 +44,10 @@ impl<'a> Pool<'a> {
                 continue;
             } else if is_inherited {
                 "it is older than Tidegate's adoption of the group".into()
+            } else if let Some(node) = &instance.node_name {
+                format!("it has been node {node}, and may still run pods")
+            } else if health.is_poor() {
+                "too many of the cluster's nodes are unready".into()
             } else if instance.protected {
                 "it has scale-in protection".into()
             } else if let Some(node) = registry
@@ -71,7 +80,7 @@ impl<'a> Pool<'a> {
             }
         }
         let is_unfilled = self.machines.iter().any(|it| it.instance.is_none() && it.state == State::Lost);
-        let floor = self.group.launched().max(self.group.min_size);
+        let floor = self.group.launched().max(self.min_size);
         if let Some(notice) = self.launch_failure(endable, is_unfilled) {
             // Its other pods are packed again, onto the machines that are still coming.
             self.ledger.orders.retain(|order| !order.confirmed);
@@ -115,7 +124,7 @@ impl<'a> Pool<'a> {
         }
     }
 
-    fn back_off(&mut self, notice: Notice, now: Time) {
+    pub(super) fn back_off(&mut self, notice: Notice, now: Time) {
         let previous = self.ledger.launch_backoff.as_ref();
         let backoff = Backoff::after(previous, notice.message.clone(), &self.template.spec.launch_retry, now);
         if previous != Some(&backoff) {

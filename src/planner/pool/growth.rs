@@ -87,6 +87,7 @@ impl Pool<'_> {
         Some(match (&self.group.fault, self.max_size, contested, backoff) {
             (Some(Fault::Paused), ..) => GrowthBlocker::Paused,
             (Some(Fault::Invalid(problem)), ..) => GrowthBlocker::Invalid(problem.clone()),
+            (Some(Fault::Unreadable(_)), ..) => GrowthBlocker::Unreadable,
             (_, None, ..) => GrowthBlocker::NoMaxSize,
             (_, _, Some(reversal), _) => GrowthBlocker::Contested(reversal.clone()),
             _ if self.state.access == Access::Stale => GrowthBlocker::Unreadable,

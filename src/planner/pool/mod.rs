@@ -4,6 +4,7 @@ mod census;
 mod expected;
 mod failures;
 mod growth;
+mod health;
 mod orders;
 mod settings;
 
@@ -12,6 +13,7 @@ use std::{sync::Arc, time::Duration};
 pub(super) use census::{Machine, State};
 pub(super) use expected::Expected;
 pub use growth::GrowthBlocker;
+pub(super) use health::Health;
 pub(super) use orders::Arrival;
 pub(super) use settings::Settings;
 
@@ -68,11 +70,15 @@ pub(super) fn survey<'a>(
         pool.settle_doubts(clock);
         pool.count_machines(&registry, inputs, clock);
         pool.expect(inputs.cluster);
-        pool.handle_failures(&registry, clock);
-        pool.follow_orders(inputs.cluster, clock);
         Some(pool)
     };
-    owned.into_iter().filter_map(pool).collect()
+    let mut pools: Vec<_> = owned.into_iter().filter_map(pool).collect();
+    let health = Health::of(&pools, inputs.cluster);
+    for pool in &mut pools {
+        pool.handle_failures(&registry, health, clock);
+        pool.follow_orders(inputs.cluster, clock);
+    }
+    pools
 }
 
 impl<'a> Pool<'a> {
@@ -136,10 +142,11 @@ impl<'a> Pool<'a> {
         self.state.access == Access::Fresh
     }
 
-    /// The size, counting an order whose outcome is still open.
+    /// The size, counting an order that the last read may not show.
     pub fn size(&self) -> u32 {
-        let unconfirmed = self.ledger.orders.iter().filter(|order| !order.confirmed);
-        unconfirmed.map(|order| order.wanted).fold(self.group.size, u32::max)
+        let newest =
+            self.ledger.orders.last().filter(|it| !it.confirmed || self.state.access == Access::Stale);
+        newest.map_or(0, |order| order.wanted).max(self.group.size)
     }
 
     /// The size once this pass's nodes are added.
@@ -169,7 +176,7 @@ impl<'a> Pool<'a> {
     pub fn fault(&self) -> Option<&'a str> {
         self.group.fault.as_ref().map(|fault| match fault {
             Fault::Paused => "the group is paused",
-            Fault::Invalid(problem) => problem,
+            Fault::Invalid(problem) | Fault::Unreadable(problem) => problem,
         })
     }
 

@@ -48,7 +48,15 @@ impl<'a> Pool<'a> {
             order.confirmed = true;
             ledger.last_scale_up = Some(order.at);
         }
-        ledger.orders.retain(|order| order.confirmed || !clock.has_passed(order.at + IN_DOUBT_FOR));
+        if ledger.orders.last().is_some_and(|order| order.confirmed) {
+            ledger.lost_an_order = false;
+        }
+        let is_lost = |order: &mut Order| !order.confirmed && clock.has_passed(order.at + IN_DOUBT_FOR);
+        // One may be our own crash between the record and the call. A second in a row is the provider's doing.
+        if ledger.orders.pop_if(is_lost).is_some() && std::mem::replace(&mut ledger.lost_an_order, true) {
+            let message = "two orders in a row had no effect".into();
+            self.back_off(Notice { reason: "FailedToScaleUpGroup", message }, clock.now);
+        }
     }
 
     pub(super) fn follow_orders(&mut self, cluster: &Cluster, clock: &mut Clock<'_>) {

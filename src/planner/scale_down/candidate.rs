@@ -46,7 +46,7 @@ impl<'a> Candidate<'a> {
         let (resource, utilization) = utilization(node, pods, pool);
         let is_settling =
             pool.arrivals.iter().any(|arrival| arrival.node.is_some_and(|it| it.name == node.name));
-        Some(match kept(node, instance, pool) {
+        Some(match kept(node, machine, pool) {
             Some(stay) => Err(stay),
             None if utilization * 100.0 > f64::from(threshold) + 1e-9 => {
                 Err(Stay::Utilized { resource, threshold })
@@ -66,14 +66,19 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Who has asked that the node be kept.
-pub fn kept(node: &Node, instance: &Instance, pool: &Pool<'_>) -> Option<Stay> {
+/// Why the node must be kept, whatever runs on it.
+pub fn kept(node: &Node, machine: &Machine<'_>, pool: &Pool<'_>) -> Option<Stay> {
     if !pool.settings.scale_down.enabled {
         Some(Stay::Disabled)
     } else if let Some(annotation) = node.kept_by {
         Some(Stay::Annotated(annotation))
+    } else if machine.has_twin {
+        Some(Stay::Twin)
     } else {
-        instance.protected.then_some(Stay::Protected)
+        machine
+            .instance?
+            .protected
+            .then(|| pool.group.shrink_blocker.clone().map_or(Stay::Protected, Stay::GroupBusy))
     }
 }
 

@@ -2,20 +2,25 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{ScaleDown, Stay, candidate::kept, rules_of};
+use super::{Blocker, ScaleDown, Stay, candidate::kept, rules_of};
 use crate::{
     api::{Mode, Phase, RemovalReason, Retirement},
-    model::{GroupId, InstanceState, Node, Symbol},
+    model::{GroupId, Node, Pod, Symbol},
     planner::{
         Clearance, Verdict,
         clock::{Clock, Timer},
-        pool::Pool,
+        pool::{Machine, Pool},
         scale_up::{Refuge, Room},
     },
 };
 
 /// How long after the taint a binding that the scheduler had already decided may still land.
 const BINDINGS_IN_FLIGHT: Duration = Duration::from_secs(5);
+
+/// Whether a pod came after the evictions began, as a replacement does that tolerates every taint.
+fn has_returned(pod: &Pod, retirement: &Retirement) -> bool {
+    retirement.phase >= Phase::Draining && pod.is_workload() && pod.created > retirement.since
+}
 
 impl ScaleDown<'_> {
     pub fn clear(
@@ -42,7 +47,12 @@ impl ScaleDown<'_> {
             let index = pools.iter().position(|pool| pool.group.id == group);
             let is_quiet = retirement.phase > Phase::Tainted
                 || clock.has_lasted(Timer::Tainted(node.name.clone()), BINDINGS_IN_FLIGHT);
+            let returned = site.pods.iter().find(|pod| has_returned(pod, retirement));
             let verdict = match index {
+                _ if let Some(pod) = returned => {
+                    clock.since(Timer::Returned(pod.uid.clone()));
+                    Verdict::CallOff(Stay::Blocked(pod.clone(), Blocker::Returns).to_string())
+                }
                 None if self.inputs.is_unread(&retirement.template) => {
                     Verdict::Hold("its group's provider to answer")
                 }
@@ -92,8 +102,12 @@ impl ScaleDown<'_> {
         pool: &Pool<'_>,
         spare: &mut u32,
     ) -> Option<String> {
-        let Some(instance) = pool.group.instance(&retirement.instance) else {
-            return Some("its instance is no longer in the group".into());
+        let is_recorded =
+            |machine: &Machine<'_>| machine.instance.is_some_and(|it| it.id == retirement.instance);
+        let Some((_, machine)) =
+            pool.nodes().find(|(its, machine)| its.name == node.name && is_recorded(machine))
+        else {
+            return Some(format!("it is no longer the node of instance {}", retirement.instance));
         };
         let pods = self.inputs.cluster.pods_on(&node.name);
         let rules = rules_of(pool);
@@ -111,9 +125,9 @@ impl ScaleDown<'_> {
             Some("its policy or template is no longer active".into())
         } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
             Some(why.into())
-        } else if let Some(stay) = kept(node, instance, pool).or_else(blocked) {
+        } else if let Some(stay) = kept(node, machine, pool).or_else(blocked) {
             Some(stay.to_string())
-        } else if self.is_cluster_unhealthy() {
+        } else if self.health.is_poor() {
             Some(Stay::ClusterUnhealthy.to_string())
         } else if has_recovered {
             Some("it has recovered".into())
@@ -121,7 +135,7 @@ impl ScaleDown<'_> {
             pods.iter().find(|pod| retirement.reason == RemovalReason::Empty && pod.is_workload())
         {
             Some(format!("pod {pod} was bound to it"))
-        } else if instance.state == InstanceState::Leaving {
+        } else if !machine.counts_toward_size() {
             None
         } else if *spare == 0 {
             Some(Stay::MinSize(pool.min_size).to_string())

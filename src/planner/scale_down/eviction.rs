@@ -36,6 +36,8 @@ pub enum Blocker {
     Unsimulated(&'static str),
     /// It is to finish by itself. Its node can be counted as unneeded meanwhile.
     RunsToCompletion,
+    /// It was put on the node during an earlier drain, and so would its replacement be.
+    Returns,
     BudgetSpent(String),
     SeveralBudgets,
 }
@@ -108,6 +110,7 @@ impl Blocker {
             Self::SystemPod { .. } => "UnmovableKubeSystemPod",
             Self::LocalStorage(_) => "LocalStorageRequested",
             Self::Unsimulated(_) => "NotSimulated",
+            Self::Returns => "ToleratesRemoval",
             Self::RunsToCompletion => "WaitingForCompletion",
             Self::BudgetSpent(_) | Self::SeveralBudgets => "NotEnoughPdb",
         }
@@ -141,6 +144,9 @@ impl fmt::Display for Blocker {
                 write!(f, "keeps data on the node in volume {volume} (drain.blockOn.localStorage)")
             }
             Self::Unsimulated(need) => write!(f, "uses {need}, so it is not known where else it could run"),
+            Self::Returns => {
+                f.write_str("tolerates the removal's taints, and was scheduled here during the drain")
+            }
             Self::RunsToCompletion => f.write_str("is to run to completion"),
             Self::BudgetSpent(budget) => {
                 write!(f, "is covered by disruption budget {budget}, which has none left")

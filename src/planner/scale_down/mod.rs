@@ -18,28 +18,22 @@ pub use self::{
 };
 use super::{
     Inputs, Mark, Plan, Removal,
-    clock::Clock,
-    pool::{Pool, State},
+    clock::{Clock, Timer},
+    pool::{Health, Pool, State},
     scale_up::{Room, needs_room},
 };
 use crate::{
     api::{Mode, Phase, RemovalReason, Retirement},
-    model::{Node, Symbol},
+    model::{Node, Pod, Symbol},
     simulator::HostId,
 };
 
-/// Nothing is removed while more than this many nodes are unready,
-const TOLERATED_UNREADY: u32 = 3;
-/// and they are more than this share of the cluster.
-const TOLERATED_UNREADY_PERCENT: u32 = 45;
 /// The soft taint is a hint, and not worth a burst of writes.
 const MARKS_PER_PASS: usize = 10;
 
 pub(super) struct ScaleDown<'a> {
     inputs: &'a Inputs<'a>,
-    /// Over the whole cluster.
-    pub unready_nodes: u32,
-    pub all_nodes: u32,
+    pub health: Health,
     disruptions: Disruptions<'a>,
     allowances: BTreeMap<&'a str, Allowance<'a>>,
     /// The hosts that are to take other nodes' pods.
@@ -83,22 +77,12 @@ impl Surplus {
 
 impl<'a> ScaleDown<'a> {
     pub fn new(pools: &[Pool<'a>], inputs: &'a Inputs<'a>) -> Self {
-        let starting =
-            pools.iter().flat_map(Pool::nodes).filter(|(_, machine)| machine.state == State::Starting);
-        // A young node that holds work is no longer starting, whatever its age.
-        let is_idle = |node: &Node| !inputs.cluster.pods_on(&node.name).iter().any(|pod| pod.is_workload());
-        let starting: FxHashSet<_> =
-            starting.filter(|(node, _)| is_idle(node)).map(|(node, _)| &node.name).collect();
-        let is_ended = |node: &Node| node.retirement.as_ref().is_some_and(|it| it.phase == Phase::Terminated);
-        let nodes =
-            || inputs.cluster.nodes().filter(|(node, _)| !starting.contains(&node.name) && !is_ended(node));
         let mut disruptions = Disruptions::new(inputs.cluster);
         let leaving = inputs.cluster.nodes().filter(|(node, _)| inputs.removal_reason(node).is_some());
         leaving.flat_map(|(_, site)| &site.pods).for_each(|pod| disruptions.spend(pod));
         Self {
             inputs,
-            unready_nodes: nodes().filter(|(node, _)| !node.is_healthy()).count() as u32,
-            all_nodes: nodes().count() as u32,
+            health: Health::of(pools, inputs.cluster),
             disruptions,
             allowances: inputs
                 .policies
@@ -110,11 +94,6 @@ impl<'a> ScaleDown<'a> {
             removals: Vec::new(),
             stays: Vec::new(),
         }
-    }
-
-    pub fn is_cluster_unhealthy(&self) -> bool {
-        self.unready_nodes > TOLERATED_UNREADY
-            && self.unready_nodes * 100 > self.all_nodes * TOLERATED_UNREADY_PERCENT
     }
 
     /// Examines the nodes of the pools in this mode. Each unneeded one stays out of the simulation for the next.
@@ -180,6 +159,11 @@ impl<'a> ScaleDown<'a> {
         if self.refuges.contains(&candidate.host) {
             return Err(Stay::Refuge);
         }
+        let returned = |pod: &Pod| Timer::Returned(pod.uid.clone());
+        if let Some(pod) = candidate.pods.iter().find(|pod| clock.is_running(&returned(pod))) {
+            clock.since(returned(pod));
+            return Err(Stay::Blocked(pod.clone(), Blocker::Returns));
+        }
         let rules = rules_of(pool);
         let mut blocked: Vec<_> = candidate
             .pods
@@ -232,7 +216,11 @@ impl<'a> ScaleDown<'a> {
             return Err(Stay::Cooldown { until });
         } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
             return Err(Stay::GroupBusy(why.into()));
-        } else if self.is_cluster_unhealthy() {
+        } else if pool.group.unfilled() > 0 && !pool.group.can_cancel {
+            return Err(Stay::GroupBusy(
+                "its group has yet to launch all the machines that it is asked for".into(),
+            ));
+        } else if self.health.is_poor() {
             return Err(Stay::ClusterUnhealthy);
         } else if !pool.is_fresh() || !pool.bought.is_empty() {
             return Err(Stay::Stale);

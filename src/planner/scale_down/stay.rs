@@ -14,6 +14,7 @@ pub enum Stay {
     Disabled,
     Annotated(&'static str),
     Protected,
+    Twin,
     Utilized {
         resource: Resource,
         threshold: u32,
@@ -45,6 +46,7 @@ impl Stay {
             Self::Disabled => "ScaleDownDisabled",
             Self::Annotated(_) => "ScaleDownDisabledAnnotation",
             Self::Protected => "ScaleInProtected",
+            Self::Twin => "DuplicateProviderID",
             Self::Utilized { .. } => "NotUnderutilized",
             Self::AwaitsPods => "AwaitsPods",
             Self::MinSize(_) => "NodeGroupMinSizeReached",
@@ -69,6 +71,9 @@ impl fmt::Display for Stay {
         match self {
             Self::Disabled => f.write_str("scaleDown.enabled is false"),
             Self::Annotated(key) => write!(f, "it has the annotation {key}"),
+            Self::Twin => {
+                f.write_str("another node has the same providerID: delete the one that is out of date")
+            }
             Self::Protected => f.write_str("its instance has scale-in protection"),
             Self::Utilized { resource, threshold } => {
                 write!(f, "its pods request more than {threshold}% of its {resource}")

@@ -14,6 +14,8 @@ use crate::{
 const STEP_LIMIT: usize = 2_000_000;
 /// With this few pods left, it is worth asking whether one node can take them all.
 const LAST_PODS: usize = 250;
+/// The most nodes that one pass adds to a group toward its minimum.
+const MIN_SIZE_STEP: u32 = 1000;
 /// Keeps free nodes comparable.
 const MIN_PRICE: f64 = 1e-9;
 
@@ -52,7 +54,7 @@ impl<'a> Room<'a> {
     pub fn buy(&mut self, pools: &mut [Pool<'a>], mode: Mode, clock: &mut Clock<'_>) {
         let mut tiers = BTreeMap::<_, Vec<usize>>::new();
         for (index, pool) in pools.iter_mut().enumerate().filter(|(_, pool)| pool.mode == mode) {
-            while pool.planned_size() < pool.min_size
+            while pool.planned_size() < pool.min_size.min(pool.size().saturating_add(MIN_SIZE_STEP))
                 && self.may_grow(pool, &pool.expected.resources(), clock.now)
             {
                 self.add_node(pool, index);

@@ -11,7 +11,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    api::{ClusterApiKind, NodeTaint, ProviderKind, Quantity, names},
+    api::{ClusterApiKind, NodeTaint, Quantity, names},
     model::{GroupId, Instance, InstanceState, decode::created},
 };
 
@@ -117,8 +117,7 @@ impl Scalable {
     }
 
     pub fn id(&self) -> GroupId {
-        let name = format!("{}/{}/{}", self.kind.as_str(), self.namespace(), self.name());
-        GroupId { provider: ProviderKind::ClusterApi, name }
+        GroupId::cluster_api(self.kind, self.namespace(), self.name())
     }
 
     /// Whether it is a MachineSet whose size a MachineDeployment sets.

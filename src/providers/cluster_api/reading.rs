@@ -101,7 +101,12 @@ impl ClusterApi {
                 None
             }
             Err(ProviderError::Refused(error)) => Some(error),
-            Err(error) => return Err(error),
+            Err(error) => {
+                group.fault =
+                    Some(Fault::Unreadable(format!("its infrastructure template cannot be read: {error}")));
+                group.warnings.push(format!("its infrastructure template cannot be read: {error}"));
+                None
+            }
         };
         let none = BTreeMap::new();
         let values = scalable.metadata.annotations.as_ref().unwrap_or(&none);
@@ -134,6 +139,14 @@ impl ClusterApi {
             group.instances = self.bare_instances(group, &spec.provider_ids);
             group.shrink_blocker =
                 Some("its MachinePool has no Machines, so the one to remove cannot be named".into());
+        }
+        let is_foreign = |machine: &&&DynamicObject| {
+            machine.metadata.deletion_timestamp.is_none()
+                && self.delete_mark(machine).is_some_and(|by| by != names::MANAGER)
+        };
+        if let Some(machine) = machines.iter().find(is_foreign) {
+            group.shrink_blocker =
+                Some(format!("Machine {} is marked for deletion, and would go instead", machine.name_any()));
         }
         group.size = spec.replicas.unwrap_or(group.launched());
         // Between our lowering the size and Cluster API's acting on it, the marked Machine is as good as deleted.

@@ -61,16 +61,7 @@ impl ClusterApi {
             return not_now("Cluster API has yet to match the number of Machines to the size".into());
         }
         for other in machines.iter().filter(|machine| machine.name_any() != name) {
-            match self.delete_mark(other) {
-                Some(names::MANAGER) => drop(self.set_mark(other, Value::Null).await?),
-                Some(_) => {
-                    return not_now(format!(
-                        "Machine {} is marked for deletion, and would go instead",
-                        other.name_any()
-                    ));
-                }
-                None => {}
-            }
+            self.unmark(other).await?;
         }
         let Some(machine) = machines.iter().find(|machine| machine.name_any() == name) else { return Ok(()) };
         let marked = match self.delete_mark(machine) {

@@ -10,7 +10,7 @@ use kube::{Client, ResourceExt};
 
 use super::{AfterTermination, PollPeriods, Provider, ProviderError, Result};
 use crate::{
-    api::{NodeGroupTemplate, ProviderKind},
+    api::NodeGroupTemplate,
     model::{Group, GroupId, Instance, InstanceState},
 };
 
@@ -30,7 +30,7 @@ impl Simulated {
 impl Provider for Simulated {
     /// Each template has one group, of its own name.
     async fn groups(&self, template: &NodeGroupTemplate) -> Result<Vec<Group>> {
-        let id = GroupId { provider: ProviderKind::Simulated, name: template.name_any() };
+        let id = GroupId::simulated(&template.name_any());
         Ok(self.read(&id).await?.into_iter().collect())
     }
 

@@ -1,0 +1,42 @@
+use rustc_hash::FxHashSet;
+
+use super::{Pool, State};
+use crate::{
+    api::Phase,
+    model::{Cluster, Node},
+};
+
+/// Nothing is removed while more than this many nodes are unready,
+const TOLERATED_UNREADY: u32 = 3;
+/// and they are more than this share of the cluster.
+const TOLERATED_UNREADY_PERCENT: u32 = 45;
+
+/// The readiness of the whole cluster. When much of it looks broken, the fault is likely elsewhere.
+#[derive(Clone, Copy)]
+pub struct Health {
+    pub unready: u32,
+    pub nodes: u32,
+}
+
+impl Health {
+    /// Leaves out the nodes that are expected to be unready: those just starting, and those whose machine we ended.
+    pub fn of(pools: &[Pool<'_>], cluster: &Cluster) -> Self {
+        // A young node that holds work is no longer starting, whatever its age.
+        let is_idle = |node: &Node| !cluster.pods_on(&node.name).iter().any(|pod| pod.is_workload());
+        let starting = pools
+            .iter()
+            .flat_map(Pool::nodes)
+            .filter(|(node, it)| it.state == State::Starting && is_idle(node));
+        let starting: FxHashSet<_> = starting.map(|(node, _)| &node.name).collect();
+        let is_ended = |node: &Node| node.retirement.as_ref().is_some_and(|it| it.phase == Phase::Terminated);
+        let nodes = || cluster.nodes().filter(|(node, _)| !starting.contains(&node.name) && !is_ended(node));
+        Self {
+            unready: nodes().filter(|(node, _)| !node.is_healthy()).count() as u32,
+            nodes: nodes().count() as u32,
+        }
+    }
+
+    pub fn is_poor(self) -> bool {
+        self.unready > TOLERATED_UNREADY && self.unready * 100 > self.nodes * TOLERATED_UNREADY_PERCENT
+    }
+}
