@@ -1,0 +1,57 @@
+//! Measures the built operator on a real control plane, beside Cluster Autoscaler if `--peer` names its binary.
+//! docs/performance.md has the commands and the results.
+
+mod contender;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../harness/mod.rs"]
+mod harness;
+mod reaction;
+mod retries;
+mod workload;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use contender::Contender;
+
+#[derive(Parser)]
+struct Arguments {
+    /// A Cluster Autoscaler binary with its clusterapi provider
+    #[arg(long, global = true)]
+    peer: Option<String>,
+    #[command(subcommand)]
+    benchmark: Benchmark,
+    /// Cargo passes this
+    #[arg(long, global = true, hide = true)]
+    bench: bool,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// From creating a pod that fits nowhere to the resize
+    Latency,
+    /// From the API server's return to the resize
+    Recovery,
+    /// Retry ceilings, and a healthy template among a thousand failing ones
+    Retries,
+    /// A production workload, from zero nodes and back
+    Workload {
+        /// The folder with node-types.csv and openb_pod_list_default.csv
+        data: PathBuf,
+    },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let Arguments { peer, benchmark, .. } = Arguments::parse();
+    let peer_scanning =
+        |scan_interval| peer.clone().map(|program| Contender::Peer { program, scan_interval });
+    let both = [Some(Contender::Tidegate), peer_scanning("10s")].into_iter().flatten();
+    match benchmark {
+        Benchmark::Latency => reaction::latency(both.chain(peer_scanning("1s"))).await,
+        Benchmark::Recovery => reaction::recovery(both).await,
+        Benchmark::Retries => retries::run().await,
+        Benchmark::Workload { data } if peer.is_some() => workload::compare(&data, both).await,
+        Benchmark::Workload { data } => workload::there_and_back(&data).await,
+    }
+}

@@ -1,0 +1,114 @@
+use http::{Method, Request, header::CONTENT_TYPE};
+use kube::{
+    Client,
+    api::{ApiResource, GroupVersionKind},
+};
+use serde_json::{Value, json};
+
+use super::name_of;
+
+/// The API server, in plain JSON. Namespaced objects are in `default`.
+#[derive(Clone)]
+pub struct Api {
+    pub client: Client,
+    pub cluster_api_version: &'static str,
+}
+
+impl Api {
+    fn api_version(&self, kind: &str) -> String {
+        match kind {
+            "AutoscalingPolicy" | "NodeGroupTemplate" => "tidegate.dev/v1".into(),
+            "Deployment" | "DaemonSet" => "apps/v1".into(),
+            "PodDisruptionBudget" => "policy/v1".into(),
+            "Lease" => "coordination.k8s.io/v1".into(),
+            "CustomResourceDefinition" => "apiextensions.k8s.io/v1".into(),
+            "FakeMachineTemplate" => "infrastructure.cluster.x-k8s.io/v1".into(),
+            _ if kind.starts_with("Machine") => format!("cluster.x-k8s.io/{}", self.cluster_api_version),
+            _ => "v1".into(),
+        }
+    }
+
+    pub fn path(&self, kind: &str) -> String {
+        let version = self.api_version(kind);
+        let root = if version == "v1" { "api" } else { "apis" };
+        let is_global =
+            version.starts_with("tidegate") || ["Node", "CustomResourceDefinition"].contains(&kind);
+        let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural;
+        format!("/{root}/{version}/{}{plural}", if is_global { "" } else { "namespaces/default/" })
+    }
+
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> kube::Result<Value> {
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request =
+            Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type).body(body);
+        self.client.request(request.expect("a valid request")).await
+    }
+
+    pub async fn try_apply_as(&self, manager: &str, mut object: Value) -> kube::Result<Value> {
+        let kind = object["kind"].as_str().expect("an object has a kind").to_owned();
+        object["apiVersion"] = self.api_version(&kind).into();
+        let path = format!("{}/{}?fieldManager={manager}&force=true", self.path(&kind), name_of(&object));
+        self.send(Method::PATCH, &path, "application/apply-patch+yaml", &object).await
+    }
+
+    pub async fn apply(&self, object: Value) -> Value {
+        self.try_apply_as("test", object).await.expect("the object is accepted")
+    }
+
+    /// `name` may end in a subresource.
+    pub async fn try_patch(&self, kind: &str, name: &str, patch: Value) -> kube::Result<Value> {
+        let path = format!("{}/{name}?fieldManager=test", self.path(kind));
+        self.send(Method::PATCH, &path, "application/merge-patch+json", &patch).await
+    }
+
+    pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
+        self.try_patch(kind, name, patch).await.expect("the patch is accepted")
+    }
+
+    pub async fn patch_spec(&self, kind: &str, name: &str, spec: Value) {
+        self.patch(kind, name, json!({"spec": spec})).await;
+    }
+
+    /// Null if it does not exist.
+    pub async fn get(&self, kind: &str, name: &str) -> Value {
+        match self
+            .send(Method::GET, &format!("{}/{name}", self.path(kind)), "application/json", &Value::Null)
+            .await
+        {
+            Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
+            result => result.expect("the API server answers"),
+        }
+    }
+
+    pub async fn try_list(&self, kind: &str) -> kube::Result<Vec<Value>> {
+        self.try_list_at(&self.path(kind)).await
+    }
+
+    pub async fn try_list_at(&self, path: &str) -> kube::Result<Vec<Value>> {
+        let mut list = self.send(Method::GET, path, "application/json", &Value::Null).await?;
+        Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
+    }
+
+    pub async fn list(&self, kind: &str) -> Vec<Value> {
+        self.try_list(kind).await.expect("the API server answers")
+    }
+
+    pub async fn names(&self, kind: &str) -> Vec<String> {
+        self.list(kind).await.iter().map(|object| name_of(object).to_owned()).collect()
+    }
+
+    /// With an empty name, deletes every object of the kind.
+    pub async fn delete(&self, kind: &str, name: &str) {
+        let path = format!("{}/{name}", self.path(kind));
+        match self.send(Method::DELETE, path.trim_end_matches('/'), "application/json", &Value::Null).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            result => drop(result.expect("the API server answers")),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::atomic::{AtomicU16, Ordering},
+};
+
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::{
+    process::Command,
+    sync::{RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
+
+use super::{Api, Process, eventually, name_of};
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/control-plane");
+
+/// A test that takes both cores runs alone.
+static MACHINE: RwLock<()> = RwLock::const_new(());
+
+pub struct Options {
+    pub address: &'static str,
+    pub scheduler_qps: u32,
+    pub cluster_api_version: &'static str,
+    pub alone: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { address: "127.0.0.1", scheduler_qps: 50, cluster_api_version: "v1beta2", alone: false }
+    }
+}
+
+/// A control plane with Tidegate's CRDs, and the simulated machines in a process of their own.
+pub struct Cluster {
+    api: Api,
+    machines: Option<Process>,
+    plane: ControlPlane,
+    _share: (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>),
+}
+
+struct ControlPlane(TempDir);
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        _ = std::process::Command::new(SCRIPT).arg("stop").arg(self.0.path()).status();
+    }
+}
+
+impl ControlPlane {
+    async fn run(&self, command: &str, variables: &[(&str, String)]) {
+        let mut script = Command::new(SCRIPT);
+        let status = script
+            .arg(command)
+            .arg(self.0.path())
+            .envs(variables.to_vec())
+            .stdin(Stdio::null())
+            .status()
+            .await;
+        assert!(
+            status.is_ok_and(|status| status.success()),
+            "control-plane {command} failed: run the tests with e2e/test"
+        );
+    }
+}
+
+/// Below the range that the kernel hands out, and apart from other runs on this machine.
+fn next_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    10_000 + (std::process::id() % 32) as u16 * 300 + NEXT.fetch_add(1, Ordering::Relaxed) % 100 * 3
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        Self::start_with(Options::default()).await
+    }
+
+    pub async fn start_with(options: Options) -> Self {
+        let share = if options.alone {
+            (None, Some(MACHINE.write().await))
+        } else {
+            (Some(MACHINE.read().await), None)
+        };
+        let plane = ControlPlane(TempDir::new().expect("a temporary folder"));
+        let variables = [
+            ("ADDRESS", options.address.into()),
+            ("PORT", next_port().to_string()),
+            ("SCHEDULER_QPS", options.scheduler_qps.to_string()),
+        ];
+        plane.run("start", &variables).await;
+        let kubeconfig = Kubeconfig::read_from(plane.0.path().join("kubeconfig")).expect("a kubeconfig");
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+            .await
+            .expect("a config");
+        config.default_retry = false;
+        let client = Client::try_from(config).expect("a client");
+        let api = Api { client, cluster_api_version: options.cluster_api_version };
+        let mut cluster = Self { api, machines: None, plane, _share: share };
+        for manifest in tidegate::manifests::crds().expect("the CRDs") {
+            cluster.install(serde_saphyr::from_str(&manifest).expect("YAML")).await;
+        }
+        cluster.machines = Some(Process::start(&cluster.kubeconfig(), &["machines", "--heartbeat", "10m"]));
+        cluster
+    }
+
+    /// Applies a CRD, and waits until it is served.
+    pub async fn install(&self, crd: Value) {
+        let kind = crd["spec"]["names"]["kind"].as_str().expect("a kind").to_owned();
+        let applied = self.apply(crd).await;
+        eventually(&format!("{} is served", name_of(&applied)), async || self.try_list(&kind).await.is_ok())
+            .await;
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.plane.0.path()
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir().join("kubeconfig")
+    }
+
+    /// The operator, without leader election.
+    pub fn operator(&self) -> Process {
+        Process::operator(&self.kubeconfig(), false)
+    }
+
+    /// Stops the simulated cloud from launching or ending anything more.
+    pub fn stop_machines(&mut self) {
+        self.machines = None;
+    }
+
+    pub async fn kill_api_server(&self) {
+        self.plane.run("kill-api", &[]).await;
+    }
+
+    /// Returns once it is ready.
+    pub async fn start_api_server(&self) {
+        self.plane.run("start-api", &[]).await;
+    }
+}
+
+impl Deref for Cluster {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}

@@ -1,0 +1,112 @@
+//! Small objects for tests to build on.
+
+use serde_json::{Value, json};
+
+pub trait With {
+    /// Merges in more fields, as a JSON merge patch does.
+    fn with(self, more: Value) -> Value;
+
+    fn with_spec(self, spec: Value) -> Value;
+
+    fn annotated(self, key: &str, value: &str) -> Value;
+}
+
+impl With for Value {
+    fn with(self, more: Value) -> Value {
+        match (self, more) {
+            (Value::Object(mut fields), Value::Object(more)) => {
+                for (key, value) in more {
+                    let old = fields.remove(&key).unwrap_or_default();
+                    fields.extend((!value.is_null()).then(|| (key, old.with(value))));
+                }
+                fields.into()
+            }
+            (_, more) => more,
+        }
+    }
+
+    fn with_spec(self, spec: Value) -> Value {
+        self.with(json!({"spec": spec}))
+    }
+
+    fn annotated(self, key: &str, value: &str) -> Value {
+        self.with(json!({"metadata": {"annotations": {key: value}}}))
+    }
+}
+
+pub fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().expect("an object has a name")
+}
+
+pub fn object(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// The default policy, with the default waits: it removes nothing within a test.
+pub fn policy() -> Value {
+    object("AutoscalingPolicy", "default", json!({}))
+}
+
+/// The default policy, removing what it can within a second.
+pub fn eager_policy() -> Value {
+    policy().with_spec(json!({"scaleDown": {"unneededFor": "1s", "delayAfterScaleUp": "0s"}, "budgets": [{"nodes": "100%"}]}))
+}
+
+/// Up to 10 simulated machines with 4 CPUs and 16Gi.
+pub fn template(name: &str) -> Value {
+    let node = json!({"allocatable": {"cpu": "4", "memory": "16Gi"}});
+    object(
+        "NodeGroupTemplate",
+        name,
+        json!({"provider": {"simulated": {"bootTime": "200ms"}}, "maxSize": 10, "expectedNode": node}),
+    )
+}
+
+pub fn simulated(settings: Value) -> Value {
+    json!({"provider": {"simulated": settings}})
+}
+
+/// A pod with no controller, which therefore keeps its node.
+pub fn pod(name: &str, cpu: &str) -> Value {
+    pod_with(name, json!({"requests": {"cpu": cpu}}))
+}
+
+pub fn pod_with(name: &str, resources: Value) -> Value {
+    object("Pod", name, json!({"containers": [{"name": "main", "image": "none", "resources": resources}]}))
+}
+
+pub fn gpu_pod(name: &str) -> Value {
+    pod_with(name, json!({"limits": {"nvidia.com/gpu": "1"}}))
+}
+
+/// A workload of the pod's name, whose pods are labelled `app=NAME`.
+pub fn workload(kind: &str, pod: Value) -> Value {
+    let name = name_of(&pod);
+    let template = json!({"metadata": {"labels": {"app": name}, "annotations": pod["metadata"]["annotations"]}, "spec": pod["spec"]});
+    object(kind, name, json!({"selector": {"matchLabels": {"app": name}}, "template": template}))
+}
+
+pub fn deployment(replicas: u32, pod: Value) -> Value {
+    workload("Deployment", pod).with_spec(json!({"replicas": replicas}))
+}
+
+pub fn slow_to_stop(pod: Value, time: &str) -> Value {
+    pod.annotated("simulated.tidegate.dev/stop-time", time)
+        .with_spec(json!({"terminationGracePeriodSeconds": 10_800}))
+}
+
+pub fn slow_to_start(pod: Value, time: &str) -> Value {
+    pod.annotated("simulated.tidegate.dev/start-time", time)
+}
+
+pub fn disruption_budget(app: &str, max_unavailable: u32) -> Value {
+    object(
+        "PodDisruptionBudget",
+        app,
+        json!({"selector": {"matchLabels": {"app": app}}, "maxUnavailable": max_unavailable}),
+    )
+}
+
+pub fn taint(key: &str) -> Value {
+    json!({"key": key, "effect": "NoSchedule"})
+}

@@ -1,0 +1,51 @@
+//! A real control plane per test, the operator as a process, and ways to get between the two.
+
+mod api;
+pub mod cluster_api;
+mod control_plane;
+pub mod manifests;
+mod process;
+mod proxy;
+mod relay;
+mod scenario;
+
+use std::time::Duration;
+
+pub use api::Api;
+pub use control_plane::{Cluster, Options};
+use manifests::name_of;
+pub use process::Process;
+pub use proxy::{Call, Proxy};
+pub use relay::Relay;
+pub use scenario::{phase_of, taint_keys};
+use tokio::time::{Instant, sleep};
+
+/// Generous, because no test is about speed.
+const PATIENCE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(100);
+
+/// Waits until `holds` does.
+pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
+    found(what, async || holds().await.then_some(())).await;
+}
+
+/// Waits until `look` finds something, and returns that.
+pub async fn found<T>(what: &str, look: impl AsyncFn() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = look().await {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        sleep(POLL).await;
+    }
+}
+
+/// Checks that `holds` does throughout the next seconds.
+pub async fn throughout(seconds: u64, what: &str, holds: impl AsyncFn() -> bool) {
+    let end = Instant::now() + Duration::from_secs(seconds);
+    while Instant::now() < end {
+        assert!(holds().await, "it stopped being true that {what}");
+        sleep(POLL).await;
+    }
+}

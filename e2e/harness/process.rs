@@ -1,0 +1,96 @@
+use std::{
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
+};
+
+use parking_lot::Mutex;
+use tempfile::NamedTempFile;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use super::found;
+
+/// A `tidegate` process. Dropping it is `kill -9`, and a failing test prints its log.
+pub struct Process {
+    child: Mutex<Child>,
+    log: NamedTempFile,
+}
+
+impl Process {
+    pub fn start(kubeconfig: &Path, arguments: &[&str]) -> Self {
+        Self::start_program(env!("CARGO_BIN_EXE_tidegate"), kubeconfig, arguments)
+    }
+
+    pub fn start_program(program: &str, kubeconfig: &Path, arguments: &[&str]) -> Self {
+        let log = NamedTempFile::new().expect("a temporary file");
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear().env("KUBECONFIG", kubeconfig);
+        let child = command.stdin(Stdio::null()).stderr(log.reopen().expect("the log opens")).spawn();
+        Self { child: Mutex::new(child.expect("the program starts")), log }
+    }
+
+    pub fn operator(kubeconfig: &Path, leader_elect: bool) -> Self {
+        let election = format!("--leader-elect={leader_elect}");
+        Self::start(
+            kubeconfig,
+            &["run", "--listen", "127.0.0.1:0", "--simulated-machines=external", &election],
+        )
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.lock().id()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap_or_default()
+    }
+
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.child.lock().try_wait().expect("the process can be asked")
+    }
+
+    pub fn signal(&self, name: &str) {
+        let sent = Command::new("kill").arg(format!("-{name}")).arg(self.id().to_string()).status();
+        assert!(sent.is_ok_and(|status| status.success()));
+    }
+
+    /// The status and body of one of its endpoints.
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        let address =
+            async || Some(self.log().split_once("listen=")?.1.split_once('\n')?.0.trim().to_owned());
+        let mut stream = TcpStream::connect(found("it listens", address).await).await.expect("it accepts");
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.expect("it reads");
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.expect("it answers");
+        let (head, body) = reply.split_once("\r\n\r\n").expect("an HTTP reply");
+        (head.split(' ').nth(1).and_then(|code| code.parse().ok()).expect("a status"), body.into())
+    }
+
+    /// The sum of the series that contain all these texts.
+    pub async fn metric(&self, parts: &[&str]) -> f64 {
+        let (_, text) = self.get("/metrics").await;
+        let series = text
+            .lines()
+            .filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+        series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let child = self.child.get_mut();
+        _ = child.kill();
+        _ = child.wait();
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!(
+                "--- log of process {}\n{}",
+                self.id(),
+                lines[lines.len().saturating_sub(60)..].join("\n")
+            );
+        }
+    }
+}

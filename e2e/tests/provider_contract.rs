@@ -1,0 +1,129 @@
+//! What the rest of Tidegate relies on, of every provider.
+
+use tidegate::{
+    api::NodeGroupTemplate,
+    model::{Group, InstanceState},
+    providers::{AfterTermination, ClusterApi, Provider, ProviderError, Simulated},
+};
+
+use crate::prelude::{cluster_api::*, *};
+
+struct Subject<'a> {
+    cluster: &'a Cluster,
+    provider: &'a dyn Provider,
+    template: NodeGroupTemplate,
+}
+
+impl Subject<'_> {
+    async fn read(&self) -> Group {
+        let [group] =
+            self.provider.groups(&self.template).await.expect("it is read").try_into().expect("one group");
+        group
+    }
+
+    /// Waits until the group has this many instances, each of them a node.
+    async fn settle(&self, size: usize) -> Group {
+        found(&format!("{size} instances are nodes"), async || {
+            let (group, nodes) = (self.read().await, self.cluster.list("Node").await);
+            let is_node = |id: &str| nodes.iter().any(|node| node["spec"]["providerID"] == id);
+            let alive = group.instances.iter().filter(|it| it.state == InstanceState::Alive);
+            let registered = alive.filter(|it| it.provider_id.as_deref().is_some_and(is_node)).count();
+            ([group.size as usize, group.instances.len(), nodes.len(), registered] == [size; 4])
+                .then_some(group)
+        })
+        .await
+    }
+
+    async fn terminate(&self, instance: &str, then: AfterTermination) {
+        eventually("it is terminated", async || {
+            match self.provider.terminate(&self.read().await, instance, then).await {
+                Err(ProviderError::NotNow(_) | ProviderError::Outdated) => false,
+                result => result.map(|()| true).expect("it is accepted"),
+            }
+        })
+        .await;
+    }
+}
+
+fn ids(group: &Group) -> Vec<&str> {
+    group.instances.iter().map(|instance| instance.id.as_str()).collect()
+}
+
+async fn keeps_the_contract(cluster: &Cluster, provider: &dyn Provider, template: Value) {
+    let template = serde_json::from_value(cluster.apply(template).await).expect("a template");
+    let subject = Subject { cluster, provider, template };
+
+    let empty = subject.settle(0).await;
+    assert_eq!(provider.read(&empty.id).await, Ok(Some(empty.clone())), "a group is found by its id alone");
+
+    provider.grow(&empty, 4).await.expect("it grows");
+    assert_eq!(subject.read().await.size, 4, "a read that follows a write shows it");
+    assert_eq!(
+        provider.grow(&empty, 6).await,
+        Err(ProviderError::Outdated),
+        "a resize rests on what was read"
+    );
+    let four = subject.settle(4).await;
+    let [first, second, third, fourth] = ids(&four)[..] else { unreachable!() };
+
+    provider.cancel(&four, 1).await.expect("a cancel is accepted");
+    assert_eq!(ids(&subject.settle(4).await), ids(&four), "a cancel hits no running machine");
+
+    subject.terminate(second, AfterTermination::Shrink).await;
+    let after = subject.read().await;
+    assert!(after.size == 3 && after.instance(second).is_none_or(|it| it.state == InstanceState::Leaving));
+    provider.terminate(&four, second, AfterTermination::Shrink).await.expect("it may be asked again");
+    subject.terminate("no-such-instance", AfterTermination::Shrink).await;
+    assert_eq!(
+        ids(&subject.settle(3).await),
+        [first, third, fourth],
+        "only the named instance goes, and only once"
+    );
+
+    provider.spare(&subject.read().await, first).await.expect("sparing an untouched instance is harmless");
+    subject.terminate(third, AfterTermination::Replace).await;
+    eventually("it is gone", async || subject.read().await.instance(third).is_none()).await;
+    let replaced = subject.settle(3).await;
+    assert!(ids(&replaced).starts_with(&[first, fourth]), "a replacement keeps the size");
+
+    cluster.kill_api_server().await;
+    assert!(provider.groups(&subject.template).await.is_err(), "an error never reads as an empty group");
+    assert!(
+        matches!(provider.grow(&replaced, 5).await, Err(ProviderError::Unknown(_))),
+        "silence is no refusal"
+    );
+}
+
+#[tokio::test]
+async fn simulated_keeps_the_contract() {
+    let cluster = Cluster::start().await;
+    keeps_the_contract(&cluster, &Simulated::new(cluster.client.clone()), template("workers")).await;
+}
+
+async fn cluster_api_keeps_the_contract(version: &'static str, kind: &str) {
+    let cluster = Cluster::start_with(Options { cluster_api_version: version, ..Options::default() }).await;
+    let _capi = FakeClusterApi::start(&cluster).await;
+    cluster.apply(group(&cluster, kind, "workers", 0, (0, 10))).await;
+    let template = naming("workers").with_spec(json!({"provider": {"clusterAPI": {"kind": kind}}}));
+    keeps_the_contract(&cluster, &ClusterApi::new(cluster.client.clone()), template).await;
+}
+
+#[tokio::test]
+async fn a_v1beta1_machine_deployment_keeps_the_contract() {
+    cluster_api_keeps_the_contract("v1beta1", "MachineDeployment").await;
+}
+
+#[tokio::test]
+async fn a_v1beta2_machine_deployment_keeps_the_contract() {
+    cluster_api_keeps_the_contract("v1beta2", "MachineDeployment").await;
+}
+
+#[tokio::test]
+async fn a_machine_set_keeps_the_contract() {
+    cluster_api_keeps_the_contract("v1beta2", "MachineSet").await;
+}
+
+#[tokio::test]
+async fn a_machine_pool_keeps_the_contract() {
+    cluster_api_keeps_the_contract("v1beta2", "MachinePool").await;
+}

@@ -1,0 +1,151 @@
+//! The two resources, as `kubectl` sees them.
+
+use std::process::Command;
+
+use tidegate::{
+    api::{AutoscalingPolicy, NodeGroupTemplate, parse},
+    manifests,
+};
+
+use crate::prelude::*;
+
+/// Each invalid manifest, with the field that its error must name.
+fn invalid_manifests() -> Vec<(Value, &'static str)> {
+    let policy = |spec| policy().with_spec(spec);
+    let template = |spec| template("t").with_spec(spec);
+    let cluster_api = |spec| template(json!({"provider": {"simulated": null, "clusterAPI": spec}}));
+    vec![
+        (policy(json!({"mode": "Off"})), "spec.mode"),
+        (policy(json!({"limits": {"nodes": -1}})), "spec.limits.nodes"),
+        (policy(json!({"limits": {"nodes": 5_000_000_000u64}})), "spec.limits.nodes"),
+        (policy(json!({"limits": {"resources": {"cpu": "lots"}}})), "spec.limits.resources"),
+        (policy(json!({"limits": {"resources": {"cpu": -4}}})), "spec.limits.resources"),
+        (policy(json!({"limits": {"resources": {"c p u": "4"}}})), "spec.limits.resources"),
+        (policy(json!({"scaleUp": {"batchWindow": "2m"}})), "spec.scaleUp.batchWindow"),
+        (policy(json!({"scaleUp": {"maxProvisionTime": "0s"}})), "spec.scaleUp.maxProvisionTime"),
+        (
+            policy(json!({"scaleUp": {"expendableBelowPriority": 3_000_000_000u64}})),
+            "spec.scaleUp.expendableBelowPriority",
+        ),
+        (policy(json!({"scaleDown": {"unneededFor": "10"}})), "spec.scaleDown.unneededFor"),
+        (policy(json!({"scaleDown": {"unneededFor": "1d"}})), "spec.scaleDown.unneededFor"),
+        (policy(json!({"scaleDown": {"unneededFor": "-5m"}})), "spec.scaleDown.unneededFor"),
+        (
+            policy(json!({"scaleDown": {"utilizationThresholdPercent": 101}})),
+            "spec.scaleDown.utilizationThresholdPercent",
+        ),
+        (policy(json!({"budgets": [{"nodes": "120%"}]})), "spec.budgets[0].nodes"),
+        (policy(json!({"budgets": [{"nodes": -1}]})), "spec.budgets[0].nodes"),
+        (policy(json!({"budgets": [{"nodes": 1, "reasons": ["Bored"]}]})), "spec.budgets[0].reasons[0]"),
+        (policy(json!({"retry": {"maxDelay": "0"}})), "spec.retry.maxDelay"),
+        (template(json!({"provider": {"simulated": null}})), "spec.provider"),
+        (template(json!({"provider": {"clusterAPI": {}}})), "spec.provider"),
+        (template(json!({"minSize": 11})), "minSize"),
+        (template(json!({"hourlyPrice": -0.5})), "spec.hourlyPrice"),
+        (template(json!({"policyName": "Not A Name"})), "spec.policyName"),
+        (template(json!({"expectedNode": {"labels": {"disk": "not valid"}}})), "spec.expectedNode.labels"),
+        (
+            template(json!({"expectedNode": {"taints": [{"key": "a", "effect": "Never"}]}})),
+            "spec.expectedNode.taints[0].effect",
+        ),
+        (template(json!({"drain": {"timeout": "0s"}})), "spec.drain.timeout"),
+        (cluster_api(json!({"name": "workers"})), "spec.provider.clusterAPI"),
+        (
+            cluster_api(json!({"namespace": "a", "name": "workers", "clusterName": "prod"})),
+            "spec.provider.clusterAPI",
+        ),
+        (cluster_api(json!({"namespace": "../secrets"})), "spec.provider.clusterAPI.namespace"),
+    ]
+}
+
+#[tokio::test]
+async fn the_api_server_and_garde_refuse_the_same_manifests_and_name_the_field() {
+    let cluster = Cluster::start().await;
+    for (manifest, field) in invalid_manifests() {
+        let offline = match manifest["kind"].as_str() {
+            Some(POLICY) => parse::<AutoscalingPolicy>(manifest.clone()).map(drop),
+            _ => parse::<NodeGroupTemplate>(manifest.clone()).map(drop),
+        };
+        assert!(offline.as_ref().is_err_and(|error| error.contains(field)), "{manifest}: {offline:?}");
+        let online = cluster
+            .try_apply_as("test", manifest.clone())
+            .await
+            .map_err(|error| tidegate::cluster::describe(&error));
+        assert!(online.as_ref().is_err_and(|error| error.contains(field)), "{manifest}: {online:?}");
+    }
+}
+
+#[tokio::test]
+async fn resources_are_defaulted_and_say_whether_they_are_fine() {
+    let cluster = Cluster::start().await;
+    let bare = cluster.apply(json!({"kind": POLICY, "metadata": {"name": "bare"}})).await;
+    assert_eq!(bare["status"], json!({"observedGeneration": -1}));
+    assert_eq!(bare["spec"], json!(tidegate::api::AutoscalingPolicySpec::default()));
+    assert_eq!(
+        (&bare["spec"]["scaleDown"]["unneededFor"], &bare["spec"]["retry"]["initialDelay"]),
+        (&json!("10m"), &json!("200ms"))
+    );
+
+    let _operator = cluster.operator();
+    cluster.apply(template("general")).await;
+    cluster.await_condition(TEMPLATE, "general", "Reconciling", "PolicyNotFound").await;
+    let table = Command::new("kubectl")
+        .arg("--kubeconfig")
+        .arg(cluster.kubeconfig())
+        .arg("--cache-dir")
+        .arg(cluster.dir())
+        .args(["get", "tidegate", "-A"])
+        .output();
+    let table = String::from_utf8(table.expect("kubectl runs").stdout).expect("text");
+    assert!(
+        table.contains("there is no valid AutoscalingPolicy default") && table.contains("/bare"),
+        "{table}"
+    );
+
+    cluster.apply(policy()).await;
+    cluster.await_ready(TEMPLATE, "general").await;
+    assert_eq!(
+        cluster.get(TEMPLATE, "general").await["metadata"]["generation"],
+        1,
+        "the spec is never written"
+    );
+}
+
+#[tokio::test]
+async fn a_resource_that_cannot_be_read_is_stalled_and_harms_no_other() {
+    let cluster = Cluster::start().await;
+    // As after a downgrade, the CRD admits what this version cannot read.
+    let yaml = &manifests::crds().expect("the CRDs")[1];
+    cluster
+        .apply(
+            serde_saphyr::from_str(&yaml.replace("- DryRun", "- DryRun\n                - Future"))
+                .expect("YAML"),
+        )
+        .await;
+    let future = template("future").with_spec(json!({"mode": "Future"}));
+    eventually("it is admitted", async || cluster.try_apply_as("test", future.clone()).await.is_ok()).await;
+    let _operator = cluster.operator();
+
+    cluster.grow(template("general"), 1).await;
+    let message = cluster.await_condition(TEMPLATE, "future", "Stalled", "InvalidSpec").await;
+    assert!(message.starts_with("spec.mode: unknown variant"), "{message}");
+}
+
+#[tokio::test]
+async fn a_damaged_ledger_stalls_only_its_own_group() {
+    let cluster = Cluster::start().await;
+    let operator = cluster.operator();
+    cluster.grow(template("damaged"), 1).await;
+    drop(operator);
+    let ledger =
+        cluster.names("ConfigMap").await.into_iter().find(|name| name.contains("ledger")).expect("a ledger");
+    cluster.patch("ConfigMap", &ledger, json!({"data": {"ledger": "{oops"}})).await;
+    let _operator = cluster.operator();
+    cluster.apply(template("sound").with_spec(json!({"minSize": 1}))).await;
+
+    let message = cluster.await_condition(TEMPLATE, "damaged", "Stalled", "InvalidGroup").await;
+    assert!(message.contains(&ledger), "{message}");
+    cluster.await_nodes(2).await;
+    cluster.delete("ConfigMap", &ledger).await;
+    cluster.await_ready(TEMPLATE, "damaged").await;
+}

@@ -1,0 +1,127 @@
+use futures::{StreamExt, stream};
+use tokio::time::Instant;
+
+use crate::prelude::{cluster_api::*, *};
+
+fn failing(name: &str, ceiling: &str) -> Value {
+    naming(name).with_spec(json!({"retry": {"maxDelay": ceiling}}))
+}
+
+#[tokio::test]
+async fn failing_templates_each_keep_to_their_own_ceiling() {
+    let cluster = Cluster::start().await;
+    let _capi = FakeClusterApi::start(&cluster).await;
+    let operator = cluster.operator();
+    let started = Instant::now();
+    cluster.apply(policy()).await;
+    cluster.apply(failing("quick", "1s")).await;
+    cluster.apply(failing("slow", "20s")).await;
+    let retries =
+        async |name: &str| operator.metric(&["tidegate_retries_total", &format!("name=\"{name}\"")]).await;
+
+    // Under any ceiling above 5 s, 25 retries would outlast the test's patience.
+    eventually("the quick one has been retried 25 times", async || retries("quick").await >= 25.0).await;
+    let (quick, slow, elapsed) =
+        (retries("quick").await, retries("slow").await, started.elapsed().as_secs_f64());
+    // Each delay is at least 0.8 of its ceiling, once doubling has reached that. Start-up may wake each a few times.
+    assert!(quick <= 20.0 + elapsed / 0.8, "{quick} retries in {elapsed} s");
+    assert!(slow <= 20.0 + elapsed / 16.0 && slow < quick, "{slow} retries in {elapsed} s");
+
+    let message = cluster.await_condition(TEMPLATE, "slow", "Reconciling", "ProviderError").await;
+    let retry = cluster.status(TEMPLATE, "slow").await["retry"].take();
+    assert!(
+        message.contains(r#""slow" not found"#)
+            && retry["lastError"] == message
+            && retry["nextAttemptTime"].is_string(),
+        "{retry}"
+    );
+    let logged =
+        operator.log().lines().filter(|line| line.contains("will retry") && line.contains("quick")).count();
+    assert!((1.0..=2.0 + elapsed / 30.0).contains(&(logged as f64)), "{logged} log lines in {elapsed} s");
+
+    cluster.apply(machine_deployment(&cluster, "quick", 0, (0, 1))).await;
+    cluster.await_ready(TEMPLATE, "quick").await;
+    assert_eq!(cluster.status(TEMPLATE, "quick").await["retry"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_thousand_failing_templates_do_not_hold_up_a_healthy_one() {
+    let cluster = Cluster::start_with(Options { alone: true, ..Options::default() }).await;
+    install_crds(&cluster).await;
+    cluster.apply(policy()).await;
+    let apply = async |number| drop(cluster.apply(failing(&format!("failing-{number}"), "1s")).await);
+    stream::iter(0..1000).for_each_concurrent(8, apply).await;
+    let operator = cluster.operator();
+    eventually("all are being retried", async || operator.metric(&["tidegate_retries_total"]).await > 5000.0)
+        .await;
+
+    cluster.apply(template("healthy")).await;
+    cluster.apply(pod("web", "1")).await;
+    cluster.await_ready(TEMPLATE, "healthy").await;
+    assert_eq!(cluster.node_of("web").await, "healthy-1");
+}
+
+#[tokio::test]
+async fn a_ledger_that_cannot_be_written_orders_nothing_and_is_retried() {
+    let cluster = Cluster::start().await;
+    let proxy = Proxy::start(&cluster).await;
+    let failing = proxy.fail(|call| call.is_write() && call.body.contains(r#""ledger""#));
+    let _operator = Process::operator(&proxy.kubeconfig, false);
+    cluster.apply(policy()).await;
+    cluster.apply(template("general").with_spec(json!({"retry": {"maxDelay": "2s"}}))).await;
+    cluster.apply(pod("web", "1")).await;
+
+    let message = cluster.await_condition(TEMPLATE, "general", "Reconciling", "ProviderError").await;
+    assert!(message.contains("its ledger could not be written"), "{message}");
+    let attempts = || proxy.writes().iter().filter(|call| call.path.contains("/configmaps")).count();
+    let (before, started) = (attempts(), Instant::now());
+    throughout(6, "nothing is ordered", async || cluster.cloud("general").await.size == 0).await;
+    assert!((attempts() - before) as u64 <= 10 + started.elapsed().as_secs(), "it does not spin");
+    failing.abort();
+    assert_eq!(cluster.node_of("web").await, "general-1");
+    cluster.await_ready(TEMPLATE, "general").await;
+}
+
+#[tokio::test]
+async fn an_idle_operator_writes_nothing_but_its_lease() {
+    let cluster = Cluster::start().await;
+    let _capi = FakeClusterApi::start(&cluster).await;
+    let proxy = Proxy::start(&cluster).await;
+    let operator = Process::operator(&proxy.kubeconfig, true);
+    // Busy nodes, an unneeded one, a pod that fits nowhere, and templates that are ready, waiting and stalled.
+    cluster.apply(machine_deployment(&cluster, "workers", 1, (0, 1))).await;
+    for object in [policy(), template("general").with_spec(json!({"hourlyPrice": 2})), naming("workers")] {
+        cluster.apply(object).await;
+    }
+    cluster.apply(naming("workers").with(json!({"metadata": {"name": "workers-twin"}}))).await;
+    cluster.apply(template("orphan").with_spec(json!({"policyName": "missing"}))).await;
+    cluster.apply(deployment(3, pod("web", "3"))).await;
+    cluster.await_pods("web", 3).await;
+    cluster.patch_spec("Deployment", "web", json!({"replicas": 2})).await;
+    cluster.apply(pod("too-big", "64")).await;
+    cluster.await_event("too-big", "NotTriggerScaleUp", "needs 64 cpu").await;
+    cluster.await_condition(TEMPLATE, "workers-twin", "Stalled", "Conflict").await;
+
+    let others =
+        || proxy.writes().into_iter().filter(|call| !call.path.contains("/leases")).collect::<Vec<_>>();
+    eventually("it has settled", async || {
+        others().last().is_some_and(|last| last.at.elapsed().as_secs() >= 8)
+    })
+    .await;
+    let (settled, with_lease) = (others().len(), proxy.writes().len());
+    throughout(35, "it writes nothing else", async || others().len() == settled).await;
+    assert!(proxy.writes().len() > with_lease, "it renews its Lease");
+
+    // Nor does a restart change anything. It only repeats some events.
+    operator.signal("TERM");
+    found("it exits", async || operator.exit_status()).await;
+    let successor = Process::operator(&proxy.kubeconfig, true);
+    eventually("the successor has planned", async || {
+        successor.metric(&["tidegate_unplaced_pods"]).await == 1.0
+    })
+    .await;
+    throughout(7, "it changes nothing", async || {
+        others()[settled..].iter().all(|call| call.path.ends_with("/events"))
+    })
+    .await;
+}

@@ -1,0 +1,92 @@
+//! Text that users write, and what earlier versions have stored.
+
+use proptest::prelude::*;
+use tidegate::{
+    api::{Duration, Phase, Quantity, Retirement},
+    model::Ledger,
+    providers::simulated::CloudGroup,
+};
+
+use crate::prelude::*;
+
+#[test]
+fn durations_read_as_go_reads_them() {
+    for (text, millis) in
+        [("0", 0), ("90s", 90_000), ("1h30m", 5_400_000), ("1.5h", 5_400_000), ("200ms", 200), (".5s", 500)]
+    {
+        assert_eq!(text.parse::<Duration>().ok(), Some(Duration::millis(millis)), "{text}");
+    }
+    for text in ["", "5", "s", "1d", "-1s", "1h 30m", "1..5s", "1.5.5s", "9999999h", "5µ", "1e3s"] {
+        assert!(text.parse::<Duration>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn quantities_read_as_kubernetes_reads_them() {
+    let cases = [
+        ("4", 4000),
+        ("500m", 500),
+        ("0.1", 100),
+        ("1n", 1),
+        ("1k", 1_000_000),
+        ("1.5Ki", 1_536_000),
+        ("12e2", 1_200_000),
+        ("1E-3", 1),
+        ("+2.", 2000),
+        ("1e99999", i64::MAX),
+    ];
+    for (text, millis) in cases {
+        assert_eq!(text.parse::<Quantity>().map(Quantity::millis).ok(), Some(millis), "{text}");
+    }
+    for text in ["", "Gi", "-1", "1GB", "1 Gi", "1.2.3", "1K", "1e", "."] {
+        assert!(text.parse::<Quantity>().is_err(), "{text}");
+    }
+    assert_eq!(serde_json::from_value::<Quantity>(json!(0.5)).map(Quantity::millis).ok(), Some(500));
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn what_is_printed_reads_back(number in 0..i64::MAX, shift in 0..60u32) {
+        let number = number >> shift;
+        for quantity in [Quantity::from_millis(number), Quantity::from_units(number), Quantity::from_units(number >> 20 << 20)] {
+            prop_assert_eq!(quantity.to_string().parse::<Quantity>().ok(), Some(quantity));
+        }
+        let duration = Duration::millis(number.unsigned_abs() % 9_000_000_000_000);
+        prop_assert_eq!(duration.to_string().parse::<Duration>().ok(), Some(duration));
+    }
+
+    #[test]
+    fn no_text_makes_a_parser_panic_or_lose_the_text(text in "[0-9.+eEhmsunKMGiµ -]{0,50}") {
+        let quoted = format!("{text:?}");
+        prop_assert!(text.parse::<Quantity>().err().is_none_or(|error| error.to_string().contains(&quoted)));
+        prop_assert!(text.parse::<Duration>().err().is_none_or(|error| error.to_string().contains(&quoted)));
+    }
+}
+
+/// Main counts as released: these texts are in clusters, and must stay readable.
+#[test]
+fn stored_records_keep_their_format() {
+    fn assert_kept<T: serde::Serialize + serde::de::DeserializeOwned>(stored: Value) -> T {
+        let read: T = serde_json::from_value(stored.clone()).expect("it is readable");
+        assert_eq!(json!(read), stored);
+        read
+    }
+    let time = "2030-01-01T00:00:00Z";
+    let backoff = json!({"failures": 2, "at": time, "until": time, "message": "out of stock"});
+    assert_kept::<Ledger>(json!({
+        "template": "uid", "inheritedUntil": time, "lastScaleUp": time, "launchBackoff": backoff, "shapeBackoffs": {"00ff": backoff}, "sizeSet": 3,
+        "orders": [{"before": 1, "wanted": 3, "at": time, "confirmed": true, "newestPod": time, "layouts": [{"nodes": 2, "pods": {"00ff": 4}}]}],
+        "definition": {"digest": "00ff", "since": time, "allocatable": {"cpu": "3900m", "memory": "7Gi"}},
+        "reversal": {"manager": "argocd-controller", "size": 1, "at": time, "repeated": true, "generation": 1},
+    }));
+    assert_kept::<CloudGroup>(
+        json!({"size": 1, "launches": 2, "machines": [{"number": 2, "launched": time, "terminating": true}]}),
+    );
+    let retirement: Retirement = assert_kept(json!({
+        "reason": "Empty", "phase": "Draining", "since": time, "providerID": "p", "template": "t", "provider": "clusterAPI",
+        "group": "MachineDeployment/default/workers", "instance": "i", "taints": ["tidegate.dev/retiring"], "refusedSince": time,
+    }));
+    assert_eq!(retirement.phase, Phase::Draining);
+}

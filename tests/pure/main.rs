@@ -1,0 +1,26 @@
+//! Tests that need no cluster.
+
+mod command_line;
+mod formats;
+mod launches;
+mod queue;
+mod scale_down;
+mod scale_up;
+mod simulator;
+mod world;
+
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../../e2e/harness/manifests.rs"]
+mod manifests;
+
+mod prelude {
+    pub use serde_json::{Value, json};
+
+    pub use crate::{manifests::*, world::*};
+}
+
+/// Property tests try the same cases on every run.
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

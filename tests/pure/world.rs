@@ -1,0 +1,242 @@
+//! A cluster, its groups and a clock, for the planner to decide on.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use tidegate::{
+    api::{NodeGroupTemplate, ProviderKind, Time, parse},
+    model::{
+        Cluster, Group, GroupId, Instance, InstanceState, Ledger, OwnerKind, Pod,
+        decode::{DaemonSetObject, NodeObject, PodObject, disruption_budget},
+    },
+    planner::{Access, Action, GroupChange, GroupState, Inputs, Pass, Plan, TemplateState, Timers},
+};
+
+use crate::manifests::{With, name_of, object};
+
+pub struct World {
+    pub cluster: Cluster,
+    pub groups: BTreeMap<String, Managed>,
+    pub now: Time,
+    policy: Value,
+    nodes: BTreeMap<String, Value>,
+    timers: Timers,
+}
+
+pub struct Managed {
+    pub template: Arc<NodeGroupTemplate>,
+    pub group: Group,
+    pub ledger: Ledger,
+    pub access: Access,
+    /// Whether the provider has answered for its template.
+    pub is_read: bool,
+}
+
+pub struct Decisions {
+    pub changes: Vec<GroupChange>,
+    pub plan: Plan,
+}
+
+fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).expect("a valid object")
+}
+
+pub fn to_pod(pod: Value) -> Pod {
+    let uid = name_of(&pod).to_owned();
+    typed::<PodObject>(pod.with(json!({"metadata": {"uid": uid}}))).to_pod().expect("an unfinished pod")
+}
+
+/// A ready node with 4 CPUs and 16Gi.
+pub fn node(name: &str) -> Value {
+    let status = json!({"allocatable": {"cpu": "4", "memory": "16Gi", "pods": 110}, "conditions": [{"type": "Ready", "status": "True"}]});
+    let labels = json!({"kubernetes.io/hostname": name});
+    object("Node", name, json!({"providerID": name}))
+        .with(json!({"metadata": {"uid": name, "labels": labels}, "status": status}))
+}
+
+pub fn labelled(object: Value, labels: Value) -> Value {
+    object.with(json!({"metadata": {"labels": labels}}))
+}
+
+pub fn owned_by(pod: Value, api_version: &str, kind: &str, uid: &str) -> Value {
+    let owner =
+        json!({"apiVersion": api_version, "kind": kind, "name": "owner", "uid": uid, "controller": true});
+    pod.with(json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+/// Owned by a ReplicaSet that exists.
+pub fn replicated(pod: Value) -> Value {
+    owned_by(pod, "apps/v1", "ReplicaSet", "replica-set")
+}
+
+impl World {
+    pub fn new(policy: Value) -> Self {
+        let mut cluster = Cluster::default();
+        cluster.owners.entry(OwnerKind::ReplicaSet).or_default().insert("replica-set".into());
+        let now = "2030-01-01T00:00:00Z".parse().expect("a time");
+        Self {
+            cluster,
+            groups: BTreeMap::new(),
+            now,
+            policy,
+            nodes: BTreeMap::new(),
+            timers: Timers::default(),
+        }
+    }
+
+    pub fn advance(&mut self, seconds: u64) {
+        self.now += Duration::from_secs(seconds);
+    }
+
+    pub fn restart(&mut self) {
+        self.timers = Timers::default();
+    }
+
+    pub fn set_policy(&mut self, spec: Value) {
+        self.policy = self.policy.take().with_spec(spec);
+    }
+
+    pub fn add_template(&mut self, template: Value) -> &mut Self {
+        let name = name_of(&template).to_owned();
+        let template =
+            parse(template.with(json!({"apiVersion": "tidegate.dev/v1"}))).expect("a valid template");
+        let group = Group::new(GroupId { provider: ProviderKind::Simulated, name: name.clone() });
+        self.groups.insert(
+            name,
+            Managed {
+                template: Arc::new(template),
+                group,
+                ledger: Ledger::default(),
+                access: Access::Fresh,
+                is_read: true,
+            },
+        );
+        self
+    }
+
+    pub fn group(&mut self, name: &str) -> &mut Managed {
+        self.groups.get_mut(name).expect("a known group")
+    }
+
+    pub fn set_node(&mut self, node: Value) {
+        self.cluster.set_node(typed::<NodeObject>(node.clone()).to_node());
+        self.nodes.insert(name_of(&node).into(), node);
+    }
+
+    pub fn change_node(&mut self, name: &str, patch: Value) {
+        self.set_node(self.nodes[name].clone().with(patch));
+    }
+
+    /// Adds a node and its instance, filling an order if the group has one.
+    pub fn join(&mut self, group: &str, node: Value) {
+        let (id, launched) = (name_of(&node).to_owned(), self.now);
+        let group = &mut self.group(group).group;
+        group.instances.push(Instance {
+            provider_id: Some(id.clone()),
+            id,
+            node_name: None,
+            launched,
+            state: InstanceState::Alive,
+            protected: false,
+        });
+        group.size = group.size.max(group.launched());
+        self.set_node(node.with(json!({"metadata": {"creationTimestamp": launched}})));
+    }
+
+    pub fn add_pod(&mut self, pod: Value) {
+        self.cluster.set_pod(to_pod(json!({"metadata": {"creationTimestamp": self.now}}).with(pod)));
+    }
+
+    pub fn bind(&mut self, node: &str, pod: Value) {
+        self.add_pod(pod.with_spec(json!({"nodeName": node})));
+    }
+
+    /// Adds unschedulable copies of a pod, named `NAME-0` and so on.
+    pub fn pend(&mut self, count: usize, pod: Value) {
+        let status =
+            json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+        for index in 0..count {
+            let name = format!("{}-{index}", name_of(&pod));
+            self.add_pod(pod.clone().with(json!({"metadata": {"name": name}, "status": status})));
+        }
+    }
+
+    pub fn add_daemon_set(&mut self, daemon_set: Value) {
+        let name = name_of(&daemon_set).to_owned();
+        let pod = typed::<DaemonSetObject>(daemon_set).into_pod().expect("a pod");
+        self.cluster.set_daemon_set(&name, Some((name.as_str().into(), pod)));
+    }
+
+    pub fn add_budget(&mut self, name: &str, app: &str, allowed: u32) {
+        let status = json!({"disruptionsAllowed": allowed, "currentHealthy": 0, "desiredHealthy": 0, "expectedPods": 0});
+        let budget = json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": app}}}, "status": status});
+        self.cluster.budgets.insert(format!("default/{name}"), disruption_budget(&typed(budget)));
+    }
+
+    /// Runs a pass, and then stores its ledgers, orders and removals as the operator would.
+    pub fn pass(&mut self) -> Decisions {
+        let policy = parse(self.policy.clone().with(json!({"apiVersion": "tidegate.dev/v1"})))
+            .expect("a valid policy");
+        let state = |it: &Managed| TemplateState {
+            template: it.template.clone(),
+            groups: Some(vec![GroupState {
+                group: Arc::new(it.group.clone()),
+                ledger: Arc::new(it.ledger.clone()),
+                access: it.access,
+            }])
+            .filter(|_| it.is_read),
+        };
+        let inputs = Inputs {
+            cluster: &self.cluster,
+            policies: BTreeMap::from([("default".into(), Arc::new(policy))]),
+            templates: self.groups.values().map(state).collect(),
+            begun: BTreeMap::new(),
+            cluster_autoscaler_is_active: false,
+            now: self.now,
+        };
+        let (pass, changes) = Pass::scale_up(&inputs, &mut self.timers);
+        let plan = pass.conclude();
+        for change in &changes {
+            let managed = self.group(&change.group.name);
+            managed.ledger = typed(json!(change.intent()));
+            if let Some(Action::Grow { order, .. }) = &change.action {
+                managed.group.size = order.wanted;
+            }
+        }
+        for removal in &plan.removals {
+            let record =
+                json!({}).annotated("tidegate.dev/retirement", &json!(removal.retirement).to_string());
+            self.change_node(&removal.node.name, record);
+        }
+        Decisions { changes, plan }
+    }
+}
+
+impl Decisions {
+    /// The nodes ordered, by group.
+    pub fn ordered(&self) -> Vec<(&str, u32)> {
+        let ordered = self.changes.iter().filter_map(|change| match &change.action {
+            Some(Action::Grow { order, .. }) => Some((change.group.name.as_str(), order.nodes())),
+            _ => None,
+        });
+        ordered.collect()
+    }
+
+    pub fn removed(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.plan.removals.iter().map(|removal| removal.node.name.as_str()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Why the node stays, or "Removed".
+    pub fn fate(&self, node: &str) -> &'static str {
+        let stay =
+            self.plan.stays.iter().find(|(it, _)| it.name.as_str() == node).map(|(_, stay)| stay.reason());
+        stay.or(self.removed().contains(&node).then_some("Removed")).expect("the node is decided on")
+    }
+
+    /// Why the first unplaced pods get no node of this group.
+    pub fn reason(&self, group: &str) -> &str {
+        &self.plan.unplaced[0].reasons[group]
+    }
+}
