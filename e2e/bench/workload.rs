@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     contender::{Contender, footprint, options},
-    harness::{Cluster, Options, Process, cluster_api::*, manifests::*},
+    harness::{Cluster, Options, Process, cluster_api::*, eventually, manifests::*},
 };
 
 /// No set of these nodes holds all the pods for less, by the cutting-stock linear program.
@@ -106,7 +106,13 @@ async fn start_cluster(data: &Path) -> (Cluster, Vec<NodeType>) {
     let create = async |row: Row| {
         drop(cluster.send(Method::POST, &path, "application/json", &row.to_pod()).await.expect("a pod"))
     };
-    stream::iter(read(&data.join("openb_pod_list_default.csv"))).for_each_concurrent(8, create).await;
+    let rows: Vec<Row> = read(&data.join("openb_pod_list_default.csv"));
+    let last = rows.last().expect("a pod").name.clone();
+    stream::iter(rows).for_each_concurrent(8, create).await;
+    eventually("the scheduler has refused them all", async || {
+        cluster.status("Pod", &last).await["conditions"].is_array()
+    })
+    .await;
     cluster.apply(policy()).await;
     (cluster, read(&data.join("node-types.csv")))
 }

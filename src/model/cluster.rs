@@ -10,7 +10,7 @@ pub struct Cluster {
     sites: BTreeMap<Symbol, Site>,
     pods: FxHashMap<Arc<str>, Arc<Pod>>,
     unbound: FxHashMap<Arc<str>, Arc<Pod>>,
-    rescues: u64,
+    progress: u64,
     /// Each DaemonSet's UID and the pod that it would start, by namespace and name.
     daemon_sets: BTreeMap<String, (Symbol, Arc<Pod>)>,
     /// By namespace and name.
@@ -105,9 +105,9 @@ impl Cluster {
         self.unbound.values()
     }
 
-    /// How many unschedulable pods have been bound. While it rises, the scheduler is at work.
-    pub fn rescues(&self) -> u64 {
-        self.rescues
+    /// Counts new nodes, and unschedulable pods that have been bound. While it rises, the scheduler has work.
+    pub fn progress(&self) -> u64 {
+        self.progress
     }
 
     /// Whether a built-in controller is gone. Of a custom one we cannot tell.
@@ -137,6 +137,7 @@ impl Cluster {
 
     pub fn set_node(&mut self, node: Node) -> Change {
         let site = self.sites.entry(node.name.clone()).or_default();
+        self.progress += u64::from(site.node.is_none());
         let changed = site.node.as_deref() != Some(&node);
         if changed {
             site.node = Some(Arc::new(node));
@@ -160,7 +161,7 @@ impl Cluster {
         let pod = Arc::new(pod);
         self.pods.insert(pod.uid.clone(), pod.clone());
         if let Some(node) = pod.node() {
-            self.rescues += u64::from(was_unschedulable);
+            self.progress += u64::from(was_unschedulable);
             self.sites.entry(node.clone()).or_default().add(pod);
             return Change::Routine;
         }

@@ -25,8 +25,8 @@ pub(super) enum Timer {
     Unregistered(GroupId, String),
     /// The group has launched nothing since this instance.
     Unfilled(GroupId, Option<Time>),
-    /// The scheduler has bound no waiting pod since this one.
-    NoRescue(u64),
+    /// No node has come, and no waiting pod has been bound, since this count of them.
+    NoProgress(u64),
     /// This pending pod has had room on a real node.
     Fitting(Arc<str>),
 }

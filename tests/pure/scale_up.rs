@@ -302,3 +302,13 @@ proptest! {
         prop_assert_eq!((again.ordered(), again.plan.unplaced_pods), (vec![], decisions.plan.unplaced_pods));
     }
 }
+
+#[test]
+fn a_larger_node_wins_where_small_ones_are_barely_cheaper() {
+    for (price, expected) in [(4.02, ("large", 2)), (4.2, ("small", 8))] {
+        let mut world = World::new(policy());
+        world.add_template(sized("small", 1, 1.0)).add_template(sized("large", 4, price));
+        world.pend(8, pod("web", "1"));
+        assert_eq!(world.pass().ordered(), [expected]);
+    }
+}

@@ -21,11 +21,9 @@ use crate::{
 
 /// How long a call whose reply never came may still take effect.
 const IN_DOUBT_FOR: Duration = Duration::from_secs(10);
-/// The scheduler's time to fill a node that has become usable: at least this,
-const SETTLE_MIN: Duration = Duration::from_secs(5);
-/// then until it has bound no waiting pod for this long,
-const SETTLE_QUIET: Duration = Duration::from_secs(2);
-/// and at most this.
+/// The scheduler has filled a new node once it has had nothing to do for this long,
+const SETTLE_QUIET: Duration = Duration::from_secs(5);
+/// or at the latest this long after the node became usable.
 const SETTLE_MAX: Duration = Duration::from_secs(120);
 
 /// A machine that is on its way, or that the scheduler is still filling.
@@ -113,8 +111,8 @@ impl<'a> Pool<'a> {
     fn is_settling(&self, node: &Node, cluster: &Cluster, clock: &mut Clock<'_>) -> bool {
         let usable = clock.since(Timer::Usable(node.name.clone()));
         let Some(oldest) = self.ledger.orders.first() else { return false };
-        let quiet = clock.since(Timer::NoRescue(cluster.rescues())) + SETTLE_QUIET;
-        usable >= oldest.at && !clock.has_passed(quiet.clamp(usable + SETTLE_MIN, usable + SETTLE_MAX))
+        let quiet = clock.since(Timer::NoProgress(cluster.progress()));
+        usable >= oldest.at && !clock.has_passed((quiet.max(usable) + SETTLE_QUIET).min(usable + SETTLE_MAX))
     }
 
     /// Closes an order whose nodes have come, and backs off the shapes that they turned out not to serve.

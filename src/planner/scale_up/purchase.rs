@@ -16,6 +16,9 @@ const STEP_LIMIT: usize = 2_000_000;
 const LAST_PODS: usize = 250;
 /// The most nodes that one pass adds to a group toward its minimum.
 const MIN_SIZE_STEP: u32 = 1000;
+/// Costs this close count as equal, and then the node that takes more pods wins. The scheduler
+/// favours large nodes whatever the plan, and would leave the barely cheaper small ones empty.
+const LARGER_NODE_BONUS: f64 = 0.02;
 /// Keeps free nodes comparable.
 const MIN_PRICE: f64 = 1e-9;
 
@@ -259,9 +262,9 @@ impl<'a> Room<'a> {
 
         let pods: usize = placed.iter().map(|(_, count)| count).sum();
         let worth: f64 = placed.iter().map(|(demand, count)| tier.worth[*demand] * *count as f64).sum();
-        // The small terms break ties: toward fewer nodes at one cost, and toward the cheaper of equals.
+        // The tiny terms break ties toward the cheaper node.
         let score = match tier.strategy {
-            Strategy::Cheapest => worth / offer.price * (1.0 + 1e-9 * pods as f64),
+            Strategy::Cheapest => worth / offer.price * (1.0 + LARGER_NODE_BONUS * (1.0 - 1.0 / pods as f64)),
             Strategy::LeastWaste => -waste - 1e-9 * offer.price,
             Strategy::FewestNodes => worth * (1.0 - 1e-9 * offer.price.min(1e6)),
         };
