@@ -1,4 +1,8 @@
+use std::time::Duration;
+
+use chrono::Utc;
 use futures::{StreamExt, stream};
+use tidegate::api::Time;
 use tokio::time::Instant;
 
 use crate::prelude::{cluster_api::*, *};
@@ -12,20 +16,33 @@ async fn failing_templates_each_keep_to_their_own_ceiling() {
     let cluster = Cluster::start().await;
     let _capi = FakeClusterApi::start(&cluster).await;
     let operator = cluster.operator();
-    let started = Instant::now();
     cluster.apply(policy()).await;
-    cluster.apply(failing("quick", "1s")).await;
-    cluster.apply(failing("slow", "20s")).await;
+    cluster.await_ready(POLICY, "default").await;
+    let started = Instant::now();
+    for (name, ceiling) in [("quick", 1), ("slow", 20)] {
+        // The first delay would be far above the ceiling.
+        cluster
+            .apply(failing(name, &format!("{ceiling}s")).with_spec(json!({"retry": {"initialDelay": "1h"}})))
+            .await;
+        let look = async || {
+            cluster.status(TEMPLATE, name).await["retry"]["nextAttemptTime"].as_str()?.parse::<Time>().ok()
+        };
+        let next = found("it has failed", look).await;
+        assert!(next <= Utc::now() + Duration::from_secs(ceiling), "{name} is due at {next}");
+    }
     let retries =
         async |name: &str| operator.metric(&["tidegate_retries_total", &format!("name=\"{name}\"")]).await;
-
-    // Under any ceiling above 5 s, 25 retries would outlast the test's patience.
-    eventually("the quick one has been retried 25 times", async || retries("quick").await >= 25.0).await;
+    eventually("the slow one is retried", async || {
+        retries("slow").await >= 2.0 && retries("quick").await >= 15.0
+    })
+    .await;
     let (quick, slow, elapsed) =
         (retries("quick").await, retries("slow").await, started.elapsed().as_secs_f64());
-    // Each delay is at least 0.8 of its ceiling, once doubling has reached that. Start-up may wake each a few times.
-    assert!(quick <= 20.0 + elapsed / 0.8, "{quick} retries in {elapsed} s");
-    assert!(slow <= 20.0 + elapsed / 16.0 && slow < quick, "{slow} retries in {elapsed} s");
+    // Jitter takes off a fifth at most.
+    assert!(
+        quick <= 2.0 + elapsed / 0.8 && slow <= 2.0 + elapsed / 16.0,
+        "{quick} and {slow} retries in {elapsed} s"
+    );
 
     let message = cluster.await_condition(TEMPLATE, "slow", "Reconciling", "ProviderError").await;
     let retry = cluster.status(TEMPLATE, "slow").await["retry"].take();
@@ -90,6 +107,7 @@ async fn an_idle_operator_writes_nothing_but_its_lease() {
     let operator = Process::operator(&proxy.kubeconfig, true);
     // Busy nodes, an unneeded one, a pod that fits nowhere, and templates that are ready, waiting and stalled.
     cluster.apply(machine_deployment(&cluster, "workers", 1, (0, 1))).await;
+    cluster.await_nodes(1).await;
     for object in [policy(), template("general").with_spec(json!({"hourlyPrice": 2})), naming("workers")] {
         cluster.apply(object).await;
     }
@@ -101,6 +119,15 @@ async fn an_idle_operator_writes_nothing_but_its_lease() {
     cluster.apply(pod("too-big", "64")).await;
     cluster.await_event("too-big", "NotTriggerScaleUp", "needs 64 cpu").await;
     cluster.await_condition(TEMPLATE, "workers-twin", "Stalled", "Conflict").await;
+
+    eventually("the orders are closed, and the idle node is marked", async || {
+        let is_open =
+            |map: &Value| map["data"]["ledger"].as_str().is_some_and(|ledger| ledger.contains("orders"));
+        !cluster.list("ConfigMap").await.iter().any(is_open)
+            && cluster.status(POLICY, "default").await["nodesStaying"]["AwaitsPods"].is_null()
+            && !cluster.is_untainted().await
+    })
+    .await;
 
     let others =
         || proxy.writes().into_iter().filter(|call| !call.path.contains("/leases")).collect::<Vec<_>>();

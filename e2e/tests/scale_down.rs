@@ -119,11 +119,26 @@ async fn f39_deleting_a_template_stops_managing_its_nodes_and_removes_none() {
     let pruned = cluster.grow(template("pruned"), 3).await;
     cluster.apply(template("other").with_spec(json!({"minSize": 7}))).await;
     cluster.await_nodes(10).await;
-    // One of its nodes is being drained, and the others are marked as unneeded.
+    // One of its nodes is being drained, and the others wait for the budget.
     cluster.put_on(&pruned[0], slow_to_stop(pod("slow", "100m"), "3h")).await;
     cluster.delete("Pod", "slow").await;
+    let keep_others = async |keep: &str| {
+        for node in &pruned[1..] {
+            cluster
+                .patch(
+                    "Node",
+                    node,
+                    json!({}).annotated("cluster-autoscaler.kubernetes.io/scale-down-disabled", keep),
+                )
+                .await;
+        }
+    };
+    keep_others("true").await;
+    cluster.await_event(&pruned[2], "NotScaledDown", "ScaleDownDisabledAnnotation").await;
     cluster.apply(eager_policy().with_spec(json!({"budgets": [{"nodes": 1}]}))).await;
     cluster.await_phase(&pruned[0], "Draining").await;
+    keep_others("false").await;
+    cluster.await_event(&pruned[2], "NotScaledDown", "BudgetSpent").await;
 
     cluster.delete(TEMPLATE, "pruned").await;
     eventually("nothing of ours is left on the nodes", async || cluster.is_untainted().await).await;

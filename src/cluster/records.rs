@@ -1,6 +1,6 @@
 //! Small JSON documents, each in a ConfigMap of the operator's namespace, changed only by compare-and-swap.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
@@ -16,16 +16,11 @@ pub const KIND_LABEL: &str = "tidegate.dev/record";
 /// An annotation that says what the record is about.
 pub const SUBJECT_ANNOTATION: &str = "tidegate.dev/subject";
 
-/// The UIDs of the objects that own a record of this kind.
-pub async fn owners(client: &Client, kind: &str) -> kube::Result<BTreeSet<String>> {
+/// Every record of this kind that can be read.
+pub async fn all<T: DeserializeOwned>(client: &Client, kind: &str) -> kube::Result<Vec<T>> {
     let of_kind = ListParams::default().labels(&format!("{KIND_LABEL}={kind}"));
-    let records = Api::<ConfigMap>::default_namespaced(client.clone()).list_metadata(&of_kind).await?;
-    Ok(records
-        .into_iter()
-        .flat_map(|record| record.metadata.owner_references)
-        .flatten()
-        .map(|owner| owner.uid)
-        .collect())
+    let maps = Api::<ConfigMap>::default_namespaced(client.clone()).list(&of_kind).await?;
+    Ok(maps.iter().filter_map(|map| Record::parse(map, kind).ok()).collect())
 }
 
 /// Where one document lives.

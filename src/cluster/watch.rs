@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fmt::Debug,
+    panic::AssertUnwindSafe,
     pin::pin,
     sync::{
         Arc,
@@ -12,7 +13,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use kube::{
     Api, Client, Resource,
     runtime::watcher::{self, Event, watcher},
@@ -146,7 +147,10 @@ impl Watch<'_> {
         let mut failing_since = Instant::now();
         let mut reported = None;
         loop {
-            let (error, synced_at) = self.list_and_watch(api.clone(), config.clone(), mirror).await;
+            // A watch that died of a panic would go on looking up to date.
+            let attempt =
+                AssertUnwindSafe(self.list_and_watch(api.clone(), config.clone(), mirror)).catch_unwind();
+            let (error, synced_at) = attempt.await.unwrap_or_else(|_| ("a bug in Tidegate".into(), None));
             if synced_at.is_some_and(|synced| synced.elapsed() > REPORT_AFTER) {
                 (failing_since, reported) = (Instant::now(), None);
             }

@@ -28,7 +28,7 @@ pub struct Fleet {
     client: Client,
     providers: Providers,
     known: Mutex<Known>,
-    ledger_owners: OnceCell<BTreeSet<String>>,
+    inherited_ledgers: OnceCell<Vec<Ledger>>,
     notify: Box<dyn Fn(Change) + Send + Sync>,
 }
 
@@ -46,7 +46,7 @@ struct Listing {
     provider: ProviderSpec,
     /// `None` if no read has succeeded.
     groups: Option<Vec<GroupId>>,
-    /// Its groups have been in use, and the last read failed in a way that may pass.
+    /// It had an order open, and the last read failed in a way that may pass.
     is_in_doubt: bool,
 }
 
@@ -141,7 +141,7 @@ impl Fleet {
             providers: Providers::new(&client),
             client,
             known: Mutex::default(),
-            ledger_owners: OnceCell::new(),
+            inherited_ledgers: OnceCell::new(),
             notify: Box::new(notify),
         }
     }
@@ -155,7 +155,7 @@ impl Fleet {
         let began = self.known.lock().tick();
         let read = self.read(template, provider).await;
         let may_pass = read.as_ref().is_err_and(|error| !matches!(error, ProviderError::Refused(_)));
-        let is_in_doubt = may_pass && self.had_ledger(template).await;
+        let is_in_doubt = may_pass && self.had_orders(template).await;
 
         let known = &mut *self.known.lock();
         let old =
@@ -241,10 +241,13 @@ impl Fleet {
             .is_none_or(|listing| listing.groups.is_none() && listing.is_in_doubt)
     }
 
-    /// Whether the template had written a ledger before this term. If that cannot be told, it may have.
-    async fn had_ledger(&self, template: &NodeGroupTemplate) -> bool {
-        let owners = self.ledger_owners.get_or_try_init(|| records::owners(&self.client, LEDGER)).await;
-        owners.map_or(true, |owners| template.uid().is_some_and(|uid| owners.contains(&uid)))
+    /// Whether the template had an order open when this term began. If that cannot be told, it may have.
+    async fn had_orders(&self, template: &NodeGroupTemplate) -> bool {
+        let ledgers = self.inherited_ledgers.get_or_try_init(|| records::all(&self.client, LEDGER)).await;
+        let is_open = |ledger: &Ledger| {
+            !ledger.orders.is_empty() && template.metadata.uid.as_ref() == Some(&ledger.template)
+        };
+        ledgers.map_or(true, |ledgers| ledgers.iter().any(is_open))
     }
 
     /// Why the last change to one of the template's groups failed, until one succeeds or none is wanted.

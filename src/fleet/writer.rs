@@ -9,7 +9,7 @@ use super::{Entry, Fleet, counted, ledger_record};
 use crate::{
     api::{LaunchRetry, NodeGroupTemplate, names},
     cluster::describe,
-    model::{Backoff, Change, Group, GroupId, InstanceState, Ledger, Order},
+    model::{Backoff, Change, Group, GroupId, Instance, InstanceState, Ledger, Order},
     planner::{Action, Ending, GroupChange},
     providers::{AfterTermination, Provider, ProviderError, Result},
 };
@@ -71,12 +71,8 @@ impl<'a> Writer<'a> {
                 for Ending { instance, replace } in endings {
                     let then = if replace { AfterTermination::Replace } else { AfterTermination::Shrink };
                     // It may have registered since the pass.
-                    if self
-                        .read_existing()
-                        .await?
-                        .instance(&instance)
-                        .is_some_and(|it| it.node_name.is_none())
-                    {
+                    let is_lost = |it: &Instance| it.node_name.is_none() || it.state != InstanceState::Alive;
+                    if self.read_existing().await?.instance(&instance).is_some_and(is_lost) {
                         self.terminate(&instance, then, 0).await?;
                         progress.ended.push(instance);
                     }

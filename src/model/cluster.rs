@@ -10,7 +10,7 @@ pub struct Cluster {
     sites: BTreeMap<Symbol, Site>,
     pods: FxHashMap<Arc<str>, Arc<Pod>>,
     unbound: FxHashMap<Arc<str>, Arc<Pod>>,
-    progress: u64,
+
     /// Each DaemonSet's UID and the pod that it would start, by namespace and name.
     daemon_sets: BTreeMap<String, (Symbol, Arc<Pod>)>,
     /// By namespace and name.
@@ -105,11 +105,6 @@ impl Cluster {
         self.unbound.values()
     }
 
-    /// Counts new nodes, and unschedulable pods that have been bound. While it rises, the scheduler has work.
-    pub fn progress(&self) -> u64 {
-        self.progress
-    }
-
     /// Whether a built-in controller is gone. Of a custom one we cannot tell.
     pub fn lacks(&self, owner: &Owner) -> bool {
         owner.kind != OwnerKind::Custom
@@ -137,7 +132,7 @@ impl Cluster {
 
     pub fn set_node(&mut self, node: Node) -> Change {
         let site = self.sites.entry(node.name.clone()).or_default();
-        self.progress += u64::from(site.node.is_none());
+
         let changed = site.node.as_deref() != Some(&node);
         if changed {
             site.node = Some(Arc::new(node));
@@ -152,16 +147,13 @@ impl Cluster {
     }
 
     pub fn set_pod(&mut self, pod: Pod) -> Change {
-        let old = self.pods.get(&pod.uid);
-        if old.is_some_and(|old| **old == pod) {
+        if self.pods.get(&pod.uid).is_some_and(|old| **old == pod) {
             return Change::None;
         }
-        let was_unschedulable = old.is_some_and(|old| old.scheduling == Scheduling::Unschedulable);
         self.remove_pod(&pod.uid);
         let pod = Arc::new(pod);
         self.pods.insert(pod.uid.clone(), pod.clone());
         if let Some(node) = pod.node() {
-            self.progress += u64::from(was_unschedulable);
             self.sites.entry(node.clone()).or_default().add(pod);
             return Change::Routine;
         }

@@ -25,8 +25,8 @@ pub(super) enum Timer {
     Unregistered(GroupId, String),
     /// The group has launched nothing since this instance.
     Unfilled(GroupId, Option<Time>),
-    /// No node has come, and no waiting pod has been bound, since this count of them.
-    NoProgress(u64),
+    /// This many of the pods that were waiting at the group's oldest order still are.
+    Backlog(GroupId, usize),
     /// This pending pod has had room on a real node.
     Fitting(Arc<str>),
 }

@@ -2,7 +2,7 @@
 
 use tidegate::{
     api::ProviderKind,
-    model::GroupId,
+    model::{GroupId, InstanceState},
     planner::{Access, Action},
 };
 
@@ -79,12 +79,53 @@ fn a_group_whose_orders_keep_getting_lost_is_backed_off() {
 }
 
 #[test]
-fn a_cancel_stops_at_the_templates_min_size() {
+fn a_replacement_is_not_cancelled_but_a_sold_out_minimum_is() {
     let mut world = World::new(policy());
-    world.add_template(template("general").with_spec(json!({"minSize": 2})));
+    world.add_template(template("general").with_spec(json!({"minSize": 1})));
+    world.pass();
+    lose_instance(&mut world);
+    assert_eq!(endings(&mut world), 1);
     let group = &mut world.group("general").group;
-    (group.size, group.can_cancel, group.launch_error) = (3, true, Some("out of stock".into()));
-    assert!(matches!(world.pass().changes[0].action, Some(Action::Cancel { size: 2 })));
+    (group.instances, group.can_cancel) = (Vec::new(), true);
+    assert!(world.pass().changes.iter().all(|change| change.action.is_none()));
+    // It would otherwise hold a share of the policy's limits for ever.
+    world.group("general").group.launch_error = Some("out of stock".into());
+    assert!(matches!(world.pass().changes[0].action, Some(Action::Cancel { size: 0 })));
+}
+
+#[test]
+fn a_failed_instance_whose_node_has_gone_is_ended() {
+    let mut world = with_fallback();
+    lose_instance(&mut world);
+    let instance = &mut world.group("general").group.instances[0];
+    (instance.node_name, instance.state) = (Some("lost".into()), InstanceState::Failed("reclaimed".into()));
+    assert_eq!(endings(&mut world), 1);
+}
+
+#[test]
+fn an_order_in_a_group_that_stays_unreadable_times_out() {
+    let mut world = with_fallback();
+    world.pend(1, pod("web", "3"));
+    world.pass();
+    let general = world.group("general");
+    (general.group.size, general.access) = (0, Access::Stale);
+    world.advance(15 * 60);
+    assert_eq!(world.pass().ordered(), [("fallback", 1)]);
+}
+
+#[test]
+fn a_pod_whose_node_was_taken_gets_another_in_seconds_however_busy_the_cluster() {
+    let mut world = with_fallback();
+    world.pend(1, pod("web", "3"));
+    world.pass();
+    world.join("general", node("n"));
+    world.bind("n", pod("usurper", "4"));
+    for second in 0..5 {
+        assert_eq!(world.pass().ordered(), []);
+        world.set_node(node(&format!("busy-{second}")).with_spec(json!({"unschedulable": true})));
+        world.advance(1);
+    }
+    assert_eq!(world.pass().ordered(), [("general", 1)]);
 }
 
 #[test]

@@ -1,4 +1,7 @@
-use tidegate::planner::{Access, Verdict};
+use tidegate::{
+    model::Fault,
+    planner::{Access, Verdict},
+};
 
 use crate::prelude::*;
 
@@ -301,4 +304,12 @@ fn no_drain_begins_while_the_provider_would_take_the_lower_size_for_a_cancel() {
     let mut world = cluster(&["n"]);
     world.group("g").group.size = 2;
     assert_eq!(world.pass().fate("n"), "GroupCannotShrink");
+}
+
+#[test]
+fn a_read_that_partly_fails_holds_a_removal_and_does_not_undo_it() {
+    let mut world = cluster(&["n"]);
+    world.pass();
+    world.group("g").group.fault = Some(Fault::Unreadable("timeout".into()));
+    assert_eq!(verdict(&mut world, "n"), Verdict::Hold("a fresh read of its group"));
 }

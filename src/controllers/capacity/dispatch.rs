@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::Trigger;
+use super::{Capacity, PASS, Trigger};
 use crate::{
     api::RemovalReason,
     cluster::{Event, api_code, describe, nodes},
@@ -46,7 +46,7 @@ impl Dispatcher {
             let is_unseen = cluster.node(name).is_some_and(|node| node.retirement.is_none());
             is_unseen && written.is_none_or(|written| written.elapsed() < WATCH_LAG)
         });
-        if !begun.is_empty() {
+        if begun.values().any(|(_, written)| written.is_some()) {
             self.trigger.model_changed(Change::Routine);
         }
         begun.iter().map(|(name, (reason, _))| (name.clone(), *reason)).collect()
@@ -108,7 +108,7 @@ impl Dispatcher {
     where
         F: Future<Output = kube::Result<NodeObject>>,
     {
-        let Context { term, state, .. } = &*self.context;
+        let Context { term, state, queue, .. } = &*self.context;
         let attempt = async {
             match nodes::get(&term.client, &planned.name).await? {
                 Some(object) if object.to_node() == *planned && state.freshness.is_fresh() => {
@@ -118,15 +118,19 @@ impl Dispatcher {
             }
         };
         let written = match attempt.await {
-            Ok(written) => Some(written),
-            Err(error) if matches!(api_code(&error), Some(404 | 409)) => Some(false),
+            Ok(written) => written,
+            Err(error) if matches!(api_code(&error), Some(404 | 409)) => false,
             Err(error) => {
-                *self.failure.lock() = Some(format!("node {}: {}", planned.name, describe(&error)));
-                api_code(&error).filter(|code| *code < 500).map(|_| false)
+                let message = format!("node {} cannot be marked: {}", planned.name, describe(&error));
+                term.recorder.node(planned, Event::warning("ScaleDownFailed", &message));
+                *self.failure.lock() = Some(message);
+                // The pass reports it, and backs off.
+                queue.nudge(Capacity::NAME, PASS);
+                return api_code(&error).filter(|code| *code < 500).map(|_| false);
             }
         };
         self.trigger.model_changed(Change::Routine);
-        written
+        Some(written)
     }
 }
 

@@ -34,8 +34,8 @@ pub struct Capacity {
     timers: Arc<Mutex<Timers>>,
     dispatcher: Dispatcher,
     announcer: Mutex<Announcer>,
-    /// Until the first pass has run.
-    began: Mutex<Option<Instant>>,
+    /// When the providers could first be read, and whether a pass has run since.
+    start: Mutex<(Option<Instant>, bool)>,
 }
 
 impl Capacity {
@@ -47,23 +47,23 @@ impl Capacity {
             timers: Arc::default(),
             dispatcher,
             announcer: Mutex::default(),
-            began: Mutex::new(Some(Instant::now())),
+            start: Mutex::default(),
         }
     }
 
     /// How long to wait before planning, if at all.
     fn hold(&self) -> Result<(), Duration> {
         let Context { state, fleet, .. } = &*self.context;
-        let mut began = self.began.lock();
+        let (since, has_planned) = &mut *self.start.lock();
         let is_unread = || state.templates.resources().keys().any(|name| fleet.may_hide_orders(name));
-        if began.is_some_and(|began| began.elapsed() < FIRST_READS) && is_unread() {
+        if !*has_planned && since.get_or_insert_with(Instant::now).elapsed() < FIRST_READS && is_unread() {
             return Err(FIRST_READS_POLL);
         }
         let policies = state.policies.resources();
         let window =
             policies.values().map(|policy| policy.spec.scale_up.batch_window).min().unwrap_or_default();
         self.trigger.close_batch(window.get())?;
-        *began = None;
+        *has_planned = true;
         Ok(())
     }
 

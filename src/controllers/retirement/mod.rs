@@ -57,7 +57,7 @@ impl Retirements {
             return removal.undo("its providerID has changed").await;
         }
         match (removal.record.phase, &clearance.verdict) {
-            (Phase::Terminated, _) => removal.see_off().await,
+            (Phase::Terminated, _) => removal.see_off(clearance).await,
             (_, Verdict::CallOff(why)) => removal.call_off(why).await,
             (_, Verdict::Hold(what)) => Ok(hold(removal.record.phase, what)),
             (Phase::Tainted | Phase::Draining, Verdict::Proceed) => removal.drain(clearance).await,

@@ -91,7 +91,7 @@ impl Removal<'_> {
     }
 
     /// Waits for the Node to go. Where no cloud controller deletes it, we do, once its machine and its kubelet are gone.
-    pub(super) async fn see_off(&mut self) -> Step {
+    pub(super) async fn see_off(&mut self, clearance: &Clearance) -> Step {
         let (fleet, id) = (&self.context.fleet, self.group());
         let group = match fleet.fresh_group(&id) {
             Some(group) => Some(group),
@@ -113,6 +113,10 @@ impl Removal<'_> {
                 Api::<core::Node>::all(self.context.term.client.clone())
                     .delete(&self.node.name, &params)
                     .await?;
+            }
+            _ if Utc::now() >= self.record.since + clearance.rules.drain.timeout.get() => {
+                let message = "its provider has not finished ending its machine, and it still counts against the budgets";
+                return Ok(Outcome::waiting("ScaleDownWaiting", message).again_in(POLL_PERIOD));
             }
             _ => {}
         }

@@ -155,7 +155,15 @@ impl<'a> Pool<'a> {
         let state =
             if unfilled > 0 && self.has_stopped_launching(clock) { State::Lost } else { State::Ordered };
         let unconfirmed = (self.size() - self.group.size).min(MAX_UNFILLED);
-        let states = (0..unfilled).map(|_| state).chain((0..unconfirmed).map(|_| State::Ordered));
+        // These are out of sight while the group cannot be read, and must not be waited for for ever.
+        let due = self
+            .ledger
+            .orders
+            .last()
+            .filter(|_| unconfirmed > 0)
+            .map(|it| it.at + self.settings.max_provision_time.get());
+        let unseen = if due.is_some_and(|due| clock.has_passed(due)) { State::Lost } else { State::Ordered };
+        let states = (0..unfilled).map(|_| state).chain((0..unconfirmed).map(|_| unseen));
         self.machines.extend(states.map(|state| Machine {
             instance: None,
             node: None,

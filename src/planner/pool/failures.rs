@@ -44,7 +44,9 @@ impl<'a> Pool<'a> {
                 continue;
             } else if is_inherited {
                 "it is older than Tidegate's adoption of the group".into()
-            } else if let Some(node) = &instance.node_name {
+            } else if let Some(node) =
+                instance.node_name.as_ref().filter(|_| instance.state == InstanceState::Alive)
+            {
                 format!("it has been node {node}, and may still run pods")
             } else if health.is_poor() {
                 "too many of the cluster's nodes are unready".into()
@@ -80,7 +82,9 @@ impl<'a> Pool<'a> {
             }
         }
         let is_unfilled = self.machines.iter().any(|it| it.instance.is_none() && it.state == State::Lost);
-        let floor = self.group.launched().max(self.min_size);
+        // A replacement keeps its place. What is sold out does not, or it would hold a share of the policy's limits.
+        let min_size = if self.group.launch_error.is_some() { self.group.min_size } else { self.min_size };
+        let floor = self.group.launched().max(min_size);
         if let Some(notice) = self.launch_failure(endable, is_unfilled) {
             // Its other pods are packed again, onto the machines that are still coming.
             self.ledger.orders.retain(|order| !order.confirmed);

@@ -139,7 +139,7 @@ impl<'a> Pool<'a> {
     }
 
     pub fn is_fresh(&self) -> bool {
-        self.state.access == Access::Fresh
+        self.state.access == Access::Fresh && !matches!(self.group.fault, Some(Fault::Unreadable(_)))
     }
 
     /// The size, counting an order that the last read may not show.
@@ -174,10 +174,11 @@ impl<'a> Pool<'a> {
 
     /// Why the provider says that the group must not be touched.
     pub fn fault(&self) -> Option<&'a str> {
-        self.group.fault.as_ref().map(|fault| match fault {
-            Fault::Paused => "the group is paused",
-            Fault::Invalid(problem) | Fault::Unreadable(problem) => problem,
-        })
+        match self.group.fault.as_ref()? {
+            Fault::Paused => Some("the group is paused"),
+            Fault::Invalid(problem) => Some(problem),
+            Fault::Unreadable(_) => None,
+        }
     }
 
     fn may_change(&self) -> bool {

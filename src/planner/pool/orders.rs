@@ -21,7 +21,7 @@ use crate::{
 
 /// How long a call whose reply never came may still take effect.
 const IN_DOUBT_FOR: Duration = Duration::from_secs(10);
-/// The scheduler has filled a new node once it has had nothing to do for this long,
+/// The scheduler has filled a new node once it has bound none of the pods that were waiting at the order for this long,
 const SETTLE_QUIET: Duration = Duration::from_secs(5);
 /// or at the latest this long after the node became usable.
 const SETTLE_MAX: Duration = Duration::from_secs(120);
@@ -74,12 +74,13 @@ impl<'a> Pool<'a> {
     ///
     /// A group's machines are alike, so this goes by count: the newest order gets those that are least far along.
     fn match_arrivals(&mut self, cluster: &Cluster, clock: &mut Clock<'_>) -> usize {
+        let quiet_since = self.quiet_since(cluster, clock);
         let mut arrivals = Vec::new();
         for state in [State::Ordered, State::Starting, State::Ready] {
             let mut nodes: Vec<_> =
                 self.machines.iter().filter(|it| it.state == state).map(|it| it.node).collect();
             if state == State::Ready {
-                nodes.retain(|node| node.is_some_and(|node| self.is_settling(node, cluster, clock)));
+                nodes.retain(|node| node.is_some_and(|node| self.is_settling(node, quiet_since, clock)));
                 nodes.sort_by_key(|node| Reverse(node.map(|node| node.created)));
             }
             let is_usable = state == State::Ready;
@@ -108,11 +109,17 @@ impl<'a> Pool<'a> {
         filled
     }
 
-    fn is_settling(&self, node: &Node, cluster: &Cluster, clock: &mut Clock<'_>) -> bool {
+    /// Since when the scheduler has not shortened the line that the open orders' pods stand in.
+    fn quiet_since(&self, cluster: &Cluster, clock: &mut Clock<'_>) -> Option<Time> {
+        let newest = self.ledger.orders.iter().find_map(|order| order.newest_pod)?;
+        let backlog = cluster.unbound_pods().filter(|pod| pod.created <= newest).count();
+        Some(clock.since(Timer::Backlog(self.group.id.clone(), backlog)))
+    }
+
+    fn is_settling(&self, node: &Node, quiet_since: Option<Time>, clock: &mut Clock<'_>) -> bool {
         let usable = clock.since(Timer::Usable(node.name.clone()));
-        let Some(oldest) = self.ledger.orders.first() else { return false };
-        let quiet = clock.since(Timer::NoProgress(cluster.progress()));
-        usable >= oldest.at && !clock.has_passed((quiet.max(usable) + SETTLE_QUIET).min(usable + SETTLE_MAX))
+        let settled = (usable.max(quiet_since.unwrap_or(usable)) + SETTLE_QUIET).min(usable + SETTLE_MAX);
+        self.ledger.orders.first().is_some_and(|oldest| usable >= oldest.at) && !clock.has_passed(settled)
     }
 
     /// Closes an order whose nodes have come, and backs off the shapes that they turned out not to serve.

@@ -16,7 +16,7 @@ const STEP_LIMIT: usize = 2_000_000;
 const LAST_PODS: usize = 250;
 /// The most nodes that one pass adds to a group toward its minimum.
 const MIN_SIZE_STEP: u32 = 1000;
-/// Costs this close count as equal, and then the node that takes more pods wins. The scheduler
+/// The most that a node may cost more, per pod, than one that takes a single pod. The scheduler
 /// favours large nodes whatever the plan, and would leave the barely cheaper small ones empty.
 const LARGER_NODE_BONUS: f64 = 0.02;
 /// Keeps free nodes comparable.

@@ -25,7 +25,7 @@ use super::{AfterTermination, PollPeriods, Provider, ProviderError, Result};
 use crate::{
     api::{ClusterApiKind, ClusterApiProvider, NodeGroupTemplate, Time, is_label_key},
     cluster::api_code,
-    model::{Group, GroupId, decode::annotation},
+    model::{Fault, Group, GroupId, decode::annotation},
 };
 
 /// How long an API group's preferred version is remembered, and how long its absence.
@@ -181,7 +181,10 @@ impl Provider for ClusterApi {
         let Some(name) = &spec.name else { return self.discover(spec).await };
         let kind = spec.kind.unwrap_or(ClusterApiKind::MachineDeployment);
         let object = self.api(kind.as_str(), spec.namespace.as_deref()).await?.get(name).await?;
-        Ok(vec![self.alone(&Scalable::new(kind, object)).await?])
+        match self.alone(&Scalable::new(kind, object)).await? {
+            Group { fault: Some(Fault::Unreadable(error)), .. } => Err(ProviderError::Unknown(error)),
+            group => Ok(vec![group]),
+        }
     }
 
     async fn read(&self, id: &GroupId) -> Result<Option<Group>> {
