@@ -81,20 +81,16 @@ async fn outage(contender: &Contender, seconds: u64, is_at_start: bool) {
     cluster.kill_api_server().await;
     let process = running.unwrap_or_else(|| contender.start(&cluster));
     sleep(Duration::from_secs(seconds)).await;
+    // It serves requests a little before it says that it is ready, and that is when the clock starts.
     let returned = async {
-        while cluster
-            .client
-            .request_text(http::Request::get("/readyz").body(Vec::new()).expect("a request"))
-            .await
-            .is_err()
-        {
+        while cluster.try_list("MachineDeployment").await.is_err() {
             sleep(Duration::from_millis(10)).await;
         }
         resize_time(&cluster, &process, 2, Instant::now()).await
     };
     let ((), time) = tokio::join!(cluster.start_api_server(), returned);
     let result = match (time, process.exit_status()) {
-        (Some(time), _) => format!("resized {time:.2} s after the server was ready"),
+        (Some(time), _) => format!("resized {time:.2} s after the server served again"),
         (None, Some(status)) => format!("exited ({status})"),
         (None, None) => format!("no resize within {GIVE_UP:?}"),
     };

@@ -113,6 +113,11 @@ pub fn machine_deployment(api: &Api, name: &str, replicas: u32, bounds: (u32, u3
     group(api, "MachineDeployment", name, replicas, bounds)
 }
 
+pub fn owned_by(object: Value, owner: &Value) -> Value {
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name_of(owner), "uid": owner["metadata"]["uid"]});
+    object.with(json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
 /// A template for the MachineDeployment of the same name.
 pub fn naming(name: &str) -> Value {
     object(
@@ -205,14 +210,26 @@ impl Controller {
         for orphan in known.difference(&names) {
             self.api.delete("Node", orphan).await;
         }
-        let launches = stream::iter(names.len()..wanted).map(|_| self.launch(kind, group)).buffered(4);
+        let owner = if kind == "MachineDeployment" && names.len() < wanted {
+            self.machine_set(group).await?
+        } else {
+            group.clone()
+        };
+        let launches =
+            stream::iter(names.len()..wanted).map(|_| self.launch(kind, group, &owner)).buffered(4);
         names.extend(launches.try_collect::<Vec<_>>().await?);
         self.nodes.lock().insert(name_of(group).into(), names);
         Ok(())
     }
 
+    /// Stands between a MachineDeployment and its Machines. Only its ownership means anything here.
+    async fn machine_set(&self, deployment: &Value) -> kube::Result<Value> {
+        let set = group(&self.api, "MachineSet", name_of(deployment), 0, (0, 0));
+        self.api.try_apply_as("capi", owned_by(set, deployment)).await
+    }
+
     /// Returns the name of the Machine, which its node shares.
-    async fn launch(&self, kind: &str, group: &Value) -> kube::Result<String> {
+    async fn launch(&self, kind: &str, group: &Value, owner: &Value) -> kube::Result<String> {
         self.record.lock().created += 1;
         let name = format!("{}-{:03}", name_of(group), self.record.lock().created);
         let provider_id = format!("fake://{name}");
@@ -220,7 +237,9 @@ impl Controller {
         let labels = json!({MEMBER_LABEL: name_of(group)}).with(json!({"cluster.x-k8s.io/pool-name": pool}));
         let machine =
             object("Machine", &name, machine_spec(&self.api)).with(json!({"metadata": {"labels": labels}}));
-        self.api.try_apply_as("capi", machine.with_spec(json!({"providerID": provider_id}))).await?;
+        self.api
+            .try_apply_as("capi", owned_by(machine, owner).with_spec(json!({"providerID": provider_id})))
+            .await?;
 
         let failure = json!({"failureMessage": "no capacity in this zone"});
         let status =

@@ -165,14 +165,8 @@ async fn f28_no_node_is_removed_in_mid_rollout() {
     let (cluster, capi) = start("v1beta2").await;
     let _operator = cluster.operator();
     let deployment = cluster.apply(machine_deployment(&cluster, "workers", 4, (0, 10))).await;
-    let owner = json!({"apiVersion": deployment["apiVersion"], "kind": "MachineDeployment", "name": "workers", "uid": deployment["metadata"]["uid"]});
     for name in ["old", "new"] {
-        cluster
-            .apply(
-                group(&cluster, "MachineSet", name, 2, (0, 10))
-                    .with(json!({"metadata": {"ownerReferences": [owner]}})),
-            )
-            .await;
+        cluster.apply(owned_by(group(&cluster, "MachineSet", name, 2, (0, 10)), &deployment)).await;
     }
     let nodes = cluster.await_nodes(4).await;
     for (index, node) in nodes[..3].iter().enumerate() {
