@@ -39,6 +39,11 @@ pub use validation::{is_label_key, is_label_value};
 /// A moment on the wall clock. Pure code is handed one and never reads the clock.
 pub type Time = chrono::DateTime<chrono::Utc>;
 
+/// A time as Kubernetes writes it, such as `2030-01-01T00:00:00Z`.
+pub fn to_the_second(time: Time) -> String {
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
 /// What every Tidegate resource has in common.
 pub trait Managed:
     kube::Resource<DynamicType = ()> + serde::de::DeserializeOwned + Send + Sync + 'static

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use chrono::{SecondsFormat, Utc};
+use chrono::Utc;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{outcome, view::View};
 use crate::{
-    api::{self, Time},
+    api::{self, Time, to_the_second},
     model::decode::{created, time},
     queue::{Controller, Outcome, Subject},
 };
@@ -73,7 +73,7 @@ fn running_status(pod: &Pod) -> Option<Value> {
     let holds =
         |kind: &str| status.conditions.iter().flatten().any(|it| it.type_ == kind && it.status == "True");
     let is_ready = spec.readiness_gates.iter().flatten().all(|gate| holds(&gate.condition_type));
-    let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
+    let now = to_the_second(Utc::now());
     let condition = |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
     let container = |container: &k8s_openapi::api::core::v1::Container| json!({"name": container.name, "image": container.image, "imageID": "", "ready": true, "started": true, "restartCount": 0, "state": {"running": {"startedAt": now}}});
     match status.phase.as_deref() {

@@ -23,7 +23,10 @@ use tokio::time::Instant;
 
 use super::{GROUP_LABEL, KUBELET_LABEL, outcome, view::View};
 use crate::{
-    api::{NodeDescription, NodeGroupTemplate, Quantity, SimulatedProvider, Time, is_label_value, names},
+    api::{
+        NodeDescription, NodeGroupTemplate, Quantity, SimulatedProvider, Time, is_label_value, names,
+        to_the_second,
+    },
     cluster::api_code,
     model::Resource,
     providers::simulated::{CloudMachine, default_node},
@@ -74,7 +77,7 @@ impl From<Node> for NodeView {
 }
 
 fn ready_condition() -> Value {
-    let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
+    let now = to_the_second(Utc::now());
     json!({"type": "Ready", "status": "True", "reason": "KubeletReady", "message": "simulated", "lastHeartbeatTime": now, "lastTransitionTime": now})
 }
 

@@ -1,10 +1,10 @@
-use std::{collections::BTreeMap, ops::Not};
+use std::{collections::BTreeMap, fmt, ops::Not};
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::ShapeId;
-use crate::api::{LaunchRetry, Quantity, Time};
+use crate::api::{LaunchRetry, Quantity, Time, to_the_second};
 
 /// What Tidegate must remember of a group across restarts. It is stored as JSON in a ConfigMap.
 #[skip_serializing_none]
@@ -84,6 +84,12 @@ impl Backoff {
 
     pub fn is_active(&self, now: Time) -> bool {
         now < self.until
+    }
+}
+
+impl fmt::Display for Backoff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "backing off until {}: {}", to_the_second(self.until), self.message)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use chrono::SecondsFormat;
 use rustc_hash::FxHashMap;
 
 use super::Pool;
@@ -62,9 +61,7 @@ impl fmt::Display for GrowthBlocker {
             ),
             Self::Unreadable => f.write_str("its provider is failing"),
             Self::AtMaxSize(size) => write!(f, "at its max size of {size}"),
-            Self::LaunchBackoff(Backoff { until, message, .. }) => {
-                write!(f, "backing off until {}: {message}", until.to_rfc3339_opts(SecondsFormat::Secs, true))
-            }
+            Self::LaunchBackoff(backoff) => backoff.fmt(f),
         }
     }
 }

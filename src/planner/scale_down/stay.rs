@@ -1,10 +1,8 @@
 use std::{fmt, sync::Arc};
 
-use chrono::SecondsFormat;
-
 use super::Blocker;
 use crate::{
-    api::Time,
+    api::{Time, to_the_second},
     model::{Pod, Resource},
 };
 
@@ -67,7 +65,6 @@ impl Stay {
 
 impl fmt::Display for Stay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |time: &Time| time.to_rfc3339_opts(SecondsFormat::Secs, true);
         match self {
             Self::Disabled => f.write_str("scaleDown.enabled is false"),
             Self::Annotated(key) => write!(f, "it has the annotation {key}"),
@@ -85,9 +82,11 @@ impl fmt::Display for Stay {
             Self::Refuge => f.write_str("it is to take the pods of another node"),
             Self::NotExamined => f.write_str("the search for removable nodes reached its limit first"),
             Self::LeavingByOthers => f.write_str("something other than Tidegate has marked it for removal"),
-            Self::Unneeded { until } => write!(f, "it is unneeded, and can go from {}", show(until)),
+            Self::Unneeded { until } => {
+                write!(f, "it is unneeded, and can go from {}", to_the_second(*until))
+            }
             Self::Cooldown { until } => {
-                write!(f, "its group grew lately, and keeps its nodes until {}", show(until))
+                write!(f, "its group grew lately, and keeps its nodes until {}", to_the_second(*until))
             }
             Self::Stale => f.write_str("what is known of its group is out of date"),
             Self::GroupBusy(why) => f.write_str(why),

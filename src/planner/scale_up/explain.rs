@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use chrono::SecondsFormat;
-
 use super::{
     Room,
     demand::{Demand, Need},
@@ -60,7 +58,6 @@ impl Room<'_> {
     /// That a node would not help is said before that none can be had.
     fn reason(&self, demand: &Demand, pool: &Pool<'_>, host: Option<HostId>, now: Time) -> String {
         let (pod, policy) = (&demand.waiting()[0], &pool.policy.spec.scale_up);
-        let show = |time: Time| time.to_rfc3339_opts(SecondsFormat::Secs, true);
         if let Some(misfit) = host.and_then(|host| self.simulation.explain(pod, &demand.rules, host)) {
             misfit
         } else if let Some(blocker) = pool.resize_blocker(pool.planned_size(), now) {
@@ -72,7 +69,7 @@ impl Room<'_> {
         } else if pod.shape.priority < policy.expendable_below_priority {
             format!("pods of a priority below {} are expendable", policy.expendable_below_priority)
         } else if let Some(backoff) = pool.shape_backoff(&demand.shape, now) {
-            format!("backing off until {}: {}", show(backoff.until), backoff.message)
+            backoff.to_string()
         } else {
             let usage = self.usage.get(pool.policy_name());
             let limit = usage.and_then(|usage| usage.exceeded_by(&pool.expected.resources()));

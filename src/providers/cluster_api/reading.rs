@@ -95,26 +95,17 @@ impl ClusterApi {
         let bootstrap =
             machine.bootstrap.pointer("/configRef/name").and_then(|name| name.as_str()).unwrap_or_default();
         group.launch_config = format!("{} {bootstrap} {}", machine.infrastructure_ref.name, machine.version);
-        let unreadable = match infrastructure {
-            Ok(infrastructure) => {
-                group.instance_type = infrastructure.into();
-                None
-            }
-            Err(ProviderError::Refused(error)) => Some(error),
-            Err(error) => {
-                group.fault =
-                    Some(Fault::Unreadable(format!("its infrastructure template cannot be read: {error}")));
-                group.warnings.push(format!("its infrastructure template cannot be read: {error}"));
-                None
-            }
-        };
+        let unreadable = infrastructure.map(|it| group.instance_type = it.into()).err();
         let none = BTreeMap::new();
         let values = scalable.metadata.annotations.as_ref().unwrap_or(&none);
         Annotations { api_group: &self.api_group, values, warnings: Vec::new() }.describe(&mut group, spec);
-        if let Some(error) =
-            unreadable.filter(|_| group.size == 0 && !group.tagged.allocatable.contains_key("cpu"))
-        {
-            group.warnings.push(format!("its infrastructure template cannot be read: {error}"));
+        if let Some(error) = unreadable {
+            let problem = format!("its infrastructure template cannot be read: {error}");
+            let may_pass = !matches!(error, ProviderError::Refused(_));
+            // Without leave to read it, the annotations or a live node will do.
+            let is_needed = group.size == 0 && !group.tagged.allocatable.contains_key("cpu");
+            group.warnings.extend((may_pass || is_needed).then(|| problem.clone()));
+            group.fault = group.fault.take().or(may_pass.then_some(Fault::Unreadable(problem)));
         }
         if scalable.metadata.deletion_timestamp.is_some() {
             group.fault = Some(Fault::Paused);
