@@ -79,6 +79,7 @@ spec:
                     localStorage: true
                     systemPods: true
                   timeout: 1h
+                  volumeDetachTimeout: 2m
                 description: How a node is emptied.
                 properties:
                   blockOn:
@@ -122,6 +123,14 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than 0s
                       rule: duration(self) > duration('0s')
+                  volumeDetachTimeout:
+                    default: 2m
+                    description: >-
+                      The longest wait for an emptied node's volumes to be detached, before its
+                      machine is ended. 0s turns it off.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
                 type: object
               limits:
                 default: {}
@@ -246,6 +255,7 @@ spec:
                   batchWindow: 100ms
                   expendableBelowPriority: -10
                   maxProvisionTime: 15m
+                  maxStagger: 5m
                   newPodDelay: 0s
                   strategy: Cheapest
                 description: How nodes are chosen for pending pods.
@@ -291,6 +301,12 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than 0s
                       rule: duration(self) > duration('0s')
+                  maxStagger:
+                    default: 5m
+                    description: "In a plan for hundreds of pods: the longest that some nodes wait to be ordered until the others are filled. 0s turns it off."
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
                   newPodDelay:
                     default: 0s
                     description: How old a pod must be before a node is ordered for it.
@@ -539,6 +555,10 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than 0s
                       rule: duration(self) > duration('0s')
+                  volumeDetachTimeout:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
                 type: object
               expectedNode:
                 description: "What a new node will be like. It predicts and does not configure: a real node that differs is reported."
@@ -621,6 +641,22 @@ spec:
                       type: object
                     maxItems: 64
                     type: array
+                  volumeLimits:
+                    additionalProperties:
+                      format: uint16
+                      maximum: 65535
+                      minimum: 0
+                      type: integer
+                    description: The most volumes that the node attaches, by CSI driver.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               hourlyPrice:
                 description: The price of one node. Without one, it is estimated from the node's size.
@@ -844,6 +880,22 @@ spec:
                               type: object
                             maxItems: 64
                             type: array
+                          volumeLimits:
+                            additionalProperties:
+                              format: uint16
+                              maximum: 65535
+                              minimum: 0
+                              type: integer
+                            description: The most volumes that the node attaches, by CSI driver.
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: >-
+                                each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                                optional prefix such as example.com/
+                              rule: >-
+                                self.all(key,
+                                key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                         type: object
                       startupTime:
                         description: >-
@@ -1052,6 +1104,28 @@ spec:
                             - value
                             type: object
                           type: array
+                        volumeLimits:
+                          additionalProperties:
+                            properties:
+                              source:
+                                description: Where a value comes from. Learned is a size that a real node proved.
+                                enum:
+                                - Template
+                                - Provider
+                                - LiveNode
+                                - InstanceType
+                                - Learned
+                                - Policy
+                                - Default
+                                type: string
+                              value:
+                                type: string
+                            required:
+                            - source
+                            - value
+                            type: object
+                          description: The most volumes that it attaches, by CSI driver.
+                          type: object
                       required:
                       - allocatable
                       - available

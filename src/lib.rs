@@ -1,6 +1,6 @@
 //! Tidegate adds nodes for pending pods, and removes them without losing work.
 //!
-//! Dependencies point one way: `cli`, `controllers`, then `queue`, `fleet`, `providers` and
+//! Dependencies point one way: `cli`, `controllers` and `preview`, then `queue`, `fleet`, `providers` and
 //! `cluster`, then `planner`, `simulator`, `model` and `api`. Those last four are pure: they have
 //! no client, runtime or clock.
 
@@ -13,6 +13,7 @@ pub mod machines;
 pub mod manifests;
 pub mod model;
 pub mod planner;
+pub mod preview;
 pub mod providers;
 pub mod queue;
 pub mod simulator;

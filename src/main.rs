@@ -1,13 +1,13 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use tidegate::cli::Command;
+use tidegate::{cli::Command, preview::printable};
 
 fn main() -> ExitCode {
     match Command::parse().execute() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("tidegate: {error:#}");
+            eprintln!("tidegate: {}", printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

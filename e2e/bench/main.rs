@@ -5,14 +5,16 @@ mod contender;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../harness/mod.rs"]
 mod harness;
+mod idle;
 mod reaction;
 mod retries;
+mod trace;
 mod workload;
-
-use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 use contender::Contender;
+use harness::manifests;
+use trace::Trace;
 
 #[derive(Parser)]
 struct Arguments {
@@ -35,10 +37,11 @@ enum Benchmark {
     /// Retry ceilings, and a healthy template among a thousand failing ones
     Retries,
     /// A production workload, from zero nodes and back
-    Workload {
-        /// The folder with node-types.csv and openb_pod_list_default.csv
-        data: PathBuf,
-    },
+    Workload(Trace),
+    /// The same pods, arriving one after another
+    Stream(Trace),
+    /// Memory and CPU beside 1,000 nodes and 30,000 pods, while nothing happens
+    Idle,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -51,7 +54,9 @@ async fn main() {
         Benchmark::Latency => reaction::latency(both.chain(peer_scanning("1s"))).await,
         Benchmark::Recovery => reaction::recovery(both).await,
         Benchmark::Retries => retries::run().await,
-        Benchmark::Workload { data } if peer.is_some() => workload::compare(&data, both).await,
-        Benchmark::Workload { data } => workload::there_and_back(&data).await,
+        Benchmark::Workload(trace) if peer.is_some() => workload::compare(&trace, both).await,
+        Benchmark::Workload(trace) => workload::there_and_back(&trace).await,
+        Benchmark::Stream(trace) => workload::as_a_stream(&trace).await,
+        Benchmark::Idle => idle::run(both).await,
     }
 }

@@ -1,72 +1,25 @@
-//! Alibaba's GPU cluster trace (cluster-trace-gpu-v2023): every pod pending, and every group at zero.
+//! A production workload on the real scheduler, with every group at zero.
 
-use std::{path::Path, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use futures::{StreamExt, stream};
 use http::Method;
-use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tidegate::cluster::snapshot::snapshot;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
     contender::{Contender, footprint, options},
     harness::{Cluster, Options, Process, cluster_api::*, eventually, manifests::*},
+    trace::{MAX_SIZE, NodeType, Row, Trace},
 };
 
-/// No set of these nodes holds all the pods for less, by the cutting-stock linear program.
-const LOWER_BOUND: f64 = 10_694.2;
 const SCHEDULER_QPS: u32 = 1000;
-const MAX_SIZE: u32 = 2000;
 const GIVE_UP: Duration = Duration::from_secs(900);
-
-#[derive(Deserialize)]
-struct NodeType {
-    name: String,
-    cpu: u32,
-    memory_gib: u32,
-    gpu: u32,
-    gpu_model: Option<String>,
-    hourly_price: f64,
-}
-
-#[derive(Deserialize)]
-struct Row {
-    name: String,
-    cpu_milli: u32,
-    memory_mib: u32,
-    num_gpu: u32,
-    gpu_spec: Option<String>,
-}
-
-fn read<T: DeserializeOwned>(path: &Path) -> Vec<T> {
-    let rows = csv::Reader::from_path(path).and_then(|reader| reader.into_deserialize().collect());
-    rows.unwrap_or_else(|error| panic!("{}: {error}", path.display()))
-}
-
-impl Row {
-    fn to_pod(&self) -> Value {
-        let requests =
-            json!({"cpu": format!("{}m", self.cpu_milli), "memory": format!("{}Mi", self.memory_mib)});
-        let gpus = (self.num_gpu > 0).then(|| json!({"nvidia.com/gpu": self.num_gpu}));
-        let affinity = self.gpu_spec.as_ref().map(|models| {
-            let term = json!({"matchExpressions": [{"key": "gpu-model", "operator": "In", "values": models.split('|').collect::<Vec<_>>()}]});
-            json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}})
-        });
-        pod_with(&self.name, json!({"requests": requests}).with(json!({"limits": gpus})))
-            .with_spec(json!({"affinity": affinity}))
-    }
-}
+/// The pods of a stream that arrive in a second.
+const STREAM_RATE: u32 = 40;
 
 impl NodeType {
-    fn simulated(&self) -> Value {
-        let size = json!({"cpu": self.cpu, "memory": format!("{}Gi", self.memory_gib), "pods": 110});
-        let node =
-            json!({"allocatable": size.with(json!({"nvidia.com/gpu": (self.gpu > 0).then_some(self.gpu)}))});
-        let labels = self.gpu_model.as_ref().map(|model| json!({"gpu-model": model}));
-        let spec = json!({"maxSize": MAX_SIZE, "hourlyPrice": self.hourly_price, "expectedNode": node.with(json!({"labels": labels}))});
-        object("NodeGroupTemplate", &self.name, spec.with(simulated(json!({"bootTime": "2s"}))))
-    }
-
     fn machine_deployment(&self, cluster: &Cluster) -> Value {
         let gpu = self.gpu_model.iter().flat_map(|model| {
             [
@@ -100,49 +53,87 @@ async fn until_none(cluster: &Cluster, kind: &str, fields: &str, since: Instant)
     Some(since.elapsed().as_secs_f64())
 }
 
-async fn start_cluster(data: &Path) -> (Cluster, Vec<NodeType>) {
+async fn start_cluster() -> Cluster {
     let cluster = Cluster::start_with(Options { scheduler_qps: SCHEDULER_QPS, ..options() }).await;
-    let path = cluster.path("Pod");
-    let create = async |row: Row| {
-        drop(cluster.send(Method::POST, &path, "application/json", &row.to_pod()).await.expect("a pod"))
+    cluster.apply(policy()).await;
+    cluster
+}
+
+/// Creates the pods in the trace's order, with this time from one to the next.
+async fn create(cluster: &Cluster, rows: &[Row], gap: Duration) {
+    let start = Instant::now();
+    let create = async |(index, row): (u32, &Row)| {
+        sleep_until(start + gap * index).await;
+        cluster.create(row.to_pod()).await;
     };
-    let rows: Vec<Row> = read(&data.join("openb_pod_list_default.csv"));
-    let last = rows.last().expect("a pod").name.clone();
-    stream::iter(rows).for_each_concurrent(8, create).await;
+    stream::iter((0..).zip(rows)).for_each_concurrent(8, create).await;
+}
+
+async fn all_pending(trace: &Trace) -> Cluster {
+    let (cluster, rows) = (start_cluster().await, trace.rows());
+    create(&cluster, &rows, Duration::ZERO).await;
+    let last = &rows.last().expect("a pod").name;
     eventually("the scheduler has refused them all", async || {
-        cluster.status("Pod", &last).await["conditions"].is_array()
+        cluster.status("Pod", last).await["conditions"].is_array()
     })
     .await;
-    cluster.apply(policy()).await;
-    (cluster, read(&data.join("node-types.csv")))
+    cluster
 }
 
-/// Starts the contender, and reports when the scheduler has bound every pod.
-async fn scale_up(cluster: &Cluster, types: &[NodeType], contender: &Contender) -> (Process, [f64; 4]) {
-    let (since, process) = (Instant::now(), contender.start(cluster));
+/// Waits until the scheduler has bound every pod, and reports. Returns the time, cost, CPU and memory.
+async fn report(
+    cluster: &Cluster,
+    trace: &Trace,
+    who: &Contender,
+    process: &Process,
+    since: Instant,
+) -> [f64; 4] {
     let time = until_none(cluster, "Pod", "spec.nodeName%3D", since).await;
-    let (cpu, memory) = footprint(&process);
-    let nodes = cluster.names("Node").await;
-    let price = |node: &String| {
-        types.iter().find(|kind| node.rsplit_once('-').is_some_and(|(group, _)| group == kind.name))
-    };
-    let cost: f64 = nodes.iter().filter_map(price).map(|kind| kind.hourly_price).sum();
+    let (cpu, memory) = footprint(process);
     let outcome = time
         .map_or_else(|| format!("NOT all bound in {GIVE_UP:?}"), |time| format!("all bound in {time:.0} s"));
-    println!(
-        "{contender}: {outcome}; {} nodes at {cost:.1} an hour, {:.3} times the bound; {cpu:.1} CPU seconds, {memory:.0} MiB",
-        nodes.len(),
-        cost / LOWER_BOUND
-    );
-    (process, [time.unwrap_or(f64::INFINITY), cost, cpu, memory])
+    println!("{who}: {outcome}; {cpu:.1} CPU seconds, {memory:.0} MiB");
+    // Nodes that are still on their way count too.
+    sleep(Duration::from_secs(10)).await;
+    let (model, types) = (snapshot(&cluster.client).await.expect("the cluster"), trace.node_types());
+    let used: HashSet<_> =
+        model.nodes().filter(|(_, site)| !site.pods.is_empty()).map(|(node, _)| &node.name).collect();
+    let [_, cost] = [("all nodes", true), ("without the empty ones", false)].map(|(what, counts_empty)| {
+        let names =
+            model.nodes().map(|(node, _)| &node.name).filter(|name| counts_empty || used.contains(name));
+        let kind =
+            |node: &str| types.iter().find(|kind| node.rsplit_once('-').is_some_and(|it| it.0 == kind.name));
+        let prices: Vec<_> = names.filter_map(|name| kind(name)).map(|kind| kind.hourly_price).collect();
+        let cost: f64 = prices.iter().sum();
+        println!(
+            "  {what}: {} at {cost:.1} an hour, {:.3} times the bound",
+            prices.len(),
+            cost / trace.bound
+        );
+        cost
+    });
+    [time.unwrap_or(f64::INFINITY), cost, cpu, memory]
 }
 
-pub async fn there_and_back(data: &Path) {
-    let (cluster, types) = start_cluster(data).await;
-    for kind in &types {
+async fn add_simulated_groups(cluster: &Cluster, trace: &Trace) {
+    for kind in trace.node_types() {
         cluster.apply(kind.simulated()).await;
     }
-    let (operator, _) = scale_up(&cluster, &types, &Contender::Tidegate).await;
+}
+
+pub async fn as_a_stream(trace: &Trace) {
+    let cluster = start_cluster().await;
+    add_simulated_groups(&cluster, trace).await;
+    let (since, operator) = (Instant::now(), Contender::Tidegate.start(&cluster));
+    create(&cluster, &trace.rows(), Duration::from_secs(1) / STREAM_RATE).await;
+    report(&cluster, trace, &Contender::Tidegate, &operator, since).await;
+}
+
+pub async fn there_and_back(trace: &Trace) {
+    let cluster = all_pending(trace).await;
+    add_simulated_groups(&cluster, trace).await;
+    let (since, operator) = (Instant::now(), Contender::Tidegate.start(&cluster));
+    report(&cluster, trace, &Contender::Tidegate, &operator, since).await;
 
     let since = Instant::now();
     while any(&cluster, "Pod", "").await {
@@ -167,16 +158,17 @@ pub async fn there_and_back(data: &Path) {
 }
 
 /// Both drive the same stand-in for Cluster API.
-pub async fn compare(data: &Path, contenders: impl Iterator<Item = Contender>) {
+pub async fn compare(trace: &Trace, contenders: impl Iterator<Item = Contender>) {
     let mut ours = None;
     for contender in contenders {
-        let (cluster, types) = start_cluster(data).await;
+        let cluster = all_pending(trace).await;
         let _capi = FakeClusterApi::start_with(&cluster, true).await;
-        for kind in &types {
+        for kind in trace.node_types() {
             cluster.apply(kind.machine_deployment(&cluster)).await;
             cluster.apply(naming(&kind.name).with_spec(json!({"hourlyPrice": kind.hourly_price}))).await;
         }
-        let (_, figures) = scale_up(&cluster, &types, &contender).await;
+        let (since, process) = (Instant::now(), contender.start(&cluster));
+        let figures = report(&cluster, trace, &contender, &process, since).await;
         let ours = *ours.get_or_insert(figures);
         let [time, cost, cpu, memory] = std::array::from_fn(|index| figures[index] / ours[index]);
         println!("  times ours: time {time:.1}, cost {cost:.2}, CPU {cpu:.1}, memory {memory:.1}");

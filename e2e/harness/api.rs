@@ -18,8 +18,12 @@ impl Api {
     fn api_version(&self, kind: &str) -> String {
         match kind {
             "AutoscalingPolicy" | "NodeGroupTemplate" => "tidegate.dev/v1".into(),
-            "Deployment" | "DaemonSet" => "apps/v1".into(),
+            "Deployment" | "DaemonSet" | "StatefulSet" => "apps/v1".into(),
             "PodDisruptionBudget" => "policy/v1".into(),
+            "StorageClass" | "VolumeAttachment" => "storage.k8s.io/v1".into(),
+            _ if kind.starts_with("CSI") => "storage.k8s.io/v1".into(),
+            "RuntimeClass" => "node.k8s.io/v1".into(),
+            "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1".into(),
             "Lease" => "coordination.k8s.io/v1".into(),
             "CustomResourceDefinition" => "apiextensions.k8s.io/v1".into(),
             "FakeMachineTemplate" => "infrastructure.cluster.x-k8s.io/v1".into(),
@@ -29,12 +33,39 @@ impl Api {
     }
 
     pub fn path(&self, kind: &str) -> String {
+        self.path_in("default", kind)
+    }
+
+    pub fn path_in(&self, namespace: &str, kind: &str) -> String {
         let version = self.api_version(kind);
         let root = if version == "v1" { "api" } else { "apis" };
         let is_global =
-            version.starts_with("tidegate") || ["Node", "CustomResourceDefinition"].contains(&kind);
+            ["tidegate", "storage", "node", "rbac", "apiextensions"].iter().any(|it| version.starts_with(it))
+                || ["Node", "Namespace", "PersistentVolume"].contains(&kind);
         let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural;
-        format!("/{root}/{version}/{}{plural}", if is_global { "" } else { "namespaces/default/" })
+        let scope = if is_global && kind != "CSIStorageCapacity" {
+            String::new()
+        } else {
+            format!("namespaces/{namespace}/")
+        };
+        format!("/{root}/{version}/{scope}{plural}")
+    }
+
+    /// Creates an object in the namespace that it names, and then gives it its status.
+    pub async fn create(&self, mut object: Value) -> Value {
+        let kind = object["kind"].as_str().expect("an object has a kind").to_owned();
+        object["apiVersion"] = self.api_version(&kind).into();
+        let path = self.path_in(object["metadata"]["namespace"].as_str().unwrap_or("default"), &kind);
+        let created = self.send(Method::POST, &path, "application/json", &object).await;
+        let created = created.unwrap_or_else(|error| panic!("{object} is refused: {error}"));
+        if object["status"].is_null() {
+            return created;
+        }
+        let (path, status) =
+            (format!("{path}/{}/status", name_of(&object)), json!({"status": object["status"]}));
+        self.send(Method::PATCH, &path, "application/merge-patch+json", &status)
+            .await
+            .expect("the status is accepted")
     }
 
     pub async fn send(

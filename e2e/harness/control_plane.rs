@@ -134,6 +134,12 @@ impl Cluster {
         self.machines = None;
     }
 
+    /// Leaves nothing running that would change an object.
+    pub async fn stop_controllers(&mut self) {
+        self.stop_machines();
+        self.plane.run("only-api", &[]).await;
+    }
+
     pub async fn kill_api_server(&self) {
         self.plane.run("kill-api", &[]).await;
     }

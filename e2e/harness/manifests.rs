@@ -110,3 +110,74 @@ pub fn disruption_budget(app: &str, max_unavailable: u32) -> Value {
 pub fn taint(key: &str) -> Value {
     json!({"key": key, "effect": "NoSchedule"})
 }
+
+pub const HOST: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const EBS: &str = "ebs.csi.aws.com";
+/// The label that the EBS driver gives a node once it has started there.
+pub const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
+
+pub fn mounting(pod: Value, claims: &[&str]) -> Value {
+    let volume =
+        |(index, claim)| json!({"name": format!("v{index}"), "persistentVolumeClaim": {"claimName": claim}});
+    pod.with_spec(json!({"volumes": claims.iter().enumerate().map(volume).collect::<Vec<_>>()}))
+}
+
+/// An unbound claim for 1Gi.
+pub fn claim(name: &str, class: &str) -> Value {
+    let spec = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    object("PersistentVolumeClaim", name, spec).with(json!({"metadata": {"namespace": "default"}}))
+}
+
+/// A claim that is bound to the volume of its own name.
+pub fn bound_claim(name: &str) -> Value {
+    claim(name, "").with_spec(json!({"volumeName": name})).annotated("pv.kubernetes.io/bind-completed", "yes")
+}
+
+/// An EBS volume of 1Gi that any node can use.
+pub fn volume(name: &str) -> Value {
+    let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "csi": {"driver": EBS, "volumeHandle": name}});
+    object("PersistentVolume", name, spec)
+}
+
+pub fn only_where(volume: Value, key: &str, value: &str) -> Value {
+    let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]});
+    volume.with_spec(json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}))
+}
+
+/// A class of EBS volumes that are made once their pod has a node.
+pub fn storage_class(name: &str) -> Value {
+    json!({"kind": "StorageClass", "metadata": {"name": name}, "provisioner": EBS, "volumeBindingMode": "WaitForFirstConsumer"})
+}
+
+pub fn attach_limit(node: &str, count: u32) -> Value {
+    object(
+        "CSINode",
+        node,
+        json!({"drivers": [{"name": EBS, "nodeID": node, "allocatable": {"count": count}}]}),
+    )
+}
+
+pub fn attachment(volume: &str, node: &str) -> Value {
+    object(
+        "VolumeAttachment",
+        volume,
+        json!({"attacher": EBS, "nodeName": node, "source": {"persistentVolumeName": volume}}),
+    )
+}
+
+pub fn in_zone(template: Value, zone: &str) -> Value {
+    template.with_spec(json!({"expectedNode": {"labels": {ZONE: zone}}}))
+}
+
+/// The part of a pod's spec that requires this kind of affinity to pods with these labels.
+pub fn required(kind: &str, labels: &Value, key: &str) -> Value {
+    let term = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": key});
+    json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+}
+
+/// The part of a pod's spec that spreads it evenly with pods that have these labels.
+pub fn spread(labels: &Value, key: &str) -> Value {
+    let rule = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"});
+    json!({"topologySpreadConstraints": [rule]})
+}

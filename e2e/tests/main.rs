@@ -2,18 +2,22 @@
 //!
 //! Waits that are minutes or hours in production are seconds here.
 
+#[allow(dead_code, reason = "the other tests and the benchmarks use the rest")]
 #[path = "../harness/mod.rs"]
 mod harness;
 
 mod cluster_api;
 mod crashes;
+mod differential;
 mod launch_failures;
 mod outages;
+mod preview;
 mod provider_contract;
 mod resources;
 mod retries;
 mod scale_down;
 mod scale_up;
+mod volumes;
 
 mod prelude {
     pub use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use tidegate::{
-    api::{AutoscalingPolicy, NodeGroupTemplate, parse},
+    api::{AutoscalingPolicy, NodeGroupTemplate, parse_strictly},
     manifests,
 };
 
@@ -49,6 +49,16 @@ fn invalid_manifests() -> Vec<(Value, &'static str)> {
             "spec.expectedNode.taints[0].effect",
         ),
         (template(json!({"drain": {"timeout": "0s"}})), "spec.drain.timeout"),
+        (policy(json!({"drain": {"volumeDetachTimeout": "soon"}})), "spec.drain.volumeDetachTimeout"),
+        (template(json!({"expectedNode": {"volumeLimits": {EBS: -1}}})), "spec.expectedNode.volumeLimits"),
+        (
+            template(json!({"expectedNode": {"volumeLimits": {EBS: 70_000}}})),
+            "spec.expectedNode.volumeLimits",
+        ),
+        (template(json!({"expectedNode": {"volumeLimits": {"a b": 1}}})), "spec.expectedNode.volumeLimits"),
+        (policy(json!({"scaleDown": {"unneededfor": "1m"}})), "spec.scaleDown.unneededfor"),
+        (policy(json!({"budgets": [{"nodes": 1, "reason": ["Empty"]}]})), "spec.budgets[0].reason"),
+        (template(json!({"maxNodes": 3})), "spec.maxNodes"),
         (cluster_api(json!({"name": "workers"})), "spec.provider.clusterAPI"),
         (
             cluster_api(json!({"namespace": "a", "name": "workers", "clusterName": "prod"})),
@@ -63,8 +73,8 @@ async fn the_api_server_and_garde_refuse_the_same_manifests_and_name_the_field()
     let cluster = Cluster::start().await;
     for (manifest, field) in invalid_manifests() {
         let offline = match manifest["kind"].as_str() {
-            Some(POLICY) => parse::<AutoscalingPolicy>(manifest.clone()).map(drop),
-            _ => parse::<NodeGroupTemplate>(manifest.clone()).map(drop),
+            Some(POLICY) => parse_strictly::<AutoscalingPolicy>(manifest.clone()).map(drop),
+            _ => parse_strictly::<NodeGroupTemplate>(manifest.clone()).map(drop),
         };
         assert!(offline.as_ref().is_err_and(|error| error.contains(field)), "{manifest}: {offline:?}");
         let online = cluster

@@ -18,7 +18,7 @@ mod validation;
 
 pub use duration::Duration;
 pub use node::{NodeDescription, NodeTaint, TaintEffect};
-pub use parse::parse;
+pub use parse::{parse, parse_strictly};
 pub use policy::{AutoscalingPolicy, AutoscalingPolicySpec, Budget, Limits, NodeCount, ScaleUp, Strategy};
 pub use policy_status::{AutoscalingPolicyStatus, MachineCounts, PlannedRemoval};
 pub use provider::{ClusterApiKind, ClusterApiProvider, ProviderKind, ProviderSpec, SimulatedProvider};

@@ -37,6 +37,15 @@ pub const GPU_LABELS: [&str; 4] = [
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// The labels for a zone and a region, each with its older name.
+pub const ZONE_LABELS: [(&str, &str); 2] = [
+    (ZONE, "failure-domain.beta.kubernetes.io/zone"),
+    ("topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"),
+];
+/// On a claim: it is bound to its volume.
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";

@@ -32,6 +32,11 @@ pub struct NodeDescription {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(dive, length(max = 64))]
     pub startup_taints: Vec<NodeTaint>,
+    /// The most volumes that the node attaches, by CSI driver.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[garde(custom(qualified_keys))]
+    #[schemars(transform = qualified_keys_schema)]
+    pub volume_limits: BTreeMap<String, u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]

@@ -1,4 +1,5 @@
-use serde_json::Value;
+use kube::{CustomResourceExt, api::ObjectMeta};
+use serde_json::{Value, json};
 
 use super::Managed;
 
@@ -13,6 +14,41 @@ pub fn parse<K: Managed>(value: Value) -> Result<K, String> {
         problems.join("; ")
     })?;
     Ok(resource)
+}
+
+/// Like [`parse`], for what no API server has seen: a field that the CRD lacks is an error, and the status is not read.
+pub fn parse_strictly<K: Managed + CustomResourceExt>(mut value: Value) -> Result<K, String> {
+    if let Some(fields) = value.as_object_mut() {
+        fields.remove("status");
+        fields.entry("spec").or_insert(json!({}));
+    }
+    let mut schema = json!(K::crd().spec.versions[0].schema)["openAPIV3Schema"].take();
+    ["apiVersion", "kind"].into_iter().for_each(|field| schema["properties"][field] = json!({}));
+    schema["properties"]["metadata"] = schemars::schema_for!(ObjectMeta).into();
+    unknown_field(&value, &schema, "").map_or_else(|| parse(value), Err)
+}
+
+fn unknown_field(value: &Value, schema: &Value, path: &str) -> Option<String> {
+    if let Value::Array(items) = value {
+        let mut items = items.iter().enumerate();
+        return items
+            .find_map(|(index, item)| unknown_field(item, &schema["items"], &format!("{path}[{index}]")));
+    }
+    let known = schema["properties"].as_object()?;
+    value.as_object()?.iter().find_map(|(name, value)| {
+        let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+        if let Some(schema) = known.get(name) {
+            return unknown_field(value, schema, &path);
+        }
+        let distance = |other: &&String| strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase());
+        Some(match known.keys().min_by_key(distance).filter(|nearest| distance(nearest) <= 2) {
+            Some(nearest) => format!("{path}: there is no such field: did you mean {nearest}?"),
+            None => format!(
+                "{path}: there is no such field: use one of {}",
+                Vec::from_iter(known.keys().cloned()).join(", ")
+            ),
+        })
+    })
 }
 
 /// garde names fields as Rust does, and users know them as the API does.

@@ -93,6 +93,8 @@ pub struct ScaleUp {
     pub batch_window: Duration,
     /// How old a pod must be before a node is ordered for it.
     pub new_pod_delay: Duration,
+    /// In a plan for hundreds of pods: the longest that some nodes wait to be ordered until the others are filled. 0s turns it off.
+    pub max_stagger: Duration,
     /// How long a machine has, from its launch, to become a usable node.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
@@ -115,6 +117,7 @@ impl Default for ScaleUp {
             balance_ignore_labels: Vec::new(),
             batch_window: Duration::millis(100),
             new_pod_delay: Duration::ZERO,
+            max_stagger: Duration::minutes(5),
             max_provision_time: Duration::minutes(15),
             expendable_below_priority: -10,
         }

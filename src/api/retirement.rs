@@ -26,6 +26,8 @@ pub struct Retirement {
     pub taints: Vec<String>,
     /// Since when every eviction has been refused.
     pub refused_since: Option<Time>,
+    /// Since when its pods have been gone, and their volumes still attached.
+    pub detaching_since: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]

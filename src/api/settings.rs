@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{
-    Duration,
+    Duration, RemovalReason,
     validation::{positive, positive_rule},
 };
 
@@ -28,6 +28,13 @@ pub struct ScaleDown {
     pub unready_for: Duration,
     /// How long a group keeps its nodes after it has grown. Other groups are not held up.
     pub delay_after_scale_up: Duration,
+}
+
+impl ScaleDown {
+    /// How long a node must stay removable for this reason.
+    pub fn wait_for(&self, reason: RemovalReason) -> Duration {
+        if reason == RemovalReason::Unhealthy { self.unready_for } else { self.unneeded_for }
+    }
 }
 
 impl Default for ScaleDown {
@@ -58,11 +65,18 @@ pub struct Drain {
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
     pub block_on: BlockOn,
+    /// The longest wait for an emptied node's volumes to be detached, before its machine is ended. 0s turns it off.
+    pub volume_detach_timeout: Duration,
 }
 
 impl Default for Drain {
     fn default() -> Self {
-        Self { timeout: Duration::minutes(60), max_pod_grace_period: None, block_on: BlockOn::default() }
+        Self {
+            timeout: Duration::minutes(60),
+            max_pod_grace_period: None,
+            block_on: BlockOn::default(),
+            volume_detach_timeout: Duration::minutes(2),
+        }
     }
 }
 
@@ -130,6 +144,7 @@ pub struct DrainOverrides {
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
     pub block_on: Option<BlockOnOverrides>,
+    pub volume_detach_timeout: Option<Duration>,
 }
 
 #[skip_serializing_none]

@@ -57,6 +57,9 @@ pub struct ExpectedNodeStatus {
     pub daemon_sets: Vec<String>,
     /// What those leave for other pods.
     pub available: BTreeMap<String, String>,
+    /// The most volumes that it attaches, by CSI driver.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub volume_limits: BTreeMap<String, Sourced>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! The command line. Flags describe the process; behaviour belongs in a resource.
 
+mod preview;
 mod run;
 
 use std::io::{ErrorKind, Write};
@@ -13,6 +14,10 @@ use crate::manifests;
 pub enum Command {
     /// Runs the operator, against KUBECONFIG or the cluster that it is in
     Run(run::Operator),
+    /// Shows which nodes would be added and removed, and changes nothing
+    Plan(preview::Plan),
+    /// Says why a pod waits, or why a node stays
+    Explain(preview::Explain),
     /// Prints the CustomResourceDefinitions
     Crds,
     /// Plays the machines of the simulated provider, in a process of their own
@@ -24,6 +29,8 @@ impl Command {
         match self {
             Self::Run(operator) => run::serve(operator.run()),
             Self::Machines(machines) => run::serve(machines.run()),
+            Self::Plan(plan) => plan.run(),
+            Self::Explain(explain) => explain.run(),
             Self::Crds => print(&manifests::crds()?.concat()),
         }
     }

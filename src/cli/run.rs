@@ -117,7 +117,7 @@ impl Machines {
 }
 
 /// A KUBECONFIG that cannot be used is an error. Falling back could aim the operator at another cluster.
-async fn config() -> anyhow::Result<Config> {
+pub(super) async fn config() -> anyhow::Result<Config> {
     let is_named = std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
     if !is_named && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
         return Config::incluster().context("cannot read this pod's service account");

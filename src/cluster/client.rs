@@ -3,13 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, Request, Response};
-use kube::{Client, client::Body};
+use kube::{Client, Config, api::PatchParams, client::Body};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tower::{BoxError, service_fn};
 
-use crate::telemetry::{self, METRICS};
+use crate::{
+    api::names,
+    telemetry::{self, METRICS},
+};
 
+pub(super) const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 const READ_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -47,6 +51,12 @@ pub(super) fn with_deadlines(inner: Client) -> Client {
     Client::new(service, namespace)
 }
 
+/// A client that refuses to send any write.
+pub fn read_only(mut config: Config) -> kube::Result<Client> {
+    config.connect_timeout = Some(CONNECT_DEADLINE);
+    Ok(fenced(with_deadlines(Client::try_from(config)?), Fence::Leased(Arc::default())))
+}
+
 /// A client that sends a write only while the fence is open, and counts it.
 pub(super) fn fenced(inner: Client, fence: Fence) -> Client {
     let namespace = inner.default_namespace().to_owned();
@@ -70,6 +80,11 @@ pub(super) fn fenced(inner: Client, fence: Fence) -> Client {
         }
     });
     Client::new(service, namespace)
+}
+
+/// Names us as a patch's field manager.
+pub fn as_ourselves() -> PatchParams {
+    PatchParams { field_manager: Some(names::MANAGER.into()), ..PatchParams::default() }
 }
 
 /// The HTTP status, if the API server answered.

@@ -10,13 +10,13 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::client::{api_code, describe, with_deadlines};
+use super::client::{CONNECT_DEADLINE, api_code, describe, with_deadlines};
 use crate::telemetry::METRICS;
 
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 const PROBE_PERIOD_IN_OUTAGE: Duration = Duration::from_millis(100);
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
-const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+
 const REMINDER_PERIOD: Duration = Duration::from_secs(30);
 
 /// One stretch without an outage. Each has a new client, so no connection that hangs is used again.

@@ -1,21 +1,59 @@
 //! How each watched kind enters the model.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, convert::identity, fmt::Debug};
 
 use k8s_openapi::api::{
     apps::v1::{ReplicaSet, StatefulSet},
     batch::v1::Job,
-    core::v1::{Namespace, ReplicationController},
+    core::v1::{LimitRange, Namespace, PersistentVolume, PersistentVolumeClaim, ReplicationController},
+    node::v1::RuntimeClass,
     policy::v1::PodDisruptionBudget,
+    scheduling::v1::PriorityClass,
+    storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment},
 };
 use kube::{Resource, ResourceExt, api::PartialObjectMeta};
+use serde::de::DeserializeOwned;
 
 use crate::model::{
     Change, Cluster, Labels, OwnerKind,
-    decode::{DaemonSetObject, NodeObject, PodObject, disruption_budget},
+    decode::{DaemonSetObject, NodeObject, PodObject, default_requests, disruption_budget, storage},
 };
 
-pub(super) trait Modelled: Resource + Sized {
+/// What a kind is read for, and so what happens where we may not read it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Nothing is decided without it.
+    Essential,
+    /// Without it, volumes are not simulated.
+    Storage,
+    /// Without it, a template's pods are taken as they are written.
+    Admission,
+}
+
+/// Does something for each kind that the model is made of.
+pub trait KindVisitor {
+    fn visit<K: Modelled>(&mut self);
+}
+
+pub fn each_kind(visitor: &mut impl KindVisitor) {
+    macro_rules! visit {
+        ($($kind:ty),*) => {$(visitor.visit::<$kind>();)*};
+    }
+    visit!(PodObject, NodeObject, DaemonSetObject, PodDisruptionBudget, PartialObjectMeta<Namespace>);
+    visit!(PartialObjectMeta<ReplicaSet>, PartialObjectMeta<ReplicationController>);
+    visit!(PartialObjectMeta<Job>, PartialObjectMeta<StatefulSet>);
+    visit!(PersistentVolumeClaim, PersistentVolume, StorageClass, VolumeAttachment);
+    visit!(CSINode, CSIDriver, CSIStorageCapacity);
+    visit!(LimitRange, RuntimeClass, PriorityClass);
+}
+
+pub trait Modelled:
+    Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static
+{
+    const PURPOSE: Purpose = Purpose::Essential;
+    /// A field selector for the objects that matter.
+    const FIELDS: Option<&str> = None;
+
     fn key(&self) -> String {
         match self.namespace() {
             Some(namespace) => format!("{namespace}/{}", self.name_any()),
@@ -26,6 +64,14 @@ pub(super) trait Modelled: Resource + Sized {
     fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change;
 
     fn keys(cluster: &Cluster) -> Vec<String>;
+
+    /// Records whether we may read a kind that is not essential.
+    fn set_readable(cluster: &mut Cluster, is_readable: bool) -> Change {
+        let (kinds, kind) = (&mut cluster.unreadable_storage, Self::plural(&()).into_owned());
+        (Self::PURPOSE == Purpose::Storage
+            && if is_readable { kinds.remove(&kind) } else { kinds.insert(kind) })
+        .into()
+    }
 }
 
 fn put<V: PartialEq>(map: &mut BTreeMap<String, V>, key: &str, value: Option<V>) -> Change {
@@ -38,6 +84,8 @@ fn put<V: PartialEq>(map: &mut BTreeMap<String, V>, key: &str, value: Option<V>)
 }
 
 impl Modelled for PodObject {
+    const FIELDS: Option<&str> = Some("status.phase!=Succeeded,status.phase!=Failed");
+
     fn key(&self) -> String {
         self.uid().unwrap_or_default()
     }
@@ -69,8 +117,7 @@ impl Modelled for NodeObject {
 
 impl Modelled for DaemonSetObject {
     fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
-        cluster
-            .set_daemon_set(key, object.and_then(|object| Some((object.uid()?.into(), object.into_pod()?))))
+        cluster.admit_daemon_set(key, object)
     }
 
     fn keys(cluster: &Cluster) -> Vec<String> {
@@ -119,3 +166,51 @@ macro_rules! owners {
 }
 
 owners!(ReplicaSet, ReplicationController, Job, StatefulSet);
+
+macro_rules! storage {
+    ($($kind:ty => $field:ident by $convert:path),*) => {$(
+        impl Modelled for $kind {
+            const PURPOSE: Purpose = Purpose::Storage;
+
+            fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
+                put(&mut cluster.storage.$field, key, object.map($convert))
+            }
+
+            fn keys(cluster: &Cluster) -> Vec<String> {
+                cluster.storage.$field.keys().cloned().collect()
+            }
+        }
+    )*};
+}
+
+storage!(
+    PersistentVolumeClaim => claims by storage::claim,
+    PersistentVolume => volumes by storage::volume,
+    StorageClass => classes by storage::storage_class,
+    VolumeAttachment => attachments by storage::attachment,
+    CSINode => drivers by storage::drivers,
+    CSIDriver => tracks_capacity by storage::tracks_capacity,
+    CSIStorageCapacity => capacities by storage::capacity
+);
+
+macro_rules! admission {
+    ($($kind:ty => $field:ident by $convert:path),*) => {$(
+        impl Modelled for $kind {
+            const PURPOSE: Purpose = Purpose::Admission;
+
+            fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
+                cluster.edit_admission(|admission| put(&mut admission.$field, key, object.map($convert)))
+            }
+
+            fn keys(cluster: &Cluster) -> Vec<String> {
+                cluster.admission().$field.keys().cloned().collect()
+            }
+        }
+    )*};
+}
+
+admission!(
+    LimitRange => limit_ranges by default_requests,
+    RuntimeClass => runtime_classes by identity,
+    PriorityClass => priority_classes by identity
+);

@@ -4,10 +4,11 @@ use chrono::Utc;
 use k8s_openapi::api::core::v1::Taint;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
+    api::{ListParams, Patch},
 };
 use serde_json::{Map, Value, json};
 
+use super::as_ourselves;
 use crate::{
     api::{Phase, Retirement, TaintEffect, names},
     model::{
@@ -109,7 +110,6 @@ impl<'a> Edit<'a> {
             "metadata": {"resourceVersion": self.node.resource_version(), "annotations": self.annotations},
             "spec": {"taints": self.taints},
         });
-        let params = PatchParams { field_manager: Some(names::MANAGER.into()), ..PatchParams::default() };
-        Api::all(client.clone()).patch(&self.node.name_any(), &params, &Patch::Merge(patch)).await
+        Api::all(client.clone()).patch(&self.node.name_any(), &as_ourselves(), &Patch::Merge(patch)).await
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fmt::Debug,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -11,29 +10,19 @@ use std::{
 };
 
 use async_trait::async_trait;
-use k8s_openapi::api::{
-    apps::v1::{ReplicaSet, StatefulSet},
-    batch::v1::Job,
-    coordination::v1::Lease,
-    core::v1::{Namespace, ReplicationController},
-    policy::v1::PodDisruptionBudget,
-};
-use kube::{
-    Api, ResourceExt,
-    api::{DynamicObject, PartialObjectMeta},
-    runtime::watcher::Config,
-};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, ResourceExt, api::DynamicObject, runtime::watcher::Config};
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
+
 use tokio::sync::RwLock;
 
-use super::{Connection, Freshness, Mirror, Store, follow, mirrors::Modelled};
+use super::{
+    Connection, Freshness, Mirror, Store, follow,
+    mirrors::{KindVisitor, Modelled, Purpose, each_kind},
+};
 use crate::{
     api::{AutoscalingPolicy, Managed, NodeGroupTemplate, Time},
-    model::{
-        Change, Cluster,
-        decode::{DaemonSetObject, NodeObject, PodObject, time},
-    },
+    model::{Change, Cluster, decode::time},
 };
 
 /// Allows for Cluster Autoscaler's clock being behind ours.
@@ -72,17 +61,7 @@ impl ClusterState {
             spec_changes: AtomicU64::new(0),
             notify: Box::new(notify),
         });
-        state.model_kind::<PodObject>(
-            Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
-        );
-        state.model_kind::<NodeObject>(Config::default());
-        state.model_kind::<DaemonSetObject>(Config::default());
-        state.model_kind::<PodDisruptionBudget>(Config::default());
-        state.model_kind::<PartialObjectMeta<Namespace>>(Config::default());
-        state.model_kind::<PartialObjectMeta<ReplicaSet>>(Config::default());
-        state.model_kind::<PartialObjectMeta<ReplicationController>>(Config::default());
-        state.model_kind::<PartialObjectMeta<Job>>(Config::default());
-        state.model_kind::<PartialObjectMeta<StatefulSet>>(Config::default());
+        each_kind(&mut IntoModel(state.clone()));
         state.own_kind(|state| &state.policies, |name| Update::Policy(name));
         state.own_kind(|state| &state.templates, |name| Update::Template(name));
         let rival = Config::default().fields("metadata.name=cluster-autoscaler");
@@ -107,29 +86,24 @@ impl ClusterState {
         self.rival_leases.lock().values().max().copied()
     }
 
-    fn model_kind<K>(self: &Arc<Self>, config: Config)
-    where
-        K: Modelled<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
-    {
-        tokio::spawn(follow(
-            &self.freshness,
-            &K::plural(&()),
-            Api::<K>::all,
-            config,
-            IntoModel(self.clone()),
-        ));
-    }
-
     fn own_kind<K: Managed>(self: &Arc<Self>, store: fn(&Self) -> &Store<K>, update: fn(&str) -> Update<'_>) {
         let mirror = IntoStore { state: self.clone(), store, update };
         tokio::spawn(follow(&self.freshness, &K::plural(&()), Store::<K>::api, Config::default(), mirror));
     }
 }
 
+#[derive(Clone)]
 struct IntoModel(Arc<ClusterState>);
 
+impl KindVisitor for IntoModel {
+    fn visit<K: Modelled>(&mut self) {
+        let config = Config { field_selector: K::FIELDS.map(Into::into), ..Config::default() };
+        tokio::spawn(follow(&self.0.freshness, &K::plural(&()), Api::<K>::all, config, self.clone()));
+    }
+}
+
 #[async_trait]
-impl<K: Modelled + Send + 'static> Mirror<K> for IntoModel {
+impl<K: Modelled> Mirror<K> for IntoModel {
     fn key(&self, object: &K) -> String {
         object.key()
     }
@@ -141,6 +115,15 @@ impl<K: Modelled + Send + 'static> Mirror<K> for IntoModel {
 
     async fn keys(&self) -> Vec<String> {
         K::keys(&*self.0.model.read().await)
+    }
+
+    fn is_essential(&self) -> bool {
+        K::PURPOSE == Purpose::Essential
+    }
+
+    async fn set_readable(&self, is_readable: bool) {
+        let change = K::set_readable(&mut *self.0.model.write().await, is_readable);
+        (self.0.notify)(Update::Model(change));
     }
 
     fn freshness_changed(&self) {

@@ -24,7 +24,10 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::{Connection, Session, describe};
+use super::{Connection, Session, api_code, describe};
+
+pub const NOT_SERVED: &str =
+    "the API server does not serve it; for Tidegate's own kinds, run `tidegate crds | kubectl apply -f -`";
 
 /// The server ends each watch after this long, so one that hangs alone is noticed 5 s later.
 const WATCH_SECONDS: u32 = 30;
@@ -32,6 +35,8 @@ const WATCH_SECONDS: u32 = 30;
 const FAST_RETRY: Duration = Duration::from_millis(100);
 const FAST_RETRIES_FOR: Duration = Duration::from_secs(20);
 const SLOW_RETRY: Duration = Duration::from_secs(2);
+/// How often we ask again for a kind that we may not read, and can do without.
+const FORBIDDEN_RETRY: Duration = Duration::from_secs(30);
 /// A failure is reported once it has lasted this long.
 const REPORT_AFTER: Duration = Duration::from_secs(3);
 
@@ -47,6 +52,14 @@ pub trait Mirror<K>: Send + Sync + 'static {
 
     /// Called when the copy has caught up, and when its watch turns out to be failing.
     fn freshness_changed(&self) {}
+
+    /// If it is not, a watch that the API server forbids holds nothing up.
+    fn is_essential(&self) -> bool {
+        true
+    }
+
+    /// For a kind that is not essential.
+    async fn set_readable(&self, _is_readable: bool) {}
 }
 
 #[derive(Clone)]
@@ -145,12 +158,24 @@ impl Watch<'_> {
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
         let mut failing_since = Instant::now();
-        let mut reported = None;
+        let (mut reported, mut is_forbidden) = (None, false);
         loop {
             // A watch that died of a panic would go on looking up to date.
             let attempt =
                 AssertUnwindSafe(self.list_and_watch(api.clone(), config.clone(), mirror)).catch_unwind();
-            let (error, synced_at) = attempt.await.unwrap_or_else(|_| ("a bug in Tidegate".into(), None));
+            let (error, synced_at) =
+                attempt.await.unwrap_or((Break::Other("a bug in Tidegate".into()), None));
+            let error = match error {
+                Break::Forbidden(error) if !mirror.is_essential() => {
+                    if !std::mem::replace(&mut is_forbidden, true) || synced_at.is_some() {
+                        self.do_without(&error, mirror).await;
+                    }
+                    sleep(FORBIDDEN_RETRY).await;
+                    continue;
+                }
+                Break::Forbidden(error) | Break::Other(error) => error,
+            };
+            is_forbidden = false;
             if synced_at.is_some_and(|synced| synced.elapsed() > REPORT_AFTER) {
                 (failing_since, reported) = (Instant::now(), None);
             }
@@ -170,13 +195,20 @@ impl Watch<'_> {
         }
     }
 
+    async fn do_without<K>(&self, error: &str, mirror: &impl Mirror<K>) {
+        warn!(kind = self.kind, error, "may not watch; deciding without it, and more cautiously");
+        mirror.set_readable(false).await;
+        self.freshness.set(self.kind, Standing::Synced(self.session.id));
+        mirror.freshness_changed();
+    }
+
     /// Runs until the first error. Returns that, and when the mirror had caught up.
     async fn list_and_watch<K>(
         &self,
         api: Api<K>,
         config: watcher::Config,
         mirror: &impl Mirror<K>,
-    ) -> (String, Option<Instant>)
+    ) -> (Break, Option<Instant>)
     where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
@@ -196,6 +228,7 @@ impl Watch<'_> {
                         mirror.set(&key, None).await;
                     }
                     listed = FxHashSet::default();
+                    mirror.set_readable(true).await;
                     synced_at = Some(Instant::now());
                     self.freshness.set(self.kind, Standing::Synced(self.session.id));
                     mirror.freshness_changed();
@@ -203,20 +236,32 @@ impl Watch<'_> {
                 Some(Ok(Event::Apply(object))) => mirror.set(&mirror.key(&object), Some(object)).await,
                 Some(Ok(Event::Delete(object))) => mirror.set(&mirror.key(&object), None).await,
                 Some(Err(error)) => return (explain(error), synced_at),
-                None => return ("the watch ended".into(), synced_at),
+                None => return (Break::Other("the watch ended".into()), synced_at),
             }
         }
     }
 }
 
-fn explain(error: watcher::Error) -> String {
+/// Why a watch stopped.
+enum Break {
+    Forbidden(String),
+    Other(String),
+}
+
+fn explain(error: watcher::Error) -> Break {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
-        InitialListFailed(error) if super::api_code(&error) == Some(404) => {
-            "the API server does not serve it; for Tidegate's own kinds, run `tidegate crds | kubectl apply -f -`".into()
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error)
+            if api_code(&error) == Some(403) =>
+        {
+            Break::Forbidden(describe(&error))
         }
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => describe(&error),
-        WatchError(status) => status.message,
-        other => other.to_string(),
+        WatchError(status) if status.code == 403 => Break::Forbidden(status.message),
+        InitialListFailed(error) if api_code(&error) == Some(404) => Break::Other(NOT_SERVED.into()),
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+            Break::Other(describe(&error))
+        }
+        WatchError(status) => Break::Other(status.message),
+        other => Break::Other(other.to_string()),
     }
 }

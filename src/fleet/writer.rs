@@ -72,8 +72,9 @@ impl<'a> Writer<'a> {
                     let then = if replace { AfterTermination::Replace } else { AfterTermination::Shrink };
                     // It may have registered since the pass.
                     let is_lost = |it: &Instance| it.node_name.is_none() || it.state != InstanceState::Alive;
-                    if self.read_existing().await?.instance(&instance).is_some_and(is_lost) {
-                        self.terminate(&instance, then, 0).await?;
+                    let group = self.read_existing().await?;
+                    if group.instance(&instance).is_some_and(is_lost) {
+                        self.end(&group, &instance, then, 0).await?;
                         progress.ended.push(instance);
                     }
                 }
@@ -128,31 +129,41 @@ impl<'a> Writer<'a> {
 
     /// Ends exactly this instance, unless that takes the group below `min_size`. One that is gone or going is a success.
     pub async fn terminate(&mut self, instance: &str, then: AfterTermination, min_size: u32) -> Result<()> {
-        let Some(group) = self.read_with_live(instance).await? else { return Ok(()) };
+        let Some(group) = self.read().await? else { return Ok(()) };
+        self.end(&group, instance, then, min_size).await
+    }
+
+    /// `group` has just been read.
+    async fn end(
+        &mut self,
+        group: &Group,
+        instance: &str,
+        then: AfterTermination,
+        min_size: u32,
+    ) -> Result<()> {
+        if !has_live(group, instance) {
+            return Ok(());
+        }
         if group.fault.is_some() || group.instance(instance).is_some_and(|instance| instance.protected) {
             return Err(ProviderError::NotNow("the group or the instance must not be touched".into()));
         }
         if then == AfterTermination::Shrink && group.size <= min_size.max(group.min_size) {
             return Err(ProviderError::NotNow("the group is at its min size".into()));
         }
-        self.call("terminate", self.provider().terminate(&group, instance, then)).await
+        self.call("terminate", self.provider().terminate(group, instance, then)).await
     }
 
     /// Takes back a termination that may have begun. Returns false if it is too late.
     pub async fn spare(&mut self, instance: &str) -> Result<bool> {
-        let Some(group) = self.read_with_live(instance).await? else { return Ok(false) };
+        let Some(group) = self.read().await?.filter(|group| has_live(group, instance)) else {
+            return Ok(false);
+        };
         self.call("spare", self.provider().spare(&group, instance)).await.map(|()| true)
     }
 
     async fn read_existing(&mut self) -> Result<Group> {
         let group = self.read().await?.filter(|group| group.fault.is_none());
         group.ok_or_else(|| ProviderError::NotNow("the group is gone, or must not be touched".into()))
-    }
-
-    async fn read_with_live(&mut self, instance: &str) -> Result<Option<Group>> {
-        let is_live =
-            |group: &Group| group.instance(instance).is_some_and(|it| it.state != InstanceState::Leaving);
-        Ok(self.read().await?.filter(is_live))
     }
 
     fn provider(&self) -> &'a dyn Provider {
@@ -207,6 +218,10 @@ impl<'a> Writer<'a> {
             ProviderError::Unknown(format!("its ledger could not be written: {}", describe(&error)))
         })
     }
+}
+
+fn has_live(group: &Group, instance: &str) -> bool {
+    group.instance(instance).is_some_and(|it| it.state != InstanceState::Leaving)
 }
 
 /// Runs after a panic or a cancellation too, so that no group is left reserved or trusted on an old read.

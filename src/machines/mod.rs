@@ -22,8 +22,6 @@ use crate::{
 
 /// A label on the nodes whose kubelet is played here.
 pub const KUBELET_LABEL: &str = "simulated.tidegate.dev/kubelet";
-/// A label on simulated nodes, with the name of their group.
-const GROUP_LABEL: &str = "simulated.tidegate.dev/group";
 
 /// Half of what the node lifecycle controller waits for by default.
 pub const DEFAULT_HEARTBEAT: api::Duration = api::Duration::seconds(20);

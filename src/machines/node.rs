@@ -11,6 +11,7 @@ use chrono::{SecondsFormat, Utc};
 use k8s_openapi::api::{
     coordination::v1::Lease,
     core::v1::{Node, Taint},
+    storage::v1::CSINode,
 };
 use kube::{
     Api, Client, ResourceExt,
@@ -21,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{GROUP_LABEL, KUBELET_LABEL, outcome, view::View};
+use super::{KUBELET_LABEL, outcome, view::View};
 use crate::{
     api::{
         NodeDescription, NodeGroupTemplate, Quantity, SimulatedProvider, Time, is_label_value, names,
@@ -29,7 +30,7 @@ use crate::{
     },
     cluster::api_code,
     model::Resource,
-    providers::simulated::{CloudMachine, default_node},
+    providers::simulated::{CloudMachine, GROUP_LABEL, default_node},
     queue::{Controller, Outcome, Subject},
 };
 
@@ -91,7 +92,7 @@ pub async fn register(
 ) -> kube::Result<()> {
     let name = machine.name(group);
     let stated = spec.node.as_ref().or(template.spec.expected_node.as_ref());
-    let NodeDescription { allocatable: stated_size, mut labels, mut taints, startup_taints } =
+    let NodeDescription { allocatable: stated_size, mut labels, mut taints, startup_taints, volume_limits } =
         stated.cloned().unwrap_or_default();
     let mut allocatable = default_node().allocatable;
     allocatable.extend(stated_size);
@@ -127,11 +128,36 @@ pub async fn register(
     });
     let node: Node = serde_json::from_value(node).map_err(kube::Error::SerdeError)?;
     let params = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
+    // The limits come first, or the scheduler could overfill the node before they do.
+    list_drivers(client, &name, &volume_limits, None).await?;
     match Api::all(client.clone()).create(&params, &node).await {
+        Ok(node) => list_drivers(client, &name, &volume_limits, node.uid()).await,
         // The watch has yet to show it.
         Err(error) if api_code(&error) == Some(409) => Ok(()),
-        result => result.map(drop),
+        Err(error) => Err(error),
     }
+}
+
+/// Writes a node's CSINode, if it has any driver. Given the node's UID, it goes with the node.
+async fn list_drivers(
+    client: &Client,
+    name: &str,
+    limits: &BTreeMap<String, u16>,
+    uid: Option<String>,
+) -> kube::Result<()> {
+    if limits.is_empty() {
+        return Ok(());
+    }
+    let driver = |(driver, count)| json!({"name": driver, "nodeID": name, "allocatable": {"count": count}});
+    let owners = uid.map(|uid| json!([{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}]));
+    let object = json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "CSINode",
+        "metadata": {"name": name, "ownerReferences": owners},
+        "spec": {"drivers": limits.iter().map(driver).collect::<Vec<_>>()},
+    });
+    let params = PatchParams::apply(if owners.is_some() { MANAGER } else { "simulated-driver" }).force();
+    Api::<CSINode>::all(client.clone()).patch(name, &params, &Patch::Apply(object)).await.map(drop)
 }
 
 pub struct Nodes {

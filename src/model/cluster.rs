@@ -1,8 +1,15 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Labels, Node, Owner, OwnerKind, Pod, Resources, Scheduling, Selector, Symbol};
+use super::{
+    Labels, Node, Owner, OwnerKind, Pod, Resources, Scheduling, Selector, Storage, Symbol, Whereabouts,
+    daemons::Daemons,
+    decode::{Admission, DaemonSetObject},
+};
 
 /// The cluster as decisions see it, updated one object at a time.
 #[derive(Debug, Default)]
@@ -10,14 +17,23 @@ pub struct Cluster {
     sites: BTreeMap<Symbol, Site>,
     pods: FxHashMap<Arc<str>, Arc<Pod>>,
     unbound: FxHashMap<Arc<str>, Arc<Pod>>,
+    /// Its places are the addresses of node names.
+    whereabouts: Whereabouts,
+    /// The pods that use each claim.
+    claim_users: FxHashMap<Symbol, Vec<Arc<Pod>>>,
+    daemons: Daemons,
+    /// Kept so that they can be admitted again.
+    daemon_templates: BTreeMap<String, DaemonSetObject>,
+    admission: Admission,
 
-    /// Each DaemonSet's UID and the pod that it would start, by namespace and name.
-    daemon_sets: BTreeMap<String, (Symbol, Arc<Pod>)>,
+    pub storage: Storage,
     /// By namespace and name.
     pub budgets: BTreeMap<String, DisruptionBudget>,
     pub namespaces: BTreeMap<String, Labels>,
     /// The UIDs of the built-in controllers that exist.
     pub owners: BTreeMap<OwnerKind, FxHashSet<Symbol>>,
+    /// The kinds of storage object that we may not read. While there is one, volumes are not simulated.
+    pub unreadable_storage: BTreeSet<String>,
 }
 
 /// How soon a change needs a new plan.
@@ -45,12 +61,14 @@ pub struct Site {
     pub lowest_priority: i32,
     /// Whether a pod holds a host port or has anti-affinity.
     pub has_exclusive_pod: bool,
+    pub has_terminating_pod: bool,
 }
 
 impl Site {
     fn count(&mut self, pod: &Pod) {
         self.requested += &pod.shape.requests;
         self.lowest_priority = self.lowest_priority.min(pod.shape.priority);
+        self.has_terminating_pod |= pod.is_terminating();
         self.has_exclusive_pod |= !pod.shape.ports.is_empty() || !pod.shape.anti_affinity.is_empty();
     }
 
@@ -88,12 +106,22 @@ impl Cluster {
         self.sites.values().filter_map(|site| Some((site.node.as_ref()?, site)))
     }
 
+    /// Counts too the names that only pods have brought yet.
+    pub fn node_count(&self) -> usize {
+        self.sites.len()
+    }
+
     pub fn node(&self, name: &str) -> Option<&Arc<Node>> {
         self.sites.get(name)?.node.as_ref()
     }
 
     pub fn pods_on(&self, node: &str) -> &[Arc<Pod>] {
         self.sites.get(node).map_or(&[], |site| &site.pods)
+    }
+
+    /// In no order.
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values()
     }
 
     pub fn pod_uids(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -111,23 +139,66 @@ impl Cluster {
             && !self.owners.get(&owner.kind).is_some_and(|uids| uids.contains(&owner.uid))
     }
 
+    pub fn whereabouts(&self) -> &Whereabouts {
+        &self.whereabouts
+    }
+
+    pub fn users_of(&self, claim: &Symbol) -> &[Arc<Pod>] {
+        self.claim_users.get(claim).map_or(&[], Vec::as_slice)
+    }
+
+    /// What the pod needs that the simulator cannot judge.
+    pub fn unsimulated(&self, pod: &Pod) -> Option<&'static str> {
+        let is_blind = !pod.mounts.is_empty() && !self.unreadable_storage.is_empty();
+        pod.shape.unsimulated.or(is_blind.then_some("volumes that Tidegate may not read"))
+    }
+
     pub fn daemon_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.daemon_sets.values().map(|(_, pod)| pod)
+        self.daemons.pods()
     }
 
     pub fn daemon_set_names(&self) -> impl Iterator<Item = &String> {
-        self.daemon_sets.keys()
+        self.daemons.names()
+    }
+
+    pub fn daemon_set_uid(&self, key: &str) -> Option<&Symbol> {
+        self.daemons.get(key).map(|set| &set.uid)
     }
 
     /// Stores a DaemonSet as its UID and its pod, or forgets it.
     pub fn set_daemon_set(&mut self, key: &str, daemon_set: Option<(Symbol, Pod)>) -> Change {
         let owners = self.owners.entry(OwnerKind::DaemonSet).or_default();
-        let old = self.daemon_sets.remove(key).inspect(|(uid, _)| _ = owners.remove(uid));
+        let old = self.daemons.remove(key).inspect(|old| _ = owners.remove(&old.uid));
+        self.daemon_templates.remove(key);
         if let Some((uid, pod)) = daemon_set {
             owners.insert(uid.clone());
-            self.daemon_sets.insert(key.into(), (uid, Arc::new(pod)));
+            self.daemons.insert(key, uid, pod);
         }
-        (old.as_ref() != self.daemon_sets.get(key)).into()
+        (old.as_ref() != self.daemons.get(key)).into()
+    }
+
+    /// Like [`set_daemon_set`](Self::set_daemon_set), with what admission adds to the pod, now and later.
+    pub fn admit_daemon_set(&mut self, key: &str, object: Option<DaemonSetObject>) -> Change {
+        let admitted = object.as_ref().and_then(|object| {
+            let uid = object.metadata.uid.as_deref().unwrap_or(key);
+            Some((uid.into(), object.clone().admitted(&self.admission)?))
+        });
+        let object = object.filter(|_| admitted.is_some());
+        let change = self.set_daemon_set(key, admitted);
+        self.daemon_templates.extend(object.map(|object| (key.to_owned(), object)));
+        change
+    }
+
+    pub fn admission(&self) -> &Admission {
+        &self.admission
+    }
+
+    pub fn edit_admission(&mut self, edit: impl FnOnce(&mut Admission) -> Change) -> Change {
+        if edit(&mut self.admission) == Change::None {
+            return Change::None;
+        }
+        let templates = std::mem::take(&mut self.daemon_templates).into_iter();
+        templates.map(|(key, object)| self.admit_daemon_set(&key, Some(object))).max().unwrap_or(Change::None)
     }
 
     pub fn set_node(&mut self, node: Node) -> Change {
@@ -147,13 +218,19 @@ impl Cluster {
     }
 
     pub fn set_pod(&mut self, pod: Pod) -> Change {
-        if self.pods.get(&pod.uid).is_some_and(|old| **old == pod) {
-            return Change::None;
+        match self.pods.get(&pod.uid) {
+            Some(old) if **old == pod => return Change::None,
+            Some(_) => _ = self.remove_pod(&pod.uid),
+            None => {}
         }
-        self.remove_pod(&pod.uid);
         let pod = Arc::new(pod);
         self.pods.insert(pod.uid.clone(), pod.clone());
+        for claim in pod.claims() {
+            self.claim_users.entry(claim.clone()).or_default().push(pod.clone());
+        }
         if let Some(node) = pod.node() {
+            self.whereabouts.add(&pod, node.address());
+            self.daemons.count(&pod, 1);
             self.sites.entry(node.clone()).or_default().add(pod);
             return Change::Routine;
         }
@@ -165,7 +242,16 @@ impl Cluster {
     pub fn remove_pod(&mut self, uid: &str) -> Change {
         let Some(pod) = self.pods.remove(uid) else { return Change::None };
         self.unbound.remove(uid);
+        for claim in pod.claims() {
+            let users = self.claim_users.entry(claim.clone()).or_default();
+            users.retain(|user| !Arc::ptr_eq(user, &pod));
+            if users.is_empty() {
+                self.claim_users.remove(claim);
+            }
+        }
         if let Some(node) = pod.node() {
+            self.whereabouts.remove(&pod, node.address());
+            self.daemons.count(&pod, -1);
             if let Some(site) = self.sites.get_mut(node) {
                 site.remove(&pod);
             }

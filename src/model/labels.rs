@@ -25,6 +25,10 @@ impl Labels {
         }
     }
 
+    pub fn addresses(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.iter().map(|(key, value)| (key.address(), value.address()))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Symbol, &Symbol)> {
         self.0.iter().map(|(key, value)| (key, value))
     }
@@ -56,6 +60,15 @@ impl Selector {
 
     pub fn matches(&self, labels: &Labels) -> bool {
         self.first_unmet(labels).is_none()
+    }
+
+    /// Labels of which whatever it matches has at least one, by address. `None` if it names no such labels.
+    pub fn anchors(&self) -> Option<impl Iterator<Item = (usize, usize)>> {
+        // Narrowing adds the most telling requirement last.
+        self.0.iter().rev().find_map(|Requirement { key, operator }| match operator {
+            Operator::In(values) => Some(values.iter().map(|value| (key.address(), value.address()))),
+            _ => None,
+        })
     }
 
     pub fn first_unmet(&self, labels: &Labels) -> Option<&Requirement> {

@@ -103,6 +103,8 @@ pub struct Definition {
     pub since: Option<Time>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub allocatable: BTreeMap<String, Quantity>,
+    #[serde(rename = "volumeLimits", skip_serializing_if = "BTreeMap::is_empty")]
+    pub volume_limits: BTreeMap<String, u32>,
 }
 
 impl Definition {

@@ -10,6 +10,8 @@ pub struct Node {
     pub labels: Labels,
     /// A cordon is among them, as the taint that stands for it.
     pub taints: Vec<Taint>,
+    /// It is cordoned, and no controller has given it that taint yet.
+    pub awaits_cordon_taint: bool,
     pub allocatable: Resources,
     pub readiness: Readiness,
     pub deleting: bool,
@@ -34,6 +36,11 @@ pub enum Readiness {
 }
 
 impl Node {
+    /// Its taints as the API has them.
+    pub fn stated_taints(&self) -> &[Taint] {
+        &self.taints[..self.taints.len().saturating_sub(self.awaits_cordon_taint.into())]
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key.as_str() == key)
     }

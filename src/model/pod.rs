@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc};
 
-use super::{Interned, Labels, Shape, Symbol};
+use super::{Interned, Labels, Mount, Shape, Symbol};
 use crate::api::{Duration, Time};
 
 /// A pod that has not finished.
@@ -11,6 +11,8 @@ pub struct Pod {
     pub identity: Interned<Identity>,
     pub shape: Interned<Shape>,
     pub handling: Interned<Handling>,
+    /// Its volumes that bear on where it can run. They are no part of the shape, since each pod has its own.
+    pub mounts: Box<[Mount]>,
     pub scheduling: Scheduling,
     pub created: Time,
     pub started: Option<Time>,
@@ -28,6 +30,14 @@ impl Pod {
 
     pub fn is_terminating(&self) -> bool {
         self.deadline.is_some()
+    }
+
+    /// The `namespace/name` of each claim that it uses.
+    pub fn claims(&self) -> impl Iterator<Item = &Symbol> {
+        self.mounts.iter().filter_map(|mount| match mount {
+            Mount::Claim { key, .. } => Some(key),
+            Mount::Inline(_) => None,
+        })
     }
 
     /// Whether it would need another node if its own went.

@@ -117,7 +117,13 @@ impl Resources {
     }
 
     pub fn fits_within(&self, free: &Self) -> bool {
-        self.against(free).all(|(wanted, free)| wanted <= free)
+        self.basic.iter().zip(&free.basic).all(|(wanted, free)| *wanted <= 0 || wanted <= free)
+            && self.extended.iter().all(|(name, wanted)| *wanted <= 0 || *wanted <= free.extended(name))
+    }
+
+    /// All its extended resources as one number.
+    pub fn extended_total(&self) -> i64 {
+        self.extended.iter().fold(0, |sum, (_, amount)| sum.saturating_add(*amount.max(&0)))
     }
 
     /// The largest share of any one resource that these requests take of `whole`.

@@ -1,6 +1,7 @@
 use std::{
     fmt,
     hash::{Hash, Hasher},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ pub struct Shape {
     pub spread: Vec<Spread>,
     pub affinity: Vec<PodTerm>,
     pub anti_affinity: Vec<PodTerm>,
-    /// A need that the simulator cannot judge, such as "persistent volumes".
+    /// A need that the simulator cannot judge, such as "resource claims".
     pub unsimulated: Option<&'static str>,
 }
 
@@ -27,14 +28,25 @@ impl Shape {
     pub fn id(&self) -> ShapeId {
         let mut hasher = fnv::FnvHasher::default();
         self.hash(&mut hasher);
-        ShapeId(format!("{:016x}", hasher.finish()))
+        ShapeId(format!("{:016x}", hasher.finish()).into())
+    }
+
+    /// The labels that its spread and affinity rules go by.
+    pub fn topology_keys(&self) -> impl Iterator<Item = &Symbol> {
+        let terms = self.affinity.iter().chain(&self.anti_affinity);
+        self.spread.iter().map(|rule| &rule.topology_key).chain(terms.map(|term| &term.topology_key))
+    }
+
+    /// Whether it has rules about other pods.
+    pub fn has_pod_rules(&self) -> bool {
+        !(self.spread.is_empty() && self.affinity.is_empty() && self.anti_affinity.is_empty())
     }
 }
 
 /// Names a shape in a ledger. It survives restarts; an upgrade may change it, and then
 /// the pods of an open order are simply packed again onto that order's nodes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
-pub struct ShapeId(String);
+pub struct ShapeId(Arc<str>);
 
 impl fmt::Display for ShapeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

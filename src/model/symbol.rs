@@ -18,6 +18,11 @@ impl Symbol {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// A key that is cheaper to hash. It stands for this text only while some copy of the symbol lives.
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref::<String>(&self.0).addr()
+    }
 }
 
 impl From<&str> for Symbol {

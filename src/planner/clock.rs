@@ -10,11 +10,23 @@ use crate::{
 /// How long certain things have been true. This is all that a pass remembers in memory:
 /// a restart sets them back to zero, which only makes Tidegate wait longer.
 #[derive(Debug, Default)]
-pub struct Timers(FxHashMap<Timer, Time>);
+pub struct Timers {
+    started: FxHashMap<Timer, Time>,
+    is_long_idle: bool,
+}
+
+impl Timers {
+    /// As if each node that is unneeded had always been.
+    pub(super) fn long_idle() -> Self {
+        Self { is_long_idle: true, ..Self::default() }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Timer {
     Usable(Symbol),
+    /// It has the CSI drivers that waiting pods need.
+    Equipped(Symbol),
     Unneeded(Symbol),
     UnneededAndUnready(Symbol),
     Tainted(Symbol),
@@ -27,6 +39,8 @@ pub(super) enum Timer {
     Unfilled(GroupId, Option<Time>),
     /// This many of the pods that were waiting at the group's oldest order still are.
     Backlog(GroupId, usize),
+    /// Some of its new nodes have been waiting to be ordered.
+    Staggered(GroupId),
     /// This pending pod has had room on a real node.
     Fitting(Arc<str>),
 }
@@ -58,13 +72,16 @@ impl<'a> Clock<'a> {
 
     /// Keeps a timer running, or starts it. One that a pass does not ask for is reset.
     pub fn since(&mut self, timer: Timer) -> Time {
-        let since = self.stored.0.get(&timer).copied().unwrap_or(self.now);
-        self.running.0.insert(timer, since);
+        if self.stored.is_long_idle && matches!(timer, Timer::Unneeded(_) | Timer::UnneededAndUnready(_)) {
+            return Time::MIN_UTC;
+        }
+        let since = self.stored.started.get(&timer).copied().unwrap_or(self.now);
+        self.running.started.insert(timer, since);
         since
     }
 
     pub fn is_running(&self, timer: &Timer) -> bool {
-        self.stored.0.contains_key(timer)
+        self.stored.started.contains_key(timer)
     }
 
     pub fn has_lasted(&mut self, timer: Timer, duration: Duration) -> bool {

@@ -5,8 +5,10 @@
 mod clock;
 mod inputs;
 mod ownership;
+mod packing;
 mod plan;
 mod pool;
+mod preview;
 mod report;
 mod scale_down;
 mod scale_up;
@@ -18,17 +20,27 @@ pub use inputs::{Access, GroupState, Inputs, TemplateState};
 pub use ownership::Conflict;
 pub use plan::{Action, Clearance, Ending, GroupChange, Mark, Notice, Plan, Removal, Unplaced, Verdict};
 pub use pool::GrowthBlocker;
+pub use preview::{Destination, GroupSummary, Preview};
 pub use report::{PolicyReport, TemplateReport};
 pub use scale_down::{Blocker, EvictionRules, Stay, is_overdue};
 
-use self::{clock::Clock, pool::Pool, scale_down::ScaleDown, scale_up::Room};
+use self::{
+    clock::Clock,
+    pool::{Health, Pool},
+    scale_down::ScaleDown,
+    scale_up::Room,
+};
 use crate::api::Mode;
+
+/// The most pairs of a kind of pod and a group that one pass explains.
+const MAX_REASONS: usize = 50_000;
 
 /// One cluster-wide capacity pass. It has two halves so that orders need not wait for the search for savings.
 pub struct Pass<'a> {
     inputs: &'a Inputs<'a>,
     clock: Clock<'a>,
     pools: Vec<Pool<'a>>,
+    health: Health,
     conflicts: BTreeMap<&'a str, Conflict>,
     room: Room<'a>,
 }
@@ -38,20 +50,24 @@ impl<'a> Pass<'a> {
     pub fn scale_up(inputs: &'a Inputs<'a>, timers: &'a mut Timers) -> (Self, Vec<GroupChange>) {
         let mut clock = Clock::new(inputs.now, timers);
         let (owned, conflicts) = ownership::resolve(inputs);
-        let mut pools = pool::survey(owned, inputs, &mut clock);
+        let (mut pools, health) = pool::survey(owned, inputs, &mut clock);
         let mut room = Room::survey(&pools, inputs, &mut clock);
         room.buy(&mut pools, Mode::Active, &mut clock);
+        room.stagger(&mut pools, &mut clock);
         let changes = pools.iter_mut().filter_map(|pool| pool.change(&room, inputs.now)).collect();
-        (Self { inputs, clock, pools, conflicts, room }, changes)
+        (Self { inputs, clock, pools, health, conflicts, room }, changes)
     }
 
     /// Decides on removals, plans the groups in DryRun on top of all that, and reports.
     pub fn conclude(self) -> Plan {
-        let Self { inputs, mut clock, mut pools, conflicts, mut room } = self;
-        let mut down = ScaleDown::new(&pools, inputs);
+        let Self { inputs, mut clock, mut pools, health, conflicts, mut room } = self;
+        let mut down = ScaleDown::new(&pools, health, inputs);
+        // DryRun leaves no events on pods.
+        let is_active = pools.iter().any(|pool| pool.mode == Mode::Active);
         let mut plan = Plan {
             clearances: down.clear(&pools, &room, &mut clock),
-            unplaced: room.explain(&pools, inputs.now),
+            unplaced: if is_active { room.explain(&pools, MAX_REASONS, inputs.now) } else { Vec::new() },
+            staggered: room.explain_stagger(&pools),
             pending_pods: room.pending_pods(),
             unplaced_pods: room.unplaced_pods(),
             ..Plan::default()

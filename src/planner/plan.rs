@@ -72,6 +72,8 @@ pub struct Plan {
     /// Why each other node of an active group stays.
     pub stays: Vec<(Arc<Node>, Stay)>,
     pub unplaced: Vec<Unplaced>,
+    /// The pods whose nodes are to be ordered later.
+    pub staggered: Vec<Unplaced>,
     pub pending_pods: u32,
     pub unplaced_pods: u32,
     pub policies: BTreeMap<String, PolicyReport>,
@@ -118,4 +120,15 @@ pub struct Unplaced {
     pub reasons: BTreeMap<String, String>,
     /// What holds for every group.
     pub remark: Option<String>,
+}
+
+impl Unplaced {
+    /// Each reason with the groups that share it, the rarest first.
+    pub fn by_reason(&self) -> Vec<(&str, Vec<&str>)> {
+        let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
+        self.reasons.iter().for_each(|(group, reason)| by_reason.entry(reason).or_default().push(group));
+        let mut shared: Vec<_> = by_reason.into_iter().collect();
+        shared.sort_by_key(|(_, groups)| groups.len());
+        shared
+    }
 }

@@ -121,19 +121,17 @@ pub(super) fn templates(
     for (index, pool) in pools.iter().enumerate() {
         let removals = down.removals.iter().filter(|(of, _)| *of == index).count() as u32;
         if let Some(report) = reports.get_mut(pool.template_name()) {
-            report.groups.push((
-                group_status(pool, removals, inputs.now),
-                pool.growth_blocker(pool.size(), inputs.now),
-            ));
+            let blocker = pool.growth_blocker(pool.size(), inputs.now);
+            report.groups.push((group_status(pool, blocker.as_ref(), removals, inputs.now), blocker));
         }
     }
     reports.into_iter().map(|(name, report)| (name, Arc::new(report))).collect()
 }
 
-fn group_status(pool: &Pool<'_>, removals: u32, now: Time) -> GroupStatus {
+fn group_status(pool: &Pool<'_>, blocker: Option<&GrowthBlocker>, removals: u32, now: Time) -> GroupStatus {
     let if_dry = |count: u32| (pool.mode == Mode::DryRun).then_some(count);
     let backoff = pool.ledger.launch_backoff.as_ref().filter(|backoff| backoff.is_active(now));
-    let blocker = pool.growth_blocker(pool.size(), now).filter(GrowthBlocker::needs_user);
+    let blocker = blocker.filter(|it| it.needs_user());
     let unused =
         pool.ledger.shape_backoffs.values().filter(|it| it.is_active(now)).map(|it| it.message.clone());
     let problems =
@@ -171,6 +169,9 @@ fn expected_status(expected: &Expected) -> ExpectedNodeStatus {
         allocatable: allocatable.take(MAX_ENTRIES).collect(),
         labels: labels.take(MAX_ENTRIES).collect(),
         taints: taints.take(MAX_ENTRIES).collect(),
+        volume_limits: (expected.volume_limits.iter().take(MAX_ENTRIES))
+            .map(|(driver, (limit, source))| (driver.to_string(), Sourced::new(limit, *source)))
+            .collect(),
         daemon_sets: daemons.take(MAX_ENTRIES).map(|pod| pod.to_string()).collect(),
         available: available
             .take(MAX_ENTRIES)

@@ -1,50 +1,61 @@
 use std::sync::Arc;
 
-use super::Misfit;
-use crate::model::{HostPort, Node, Pod, Resources, Shape, Site};
+use rustc_hash::FxHashMap;
+
+use super::{Misfit, new_node::Attaching};
+use crate::model::{Drivers, HostPort, Node, Pod, Resources, Shape, Site, Storage, Symbol};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub usize);
+
+pub(super) struct Hosts<'a> {
+    pub all: Vec<Host<'a>>,
+    /// By the address of their names.
+    pub real: FxHashMap<usize, HostId>,
+}
+
+impl Hosts<'_> {
+    pub fn find(&self, name: &Symbol) -> Option<HostId> {
+        self.real.get(&name.address()).copied()
+    }
+}
 
 /// A real or planned node, and the pods on it.
 pub struct Host<'a> {
     pub node: Arc<Node>,
     pub free: Resources,
     pub(super) open: bool,
-    site: Option<&'a Site>,
-    expendable_below: i32,
+    origin: Origin<'a>,
     placed: Vec<Arc<Pod>>,
-    ports: Vec<HostPort>,
+}
+
+enum Origin<'a> {
+    Real { site: &'a Site, expendable_below: i32 },
+    Planned(Arc<Attaching>),
 }
 
 impl<'a> Host<'a> {
     pub(super) fn real(node: Arc<Node>, site: &'a Site, expendable_below: i32) -> Self {
-        let mut host = Self { site: Some(site), expendable_below, ..Self::planned(node) };
+        let mut host = Self::new(node, Origin::Real { site, expendable_below });
         host.free -= &site.requested;
         if site.lowest_priority < expendable_below || expendable_below > 0 {
             for pod in site.pods.iter().filter(|pod| pod.shape.priority < expendable_below) {
                 host.free += &pod.shape.requests;
             }
         }
-        host.ports = host.exclusive_pods().flat_map(|pod| pod.shape.ports.clone()).collect();
         host
     }
 
-    pub(super) fn planned(node: Arc<Node>) -> Self {
-        let free = node.allocatable.clone();
-        Self {
-            node,
-            free,
-            open: true,
-            site: None,
-            expendable_below: i32::MIN,
-            placed: Vec::new(),
-            ports: Vec::new(),
-        }
+    pub(super) fn planned(node: Arc<Node>, attaching: Arc<Attaching>) -> Self {
+        Self::new(node, Origin::Planned(attaching))
+    }
+
+    fn new(node: Arc<Node>, origin: Origin<'a>) -> Self {
+        Self { free: node.allocatable.clone(), node, open: true, origin, placed: Vec::new() }
     }
 
     pub fn is_real(&self) -> bool {
-        self.site.is_some()
+        matches!(self.origin, Origin::Real { .. })
     }
 
     pub fn is_open(&self) -> bool {
@@ -56,37 +67,57 @@ impl<'a> Host<'a> {
         &self.placed
     }
 
+    /// What the model has of a real node.
+    pub fn site(&self) -> Option<&'a Site> {
+        match self.origin {
+            Origin::Real { site, .. } => Some(site),
+            Origin::Planned(_) => None,
+        }
+    }
+
     /// Every pod that takes room here.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        let bound = self.site.into_iter().flat_map(|site| &site.pods);
-        bound.filter(|pod| pod.shape.priority >= self.expendable_below).chain(&self.placed)
+        self.bound(|_| true).chain(&self.placed)
     }
 
-    /// The pods of a real node, if any has a host port or anti-affinity. Most nodes are skipped this way.
-    pub(super) fn exclusive_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.site.filter(|site| site.has_exclusive_pod).into_iter().flat_map(|_| self.pods())
+    /// The pods that really run here, if their site is worth a look.
+    fn bound(&self, is_of_interest: fn(&Site) -> bool) -> impl Iterator<Item = &Arc<Pod>> {
+        let (pods, cutoff) = match self.origin {
+            Origin::Real { site, expendable_below } if is_of_interest(site) => {
+                (&site.pods[..], Some(expendable_below).filter(|it| site.lowest_priority < *it || *it > 0))
+            }
+            _ => (&[][..], None),
+        };
+        pods.iter().filter(move |pod| cutoff.is_none_or(|cutoff| pod.shape.priority >= cutoff))
     }
 
-    pub(super) fn add(&mut self, pod: Arc<Pod>) {
-        self.free -= &pod.shape.requests;
-        self.ports.extend_from_slice(&pod.shape.ports);
-        self.placed.push(pod);
+    pub(super) fn drivers<'s>(&'s self, storage: &'s Storage) -> Option<&'s Drivers> {
+        match &self.origin {
+            Origin::Real { .. } => storage.drivers.get(self.node.name.as_str()),
+            Origin::Planned(attaching) => Some(&attaching.drivers),
+        }
     }
 
-    pub(super) fn take_last(&mut self) -> Option<Arc<Pod>> {
-        let pod = self.placed.pop()?;
-        self.free += &pod.shape.requests;
-        self.ports.truncate(self.ports.len() - pod.shape.ports.len());
-        Some(pod)
+    pub(super) fn awaits_drivers(&self) -> bool {
+        matches!(&self.origin, Origin::Planned(attaching) if attaching.awaits_labels)
     }
 
-    /// The filters that look at this host alone, cheapest first.
-    pub(super) fn check(&self, shape: &Shape) -> Result<(), Misfit> {
-        if !self.open {
-            Err(Misfit::Gone)
-        } else if !shape.requests.fits_within(&self.free) {
-            Err(Misfit::Resources)
-        } else if self.node.taints.iter().any(|taint| taint.repels(&shape.tolerations)) {
+    /// The pods are of one shape.
+    pub(super) fn add(&mut self, pods: &[Arc<Pod>]) {
+        self.free -= &requests(pods);
+        self.placed.extend_from_slice(pods);
+    }
+
+    /// Undoes the last [`add`](Self::add).
+    pub(super) fn take_last(&mut self, count: usize) {
+        let kept = self.placed.len() - count;
+        self.free += &requests(&self.placed[kept..]);
+        self.placed.truncate(kept);
+    }
+
+    /// The filters that look at this host alone, apart from its size.
+    pub(super) fn check_kind(&self, shape: &Shape) -> Result<(), Misfit> {
+        if self.node.taints.iter().any(|taint| taint.repels(&shape.tolerations)) {
             Err(Misfit::Taint)
         } else if !shape.nodes.matches(&self.node) {
             Err(Misfit::NodeSelector)
@@ -98,6 +129,14 @@ impl<'a> Host<'a> {
     }
 
     pub(super) fn taken_port<'s>(&self, shape: &'s Shape) -> Option<&'s HostPort> {
-        shape.ports.iter().find(|wanted| self.ports.iter().any(|held| held.conflicts_with(wanted)))
+        let pods = || self.bound(|site| site.has_exclusive_pod).chain(&self.placed);
+        shape
+            .ports
+            .iter()
+            .find(|wanted| pods().flat_map(|pod| &pod.shape.ports).any(|it| it.conflicts_with(wanted)))
     }
+}
+
+fn requests(pods: &[Arc<Pod>]) -> Resources {
+    pods.first().map(|pod| pod.shape.requests.times(pods.len() as i64)).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-use super::{Host, HostId, Rules, Simulation};
+use super::{Host, HostId, Rules, Simulation, volumes::Fault};
 use crate::model::{Pod, Shape};
 
 /// Which filter refused a pod.
@@ -16,6 +16,15 @@ pub enum Misfit {
     AntiAffinity,
     /// Another pod's anti-affinity.
     Repelled,
+    /// A claim is missing, unbound or going, so no host will do.
+    Claim,
+    /// A volume is, or would be made, where the host cannot use it.
+    VolumeReach,
+    /// No volume can be had there for a claim.
+    VolumeSupply,
+    /// Another pod has a volume that cannot be shared.
+    VolumeInUse,
+    VolumeLimit,
 }
 
 impl Misfit {
@@ -30,16 +39,20 @@ impl Simulation<'_> {
     pub fn explain(&self, pod: &Pod, rules: &Rules, id: HostId) -> Option<String> {
         let misfit = self.check(pod, rules, id).err()?;
         let (host, shape) = (self.host(id), &*pod.shape);
-        let detail = wrong_kind(host, shape).or_else(|| too_small(host, shape));
+        let fault =
+            self.volumes.apply_to(pod).then(|| self.volumes.check(pod, id, &self.hosts).err()).flatten();
+        if let Some(fault @ Fault::Unusable(..)) = fault {
+            return Some(fault.to_string());
+        }
+        let detail =
+            wrong_kind(host, shape).or(fault.map(|it| it.to_string())).or_else(|| too_small(host, shape));
         Some(detail.unwrap_or_else(|| match misfit {
             Misfit::HostPort => {
                 let port = host.taken_port(shape).map_or(0, |port| port.port);
                 format!("host port {port} is taken")
             }
             Misfit::TopologyKey => {
-                let spread = shape.spread.iter().map(|rule| &rule.topology_key);
-                let mut keys = spread.chain(shape.affinity.iter().map(|term| &term.topology_key));
-                let key = keys.find(|key| host.node.labels.get(key).is_none());
+                let key = shape.topology_keys().find(|key| host.node.labels.get(key).is_none());
                 format!("a node lacks the topology label {}", key.map_or("", |key| key))
             }
             Misfit::Spread => "its topology spread would exceed maxSkew".into(),

@@ -1,25 +1,59 @@
 //! Would this pod fit there? The scheduler's filters, over an overlay on the model that can be undone.
 
-mod daemons;
 mod host;
+mod index;
 mod misfit;
+mod new_node;
 mod topology;
+mod vacancies;
+mod volumes;
 
-use std::sync::Arc;
+use std::{slice, sync::Arc};
 
-pub use daemons::NewNode;
-pub use host::{Host, HostId};
-pub use misfit::Misfit;
-pub use topology::Rules;
-use topology::Topology;
-
-use crate::model::{Cluster, Node, Pod};
+use self::{
+    host::Hosts,
+    topology::{PodRules, Topology},
+    volumes::{Likeness, Volumes},
+};
+pub use self::{
+    host::{Host, HostId},
+    misfit::Misfit,
+    new_node::{Attaching, NewNode},
+    topology::Levels,
+    vacancies::Vacancies,
+};
+use crate::model::{Cluster, Node, Pod, Symbol};
 
 /// The cluster's nodes and pods, with whatever has been tried on top of them.
 pub struct Simulation<'a> {
-    hosts: Vec<Host<'a>>,
+    hosts: Hosts<'a>,
     topology: Topology<'a>,
+    volumes: Volumes<'a>,
     undo_log: Vec<Step>,
+}
+
+/// What a pod must satisfy beyond its shape. Pods of one shape with equal rules are interchangeable.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Rules {
+    pods: PodRules,
+    volumes: Vec<Likeness>,
+}
+
+impl Rules {
+    /// Whether where this pod fits depends on other pods' labels.
+    pub fn constrain(&self) -> bool {
+        self.pods.constrain()
+    }
+
+    /// Whether where this pod goes can matter to a rule of some pod that was introduced.
+    pub fn is_counted(&self) -> bool {
+        self.pods.is_counted()
+    }
+
+    /// Whether this pod meets an affinity of the other.
+    pub fn attracts(&self, other: &Self) -> bool {
+        self.pods.attracts(&other.pods)
+    }
 }
 
 /// A state to go back to.
@@ -29,37 +63,48 @@ pub struct Checkpoint(usize);
 enum Step {
     Opened,
     Closed(HostId),
-    Placed(HostId),
+    Placed(HostId, usize),
 }
 
 impl<'a> Simulation<'a> {
     /// One host per node, in name order. Pods of a priority below `expendable_below` for their node take no room.
     pub fn new(cluster: &'a Cluster, expendable_below: impl Fn(&Node) -> i32) -> Self {
-        let hosts: Vec<_> = cluster
-            .nodes()
-            .map(|(node, site)| Host::real(node.clone(), site, expendable_below(node)))
-            .collect();
-        Self { topology: Topology::new(cluster, &hosts), hosts, undo_log: Vec::new() }
+        let mut all = Vec::with_capacity(cluster.node_count() + 1);
+        all.extend(
+            cluster.nodes().map(|(node, site)| Host::real(node.clone(), site, expendable_below(node))),
+        );
+        let real =
+            all.iter().enumerate().map(|(index, host)| (host.node.name.address(), HostId(index))).collect();
+        Self {
+            hosts: Hosts { all, real },
+            topology: Topology::new(cluster),
+            volumes: Volumes::new(cluster),
+            undo_log: Vec::new(),
+        }
     }
 
     pub fn host(&self, id: HostId) -> &Host<'a> {
-        &self.hosts[id.0]
+        &self.hosts.all[id.0]
     }
 
     pub fn host_count(&self) -> usize {
-        self.hosts.len()
+        self.hosts.all.len()
     }
 
     /// The host of a real node.
     pub fn find(&self, name: &str) -> Option<HostId> {
-        let real = &self.hosts[..self.hosts.partition_point(Host::is_real)];
-        real.binary_search_by(|host| host.node.name.as_str().cmp(name)).ok().map(HostId)
+        self.host_of(&name.into())
+    }
+
+    /// Like [`find`](Self::find), and faster.
+    pub fn host_of(&self, name: &Symbol) -> Option<HostId> {
+        self.hosts.find(name)
     }
 
     /// The rules between this pod and others. They stay true as hosts and pods come and go,
     /// except that a pod placed later may bring anti-affinity of a new kind: see [`Self::introduce`].
     pub fn rules(&mut self, pod: &Pod) -> Rules {
-        self.topology.rules(pod, &self.hosts)
+        Rules { pods: self.topology.rules(pod, &self.hosts), volumes: self.volumes.likeness(pod) }
     }
 
     /// Announces a pod that may be placed, so that rules taken from now on account for it.
@@ -70,27 +115,84 @@ impl<'a> Simulation<'a> {
     /// Whether the scheduler would let the pod onto the host, and if not, the first reason.
     pub fn check(&self, pod: &Pod, rules: &Rules, id: HostId) -> Result<(), Misfit> {
         let host = self.host(id);
-        host.check(&pod.shape)?;
-        self.topology.check(rules, &host.node)
+        if !host.is_open() {
+            Err(Misfit::Gone)
+        } else if !pod.shape.requests.fits_within(&host.free) {
+            Err(Misfit::Resources)
+        } else {
+            self.check_kind(pod, rules, id)
+        }
+    }
+
+    /// Like [`check`](Self::check), whatever the pod requests. What [may pass later](Misfit::may_pass_later) comes last.
+    pub fn check_kind(&self, pod: &Pod, rules: &Rules, id: HostId) -> Result<(), Misfit> {
+        let host = self.host(id);
+        host.check_kind(&pod.shape)?;
+        if self.volumes.apply_to(pod) {
+            self.volumes.check(pod, id, &self.hosts)?;
+        }
+        self.topology.check(&rules.pods, &host.node)
+    }
+
+    /// Whether the pod's volumes can be had on a new node, once its drivers have started.
+    pub fn will_reach(&self, pod: &Pod, id: HostId) -> bool {
+        !self.volumes.apply_to(pod) || self.volumes.will_reach(pod, id, self.host(id))
+    }
+
+    /// How many pods with these rules may share a new node, with an id for the pods that count together.
+    pub fn most_per_host(&self, rules: &Rules) -> Option<(usize, u32)> {
+        self.topology.most_per_host(&rules.pods)
+    }
+
+    /// How pods with these rules stand, if they spread themselves over zones or the like.
+    pub fn levels(&self, rules: &Rules) -> Option<Levels> {
+        self.topology.levels(&rules.pods)
     }
 
     /// Puts a pod on a host without asking.
     pub fn place(&mut self, pod: &Arc<Pod>, id: HostId) {
-        self.introduce(pod);
-        let host = &mut self.hosts[id.0];
-        host.add(pod.clone());
-        if host.is_open() {
-            self.topology.count_pod(&host.node, pod, 1);
+        self.place_all(slice::from_ref(pod), id);
+    }
+
+    /// Puts interchangeable pods on a host without asking.
+    pub fn place_all(&mut self, pods: &[Arc<Pod>], id: HostId) {
+        let Some(first) = pods.first() else { return };
+        self.introduce(first);
+        let host = &mut self.hosts.all[id.0];
+        for pod in pods.iter().take_while(|_| !first.mounts.is_empty()) {
+            self.volumes.place(pod, id, host);
         }
-        self.undo_log.push(Step::Placed(id));
+        host.add(pods);
+        if host.is_open() {
+            self.topology.count_pods(&host.node, pods.iter().map(|pod| &**pod), 1);
+        }
+        self.topology.note_placement(id);
+        self.undo_log.push(Step::Placed(id, pods.len()));
+    }
+
+    /// Places interchangeable pods while they fit. Returns how many did, and what stopped the next.
+    pub fn fill(&mut self, pods: &[Arc<Pod>], rules: &Rules, id: HostId) -> (usize, Option<Misfit>) {
+        let mut placed = 0;
+        while let Some(pod) = pods.get(placed) {
+            if let Err(misfit) = self.check(pod, rules, id) {
+                return (placed, Some(misfit));
+            }
+            // Pods that compete for nothing but resources go in one step.
+            let is_plain = !rules.constrain() && pod.mounts.is_empty() && pod.shape.ports.is_empty();
+            let count = if is_plain { pod.shape.requests.times_within(&self.host(id).free) } else { 1 };
+            let batch = &pods[placed..][..count.min(pods.len() - placed)];
+            self.place_all(batch, id);
+            placed += batch.len();
+        }
+        (placed, None)
     }
 
     /// Adds a node that does not exist yet, with its own hostname and its DaemonSets' pods.
     pub fn open(&mut self, new: &NewNode) -> HostId {
-        let id = HostId(self.hosts.len());
-        let host = Host::planned(new.named(id));
+        let id = HostId(self.host_count());
+        let host = Host::planned(new.named(id), new.attaching().clone());
         self.topology.count_host(&host, 1);
-        self.hosts.push(host);
+        self.hosts.all.push(host);
         self.undo_log.push(Step::Opened);
         new.daemons().iter().for_each(|pod| self.place(pod, id));
         id
@@ -112,24 +214,29 @@ impl<'a> Simulation<'a> {
         while self.undo_log.len() > checkpoint.0 {
             match self.undo_log.pop() {
                 Some(Step::Opened) => {
-                    if let Some(host) = self.hosts.pop() {
+                    if let Some(host) = self.hosts.all.pop() {
                         self.topology.count_host(&host, -1);
                     }
                 }
                 Some(Step::Closed(id)) => self.set_open(id, true),
-                Some(Step::Placed(id)) => {
-                    let host = &mut self.hosts[id.0];
-                    if let Some(pod) = host.take_last().filter(|_| host.is_open()) {
-                        self.topology.count_pod(&host.node, &pod, -1);
-                    }
-                }
+                Some(Step::Placed(id, count)) => self.take_back(id, count),
                 None => {}
             }
         }
     }
 
+    fn take_back(&mut self, id: HostId, count: usize) {
+        let host = &mut self.hosts.all[id.0];
+        let pods = &host.placed()[host.placed().len() - count..];
+        pods.iter().rev().for_each(|pod| self.volumes.take_back(pod));
+        if host.is_open() {
+            self.topology.count_pods(&host.node, pods.iter().map(|pod| &**pod), -1);
+        }
+        host.take_last(count);
+    }
+
     fn set_open(&mut self, id: HostId, open: bool) {
-        let host = &mut self.hosts[id.0];
+        let host = &mut self.hosts.all[id.0];
         host.open = open;
         self.topology.count_host(host, if open { 1 } else { -1 });
     }

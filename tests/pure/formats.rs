@@ -57,6 +57,24 @@ proptest! {
         prop_assert_eq!(duration.to_string().parse::<Duration>().ok(), Some(duration));
     }
 
+    /// The expected value comes from whole-number arithmetic on the parts.
+    #[test]
+    fn a_quantity_is_its_number_times_its_suffix_rounded_up(whole in 0..1_000_000u128, thousandths in 0..1000u128, suffix in 0..9usize) {
+        let scales = [("n", 1, 1_000_000_000), ("m", 1, 1000), ("", 1, 1), ("k", 1000, 1), ("G", 1_000_000_000, 1), ("Ki", 1 << 10, 1), ("Gi", 1 << 30, 1), ("e3", 1000, 1), ("E-2", 1, 100)];
+        let (suffix, times, over) = scales[suffix];
+        let millis = ((whole * 1000 + thousandths) * times).div_ceil(over);
+        let parsed: Quantity = format!("{whole}.{thousandths:03}{suffix}").parse().unwrap();
+        prop_assert_eq!((parsed.millis() as u128, parsed.units() as u128), (millis, millis.div_ceil(1000)));
+    }
+
+    #[test]
+    fn a_duration_is_the_sum_of_its_terms(terms in prop::collection::vec((0..10_000u64, 0..4usize), 1..6)) {
+        let units = [("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+        let text: String = terms.iter().map(|(number, unit)| format!("{number}{}", units[*unit].0)).collect();
+        let millis = terms.iter().map(|(number, unit)| number * units[*unit].1).sum();
+        prop_assert_eq!(text.parse::<Duration>().ok(), Some(Duration::millis(millis)));
+    }
+
     #[test]
     fn no_text_makes_a_parser_panic_or_lose_the_text(text in "[0-9.+eEhmsunKMGiµ -]{0,50}") {
         let quoted = format!("{text:?}");
@@ -78,7 +96,7 @@ fn stored_records_keep_their_format() {
     assert_kept::<Ledger>(json!({
         "template": "uid", "inheritedUntil": time, "lastScaleUp": time, "launchBackoff": backoff, "shapeBackoffs": {"00ff": backoff}, "sizeSet": 3,
         "orders": [{"before": 1, "wanted": 3, "at": time, "confirmed": true, "newestPod": time, "layouts": [{"nodes": 2, "pods": {"00ff": 4}}]}],
-        "definition": {"digest": "00ff", "since": time, "allocatable": {"cpu": "3900m", "memory": "7Gi"}},
+        "definition": {"digest": "00ff", "since": time, "allocatable": {"cpu": "3900m", "memory": "7Gi"}, "volumeLimits": {EBS: 25}},
         "reversal": {"manager": "argocd-controller", "size": 1, "at": time, "repeated": true, "generation": 1},
     }));
     assert_kept::<CloudGroup>(
@@ -87,6 +105,7 @@ fn stored_records_keep_their_format() {
     let retirement: Retirement = assert_kept(json!({
         "reason": "Empty", "phase": "Draining", "since": time, "providerID": "p", "template": "t", "provider": "clusterAPI",
         "group": "MachineDeployment/default/workers", "instance": "i", "taints": ["tidegate.dev/retiring"], "refusedSince": time,
+        "detachingSince": time,
     }));
     assert_eq!(retirement.phase, Phase::Draining);
 }

@@ -1,12 +1,16 @@
 //! Tests that need no cluster.
 
 mod command_line;
+mod files;
 mod formats;
 mod launches;
+mod mix;
+mod preview;
 mod queue;
 mod scale_down;
 mod scale_up;
 mod simulator;
+mod volumes;
 mod world;
 
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]

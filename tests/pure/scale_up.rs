@@ -3,7 +3,7 @@ use tidegate::planner::{Access, Action};
 
 use crate::prelude::*;
 
-fn sized(name: &str, cpu: u32, price: f64) -> Value {
+pub fn sized(name: &str, cpu: u32, price: f64) -> Value {
     template(name).with_spec(json!({"hourlyPrice": price, "expectedNode": {"allocatable": {"cpu": cpu, "memory": format!("{}Gi", cpu * 4)}}}))
 }
 

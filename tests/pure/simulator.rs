@@ -8,9 +8,6 @@ use tidegate::{
 
 use crate::prelude::*;
 
-const ZONE: &str = "topology.kubernetes.io/zone";
-const HOST: &str = "kubernetes.io/hostname";
-
 /// Nodes a1 and a2 in zone a, b1 in zone b, and one with no zone.
 fn zoned() -> World {
     let mut world = World::new(policy());

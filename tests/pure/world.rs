@@ -1,13 +1,18 @@
 //! A cluster, its groups and a clock, for the planner to decide on.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use serde_json::{Value, json};
 use tidegate::{
     api::{NodeGroupTemplate, ProviderKind, Time, parse},
+    cluster::mirrors::{KindVisitor, Modelled, each_kind},
     model::{
         Cluster, Group, GroupId, Instance, InstanceState, Ledger, OwnerKind, Pod,
-        decode::{DaemonSetObject, NodeObject, PodObject, disruption_budget},
+        decode::{NodeObject, PodObject, disruption_budget},
     },
     planner::{Access, Action, GroupChange, GroupState, Inputs, Pass, Plan, TemplateState, Timers},
 };
@@ -37,7 +42,7 @@ pub struct Decisions {
     pub plan: Plan,
 }
 
-fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
+pub fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).expect("a valid object")
 }
 
@@ -56,6 +61,11 @@ pub fn node(name: &str) -> Value {
 
 pub fn labelled(object: Value, labels: Value) -> Value {
     object.with(json!({"metadata": {"labels": labels}}))
+}
+
+pub fn unschedulable(pod: Value) -> Value {
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    pod.with(json!({"status": {"conditions": [refusal]}}))
 }
 
 pub fn owned_by(pod: Value, api_version: &str, kind: &str, uid: &str) -> Value {
@@ -129,7 +139,12 @@ impl World {
 
     /// Adds a node and its instance, filling an order if the group has one.
     pub fn join(&mut self, group: &str, node: Value) {
-        let (id, launched) = (name_of(&node).to_owned(), self.now);
+        self.launch(group, name_of(&node));
+        self.set_node(node.with(json!({"metadata": {"creationTimestamp": self.now}})));
+    }
+
+    pub fn launch(&mut self, group: &str, name: &str) {
+        let (id, launched) = (name.to_owned(), self.now);
         let group = &mut self.group(group).group;
         group.instances.push(Instance {
             provider_id: Some(id.clone()),
@@ -140,7 +155,6 @@ impl World {
             protected: false,
         });
         group.size = group.size.max(group.launched());
-        self.set_node(node.with(json!({"metadata": {"creationTimestamp": launched}})));
     }
 
     pub fn add_pod(&mut self, pod: Value) {
@@ -153,18 +167,29 @@ impl World {
 
     /// Adds unschedulable copies of a pod, named `NAME-0` and so on.
     pub fn pend(&mut self, count: usize, pod: Value) {
-        let status =
-            json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
         for index in 0..count {
             let name = format!("{}-{index}", name_of(&pod));
-            self.add_pod(pod.clone().with(json!({"metadata": {"name": name}, "status": status})));
+            self.add_pod(unschedulable(pod.clone().with(json!({"metadata": {"name": name}}))));
         }
     }
 
+    /// Adds or replaces an object of any kind that the model is made of.
+    pub fn add(&mut self, object: Value) {
+        struct Add<'a>(&'a mut Cluster, Value);
+        impl KindVisitor for Add<'_> {
+            fn visit<K: Modelled>(&mut self) {
+                if self.1["kind"] == *K::kind(&()) {
+                    let object: K = typed(self.1.clone().with(json!({"apiVersion": K::api_version(&())})));
+                    K::set(self.0, &object.key(), Some(object));
+                }
+            }
+        }
+        each_kind(&mut Add(&mut self.cluster, object));
+    }
+
     pub fn add_daemon_set(&mut self, daemon_set: Value) {
-        let name = name_of(&daemon_set).to_owned();
-        let pod = typed::<DaemonSetObject>(daemon_set).into_pod().expect("a pod");
-        self.cluster.set_daemon_set(&name, Some((name.as_str().into(), pod)));
+        let uid = name_of(&daemon_set).to_owned();
+        self.add(daemon_set.with(json!({"metadata": {"uid": uid}})));
     }
 
     pub fn add_budget(&mut self, name: &str, app: &str, allowed: u32) {
@@ -173,8 +198,14 @@ impl World {
         self.cluster.budgets.insert(format!("default/{name}"), disruption_budget(&typed(budget)));
     }
 
-    /// Runs a pass, and then stores its ledgers, orders and removals as the operator would.
-    pub fn pass(&mut self) -> Decisions {
+    /// The hourly price of the nodes that a pass ordered.
+    pub fn cost(&self, decisions: &Decisions) -> f64 {
+        let price = |group: &str| self.groups[group].template.spec.hourly_price.unwrap_or_default();
+        decisions.ordered().into_iter().fold(0.0, |sum, (group, nodes)| sum + price(group) * f64::from(nodes))
+    }
+
+    /// Runs a pass that changes nothing, and times each of its halves.
+    pub fn decide(&mut self) -> (Decisions, [Duration; 2]) {
         let policy = parse(self.policy.clone().with(json!({"apiVersion": "tidegate.dev/v1"})))
             .expect("a valid policy");
         let state = |it: &Managed| TemplateState {
@@ -194,8 +225,16 @@ impl World {
             cluster_autoscaler_is_active: false,
             now: self.now,
         };
+        let start = Instant::now();
         let (pass, changes) = Pass::scale_up(&inputs, &mut self.timers);
+        let first_half = start.elapsed();
         let plan = pass.conclude();
+        (Decisions { changes, plan }, [first_half, start.elapsed() - first_half])
+    }
+
+    /// Runs a pass, and then stores its ledgers, orders and removals as the operator would.
+    pub fn pass(&mut self) -> Decisions {
+        let (Decisions { changes, plan }, _) = self.decide();
         for change in &changes {
             let managed = self.group(&change.group.name);
             managed.ledger = typed(json!(change.intent()));

@@ -1,6 +1,6 @@
 //! Turns a plan into events and metrics. An event goes out only when what it says has changed.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
@@ -34,7 +34,7 @@ impl Announcer {
 
     fn tell_pods(&mut self, context: &Context, plan: &Plan) {
         let mut before = std::mem::take(&mut self.pods);
-        for unplaced in &plan.unplaced {
+        for unplaced in plan.unplaced.iter().chain(&plan.staggered) {
             let message: Arc<str> = explanation(unplaced).into();
             for pod in &unplaced.pods {
                 let told = before
@@ -71,13 +71,7 @@ impl Announcer {
 
 /// Groups that share a reason are named together, since an event has little room.
 fn explanation(unplaced: &Unplaced) -> String {
-    let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
-    for (group, reason) in &unplaced.reasons {
-        by_reason.entry(reason).or_default().push(group);
-    }
-    let mut shared: Vec<_> = by_reason.into_iter().collect();
-    shared.sort_by_key(|(_, groups)| groups.len());
-    let reasons = shared.into_iter().map(|(reason, groups)| match groups.split_at_checked(5) {
+    let reasons = unplaced.by_reason().into_iter().map(|(reason, groups)| match groups.split_at_checked(5) {
         Some((first, rest)) if !rest.is_empty() => {
             format!("{} and {} more: {reason}", first.join(", "), rest.len())
         }

@@ -173,11 +173,14 @@ async fn change_group(context: Arc<Context>, mut change: GroupChange) {
                 "ScaledUpGroup",
                 format!("size set from {before} to {wanted}; pods served: {}", pods.len()),
             ));
-            let event = Event::normal(
-                "TriggeredScaleUp",
-                format!("pod triggered scale-up: group {group} from {before} to {wanted}"),
-            );
-            pods.iter().for_each(|pod| context.term.recorder.pod(pod, event.clone()));
+            let message = format!("pod triggered scale-up: group {group} from {before} to {wanted}");
+            let cluster = context.state.model.read().await;
+            for pod in &pods {
+                let caveat =
+                    cluster.unsimulated(pod).map(|need| format!("; it uses {need}, which are not simulated"));
+                let event = Event::normal("TriggeredScaleUp", message.clone() + &caveat.unwrap_or_default());
+                context.term.recorder.pod(pod, event);
+            }
         }
         _ => {}
     }

@@ -42,9 +42,12 @@ impl Removal<'_> {
             pod.is_terminating() && pod.handling.role != Role::Mirror && !is_overdue(pod, Utc::now())
         };
         let stopping: Vec<_> = pods.iter().filter(is_stopping).collect();
-        // Logging and networking daemons must outlive the pods that they serve.
+        // Logging, networking and storage daemons must outlive the pods that they serve.
         let mut due: Vec<_> = pods.iter().filter(|pod| pod.is_workload()).map(|pod| (pod, true)).collect();
         if due.is_empty() && stopping.iter().all(|pod| pod.handling.role == Role::Daemon) {
+            if let Some(waiting) = self.await_volumes(&pods, clearance).await? {
+                return Ok(waiting);
+            }
             due = self.daemons_to_evict(&pods).await;
         }
 

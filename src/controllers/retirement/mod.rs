@@ -3,6 +3,7 @@
 //! The capacity pass says whether a removal may go on. Each step that cannot be taken back
 //! first looks at the node and its pods again, in the API server and not in the model.
 
+mod detach;
 mod drain;
 mod terminate;
 
@@ -14,7 +15,7 @@ use tracing::info;
 
 use super::Context;
 use crate::{
-    api::{Phase, RemovalReason, Retirement},
+    api::{Phase, Retirement},
     cluster::{Event, Recorder, nodes},
     model::{GroupId, Node, Pod, decode::NodeObject},
     planner::{Clearance, Stay, Verdict},
@@ -123,11 +124,7 @@ impl Removal<'_> {
         let pods = nodes::pods(&self.context.term.client, &self.node.name).await?;
         let cluster = self.context.state.model.read().await;
         let is_new = |pod: &Pod| !clearance.pods.contains(&pod.uid);
-        let objection = |pod: &Pod| match clearance.rules.blocker(pod, &cluster, Utc::now()) {
-            Some(blocker) => Some(Stay::Blocked(Arc::new(pod.clone()), blocker).to_string()),
-            None => (pod.is_workload() && self.record.reason == RemovalReason::Empty)
-                .then(|| format!("pod {pod} was bound to it")),
-        };
+        let objection = |pod: &Pod| clearance.rules.objection(pod, self.record.reason, &cluster, Utc::now());
         let is_cleared =
             self.context.clearance(&self.node.name).is_some_and(|it| it.verdict == Verdict::Proceed);
         Ok(

@@ -1,9 +1,14 @@
 //! API objects, cut down to the fields that decisions read, and their conversion into the model.
 
+mod admission;
+mod amounts;
 mod node;
 mod pod;
 mod pod_spec;
+mod pod_volume;
+mod requests;
 mod selector;
+pub mod storage;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -14,8 +19,11 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, Deserializer};
 
+pub use admission::{Admission, default_requests};
+pub use amounts::Amounts;
 pub use node::NodeObject;
 pub use pod::PodObject;
+pub use selector::label_selector;
 pub use workload::{DaemonSetObject, disruption_budget};
 
 use crate::api::Time;

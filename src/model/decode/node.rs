@@ -45,6 +45,7 @@ impl NodeObject {
         let says_true =
             |key| annotation(metadata, key).is_some_and(|text| text.trim().eq_ignore_ascii_case("true"));
         let retirement = annotation(metadata, names::RETIREMENT).map(serde_json::from_str);
+        let taints = self.taints_with_cordon();
         let mut annotations = metadata.annotations.iter().flat_map(BTreeMap::keys);
         Node {
             name: metadata.name.as_deref().unwrap_or_default().into(),
@@ -52,7 +53,8 @@ impl NodeObject {
             provider_id: self.spec.provider_id.clone(),
             created: created(metadata),
             labels: metadata.labels.as_ref().map(Labels::from).unwrap_or_default(),
-            taints: self.taints_with_cordon(),
+            awaits_cordon_taint: taints.len() > self.spec.taints.len(),
+            taints,
             allocatable: Resources::from(&self.status.allocatable),
             readiness: self.readiness(),
             deleting: metadata.deletion_timestamp.is_some(),

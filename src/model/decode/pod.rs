@@ -1,12 +1,17 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Deserialize;
 
-use super::{Condition, annotation, created, metadata, pod_spec::PodSpec, time};
+use super::{
+    Condition, annotation, created, metadata,
+    pod_spec::PodSpec,
+    requests::{ContainerStatus, Granted},
+    time,
+};
 use crate::{
     api::{Time, names},
     model::{
-        Handling, Identity, Interned, Labels, Owner, OwnerKind, Pod, Protection, Role, SafeToEvict,
-        Scheduling, Symbol,
+        Handling, Identity, Interned, Labels, NodeFilter, Owner, OwnerKind, Pod, Protection, Role,
+        SafeToEvict, Scheduling, Symbol,
     },
 };
 
@@ -26,6 +31,8 @@ struct PodStatus {
     conditions: Vec<Condition>,
     nominated_node_name: Option<Symbol>,
     start_time: Option<Time>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
 }
 
 impl PodObject {
@@ -40,20 +47,41 @@ impl PodObject {
             labels: metadata.labels.as_ref().map(Labels::from).unwrap_or_default(),
         };
         let name = metadata.name.as_deref().unwrap_or_default();
+        let (handling, scheduling) = (self.handling(), self.scheduling());
+        let mut shape = self.spec.shape(&identity, &self.granted());
+        // Each DaemonSet pod names its own node, and would otherwise have a shape to itself.
+        if handling.role == Role::Daemon && matches!(scheduling, Scheduling::Bound(_)) {
+            shape.nodes = NodeFilter::default();
+        }
         Some(Pod {
             name: name.into(),
             uid: metadata
                 .uid
                 .as_deref()
                 .map_or_else(|| format!("{}/{name}", identity.namespace).into(), Into::into),
-            shape: Interned::new(self.spec.shape(&identity)),
+            shape: Interned::new(shape),
+            mounts: self
+                .spec
+                .volumes
+                .iter()
+                .filter_map(|volume| volume.mount(&identity.namespace, name))
+                .collect(),
             identity: Interned::new(identity),
-            handling: Interned::new(self.handling()),
-            scheduling: self.scheduling(),
+            handling: Interned::new(handling),
+            scheduling,
             created: created(metadata),
             started: self.status.start_time,
             deadline: metadata.deletion_timestamp.as_ref().map(|deadline| time(deadline.0)),
         })
+    }
+
+    fn granted(&self) -> Granted<'_> {
+        let status = &self.status;
+        let is_infeasible = |it: &Condition| it.kind == "PodResizePending" && it.reason == "Infeasible";
+        Granted {
+            containers: [&status.container_statuses, &status.init_container_statuses],
+            is_final: status.conditions.iter().any(is_infeasible),
+        }
     }
 
     fn scheduling(&self) -> Scheduling {

@@ -5,110 +5,48 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{self as core, Affinity, PodAffinityTerm, TopologySpreadConstraint};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::selector::{label_selector, node_terms};
-use crate::{
-    api::Quantity,
-    model::{
-        HostPort, Identity, NodeFilter, Operator, PodSelector, PodTerm, Requirement, Resource, Resources,
-        Selector, Shape, Spread, Symbol, Toleration,
-    },
+use super::{
+    amounts::Amounts,
+    pod_volume::PodVolume,
+    requests::{Container, Granted, Requirements},
+    selector::{label_selector, node_terms},
+};
+use crate::model::{
+    HostPort, Identity, NodeFilter, Operator, PodSelector, PodTerm, Requirement, Selector, Shape, Spread,
+    Symbol, Toleration,
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct PodSpec {
+pub(super) struct PodSpec {
     pub node_name: Option<Symbol>,
     pub scheduling_gates: Vec<IgnoredAny>,
     pub termination_grace_period_seconds: Option<i64>,
     pub host_network: bool,
-    pub volumes: Vec<Volume>,
+    pub volumes: Vec<PodVolume>,
     pub tolerations: Vec<core::Toleration>,
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
-    resources: Requirements,
-    overhead: BTreeMap<String, Quantity>,
-    priority: i32,
-    node_selector: BTreeMap<Symbol, Symbol>,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub resources: Requirements,
+    pub overhead: Amounts,
+    pub priority: i32,
+    pub priority_class_name: String,
+    pub runtime_class_name: String,
+    pub node_selector: BTreeMap<Symbol, Symbol>,
+    host_users: Option<bool>,
     affinity: Option<Box<Affinity>>,
     topology_spread_constraints: Vec<TopologySpreadConstraint>,
     resource_claims: Vec<IgnoredAny>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Container {
-    resources: Requirements,
-    ports: Vec<Port>,
-    restart_policy: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Requirements {
-    requests: BTreeMap<String, Quantity>,
-    limits: BTreeMap<String, Quantity>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Port {
-    container_port: u16,
-    host_port: u16,
-    protocol: Option<Symbol>,
-    #[serde(rename = "hostIP")]
-    host_ip: Option<Symbol>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Volume {
-    pub name: String,
-    host_path: Option<IgnoredAny>,
-    empty_dir: Option<EmptyDir>,
-    persistent_volume_claim: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct EmptyDir {
-    medium: String,
-}
-
-impl Volume {
-    pub fn is_on_local_disk(&self) -> bool {
-        self.host_path.is_some() || self.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory")
-    }
-}
-
-impl Container {
-    fn is_sidecar(&self) -> bool {
-        self.restart_policy.as_deref() == Some("Always")
-    }
-
-    /// A limit stands in for a missing request. The API server does that for pods, but not for templates.
-    fn requests(&self) -> Resources {
-        let mut requests = Resources::from(&self.resources.limits);
-        overwrite(&mut requests, &self.resources.requests);
-        requests
-    }
-}
-
-fn overwrite(resources: &mut Resources, quantities: &BTreeMap<String, Quantity>) {
-    for (name, quantity) in quantities {
-        let resource = Resource::from(name.as_str());
-        resources.set(&resource, resource.amount(*quantity));
-    }
-}
-
 impl PodSpec {
-    pub fn shape(&self, pod: &Identity) -> Shape {
+    pub fn shape(&self, pod: &Identity, granted: &Granted<'_>) -> Shape {
         let affinity = self.affinity.as_deref();
         let terms = |terms: Option<&Vec<PodAffinityTerm>>| {
             terms.into_iter().flatten().map(|term| pod_term(term, pod)).collect()
         };
         Shape {
-            requests: self.requests(),
+            requests: self.requests(granted),
             priority: self.priority,
             nodes: self.node_filter(),
             tolerations: self.tolerations.iter().filter_map(toleration).collect(),
@@ -122,28 +60,6 @@ impl PodSpec {
             })),
             unsimulated: self.unsimulated(),
         }
-    }
-
-    fn requests(&self) -> Resources {
-        // Init containers run one at a time, each beside the sidecars that started before it.
-        let mut running = Resources::default();
-        let mut peak = Resources::default();
-        for container in &self.init_containers {
-            let mut requests = container.requests();
-            requests += &running;
-            peak.raise_to(&requests);
-            if container.is_sidecar() {
-                running = requests;
-            }
-        }
-        for container in &self.containers {
-            running += &container.requests();
-        }
-        running.raise_to(&peak);
-        overwrite(&mut running, &self.resources.requests);
-        running += &Resources::from(&self.overhead);
-        running.set(&Resource::Pods, 1);
-        running
     }
 
     fn node_filter(&self) -> NodeFilter {
@@ -174,12 +90,16 @@ impl PodSpec {
     }
 
     fn unsimulated(&self) -> Option<&'static str> {
-        let is_claim =
-            |volume: &Volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some();
+        let mut containers = self.containers.iter().chain(&self.init_containers);
+        let compares = |it: &core::Toleration| matches!(it.operator.as_deref(), Some("Gt" | "Lt"));
         if !self.resource_claims.is_empty() {
             Some("resource claims")
+        } else if (self.host_network && self.host_users == Some(false))
+            || containers.any(Container::needs_node_feature)
+        {
+            Some("features that a node must declare")
         } else {
-            self.volumes.iter().any(is_claim).then_some("persistent volumes")
+            self.tolerations.iter().any(compares).then_some("tolerations that compare numbers")
         }
     }
 }

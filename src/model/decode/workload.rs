@@ -4,7 +4,7 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 
-use super::{PodObject, metadata, selector::label_selector};
+use super::{Admission, PodObject, metadata, selector::label_selector};
 use crate::{
     api::names,
     model::{DisruptionBudget, Pod},
@@ -37,6 +37,11 @@ const ALWAYS_TOLERATED: [(&str, &str); 6] = [
 impl DaemonSetObject {
     /// The pod that it would start on a new node, unless it is being deleted.
     pub fn into_pod(self) -> Option<Pod> {
+        self.admitted(&Admission::default())
+    }
+
+    /// Like [`into_pod`](Self::into_pod), with what admission adds.
+    pub fn admitted(self, admission: &Admission) -> Option<Pod> {
         if self.metadata.deletion_timestamp.is_some() {
             return None;
         }
@@ -44,6 +49,10 @@ impl DaemonSetObject {
         pod.metadata.name = self.metadata.name;
         pod.metadata.namespace = self.metadata.namespace;
         pod.metadata.annotations.get_or_insert_default().insert(names::DAEMON_POD.into(), "true".into());
+        // The controller picks the nodes by the template's own tolerations.
+        let tolerations = std::mem::take(&mut pod.spec.tolerations);
+        admission.admit(&mut pod);
+        pod.spec.tolerations = tolerations;
         let network =
             pod.spec.host_network.then_some(("node.kubernetes.io/network-unavailable", "NoSchedule"));
         pod.spec.tolerations.extend(ALWAYS_TOLERATED.into_iter().chain(network).map(|(key, effect)| {

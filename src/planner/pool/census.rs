@@ -1,13 +1,13 @@
 //! Matches a group's instances to nodes, and says what state each machine is in.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{cell::OnceCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Pool;
 use crate::{
     api::{Time, names},
-    model::{Cluster, Instance, InstanceState, Node, Readiness, Resource, Resources, Taint},
+    model::{Cluster, Group, Instance, InstanceState, Node, Readiness, Resource, Resources, Symbol, Taint},
     planner::{
         Inputs,
         clock::{Clock, Timer},
@@ -51,13 +51,15 @@ pub struct Registry<'a> {
     cluster: &'a Cluster,
     by_provider_id: FxHashMap<&'a str, &'a Arc<Node>>,
     twins: FxHashSet<&'a str>,
-    /// The nodes that match no instance of any group.
-    strangers: Vec<&'a Arc<Node>>,
+    groups: Vec<&'a Group>,
+    /// The nodes that match no instance of any group. Few passes need them.
+    strangers: OnceCell<Vec<&'a Arc<Node>>>,
 }
 
 impl<'a> Registry<'a> {
     pub fn new(cluster: &'a Cluster, owned: &[Owned<'a>]) -> Self {
         let mut by_provider_id = FxHashMap::<&str, &Arc<Node>>::default();
+        by_provider_id.reserve(cluster.node_count());
         let mut twins = FxHashSet::default();
         for (node, _) in cluster.nodes().filter(|(node, _)| !node.provider_id.is_empty()) {
             // A machine that registered again under a new name is the newer node.
@@ -67,13 +69,17 @@ impl<'a> Registry<'a> {
                 *known = node;
             }
         }
-        let mut registry = Self { cluster, by_provider_id, twins, strangers: Vec::new() };
-        let instances = owned.iter().flat_map(|(_, state)| &state.group.instances);
-        let matched: FxHashSet<_> =
-            instances.filter_map(|instance| registry.node_of(instance)).map(|node| &node.name).collect();
-        registry.strangers =
-            cluster.nodes().map(|(node, _)| node).filter(|node| !matched.contains(&node.name)).collect();
-        registry
+        let groups = owned.iter().map(|(_, state)| &*state.group).collect();
+        Self { cluster, by_provider_id, twins, groups, strangers: OnceCell::new() }
+    }
+
+    fn strangers(&self) -> &[&'a Arc<Node>] {
+        self.strangers.get_or_init(|| {
+            let instances = self.groups.iter().flat_map(|group| &group.instances);
+            let matched: FxHashSet<_> =
+                instances.filter_map(|it| self.node_of(it)).map(|node| &node.name).collect();
+            self.cluster.nodes().map(|(node, _)| node).filter(|node| !matched.contains(&node.name)).collect()
+        })
     }
 
     fn node_of(&self, instance: &Instance) -> Option<&'a Arc<Node>> {
@@ -94,7 +100,7 @@ impl<'a> Registry<'a> {
         // Node times are whole seconds, from another clock.
         let window = instance.launched - Duration::from_secs(2)..=instance.launched + provision_time;
         let is_like = |node: &&Arc<Node>| window.contains(&node.created) && !node.is_leaving();
-        self.strangers.iter().copied().find(is_like)
+        self.strangers().iter().copied().find(is_like)
     }
 }
 
@@ -102,6 +108,7 @@ impl<'a> Registry<'a> {
 struct Signs {
     startup_taints: Vec<Taint>,
     devices: Vec<Resource>,
+    gpu_labels: [Symbol; 4],
 }
 
 impl Signs {
@@ -110,7 +117,7 @@ impl Signs {
         let holds_back = |taint: &&Taint| {
             taint.marks_unusable() || self.startup_taints.iter().any(|startup| startup.is_same_as(taint))
         };
-        let has_gpu_label = || names::GPU_LABELS.iter().any(|label| node.labels.named(label).is_some());
+        let has_gpu_label = || self.gpu_labels.iter().any(|label| node.labels.get(label).is_some());
         if node.readiness != Readiness::Ready {
             Some("it is not Ready".into())
         } else if let Some(taint) = node.taints.iter().find(holds_back) {
@@ -211,7 +218,11 @@ impl<'a> Pool<'a> {
         let group = self.group;
         let descriptions =
             self.template.spec.expected_node.iter().chain([&group.tagged, &group.instance_type]);
-        let mut signs = Signs { startup_taints: Vec::new(), devices: Vec::new() };
+        let mut signs = Signs {
+            startup_taints: Vec::new(),
+            devices: Vec::new(),
+            gpu_labels: names::GPU_LABELS.map(Symbol::from),
+        };
         let mut declared = BTreeMap::new();
         for description in descriptions.rev() {
             signs.startup_taints.extend(description.startup_taints.iter().map(Taint::from));

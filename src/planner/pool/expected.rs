@@ -1,12 +1,12 @@
 //! What a new node of a group will be like.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Pool, State};
 use crate::{
     api::{NodeDescription, Source, Time, names},
     model::{Cluster, Definition, Node, Resource, Resources, Role, Symbol, Taint, digest},
-    simulator::NewNode,
+    simulator::{Attaching, NewNode},
 };
 
 /// Hourly prices for a node without a stated one. Only their proportions matter.
@@ -14,12 +14,15 @@ const PRICE_PER_CORE: f64 = 0.032;
 const PRICE_PER_GIB: f64 = 0.004;
 const PRICE_PER_GPU: f64 = 1.0;
 const DEFAULT_POD_SLOTS: i64 = 110;
+/// A node this old has all the labels that its CSI drivers will give it.
+const DRIVER_STARTUP: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Expected {
     pub allocatable: BTreeMap<Resource, (i64, Source)>,
     pub labels: BTreeMap<Symbol, (Symbol, Source)>,
     pub taints: Vec<(Taint, Source)>,
+    pub volume_limits: BTreeMap<Symbol, (u32, Source)>,
     /// `None` while nothing tells its CPU and memory.
     pub node: Option<NewNode>,
     pub price: f64,
@@ -37,6 +40,9 @@ impl Expected {
             self.label(key.as_str().into(), value.as_str().into(), source);
         }
         description.taints.iter().for_each(|taint| self.taint(taint.into(), source));
+        for (driver, limit) in &description.volume_limits {
+            self.volume_limits.entry(driver.as_str().into()).or_insert((u32::from(*limit), source));
+        }
     }
 
     fn size(&mut self, resources: &Resources, source: Source) {
@@ -61,6 +67,16 @@ impl Expected {
         for (resource, entry) in &mut self.allocatable {
             if proved.get(resource) < entry.0 {
                 *entry = (proved.get(resource), Source::Learned);
+            }
+        }
+    }
+
+    /// A limit that a real node has proved caps a stated one, as a size does.
+    fn cap_volumes(&mut self, proved: &BTreeMap<String, u32>) {
+        for (driver, limit) in proved {
+            let entry = self.volume_limits.entry(driver.as_str().into()).or_insert((*limit, Source::Learned));
+            if *limit < entry.0 {
+                *entry = (*limit, Source::Learned);
             }
         }
     }
@@ -103,16 +119,16 @@ impl<'a> Pool<'a> {
         let definition = &mut self.ledger.definition;
         if definition.digest != digest {
             let since = (!definition.digest.is_empty()).then_some(now);
-            *definition = Definition { digest, since, allocatable: BTreeMap::new() };
+            *definition = Definition { digest, since, ..Definition::default() };
         }
     }
 
-    pub(super) fn expect(&mut self, cluster: &Cluster) {
+    pub(super) fn expect(&mut self, cluster: &Cluster, now: Time) {
         let live: Vec<&'a Arc<Node>> =
             self.nodes().filter(|(_, machine)| machine.state == State::Ready).map(|(node, _)| node).collect();
         let sample = live.iter().copied().max_by_key(|node| (node.created, &node.name));
         if let Some(node) = sample.filter(|node| self.ledger.definition.made(node.created)) {
-            self.learn_from(node);
+            self.learn_from(node, cluster);
             self.problems.extend(
                 self.template.spec.expected_node.as_ref().and_then(|stated| difference(stated, node)),
             );
@@ -128,9 +144,11 @@ impl<'a> Pool<'a> {
         expected.describe(&self.group.tagged, Source::Provider);
         if let Some(node) = sample {
             expected.size(&node.allocatable, Source::LiveNode);
-            node.labels
-                .iter()
-                .for_each(|(key, value)| expected.label(key.clone(), value.clone(), Source::LiveNode));
+            // Storage drivers repeat a node's name under keys of their own.
+            let own_names = [Some(&node.name), node.labels.named(names::HOSTNAME)];
+            for (key, value) in node.labels.iter().filter(|(_, value)| !own_names.contains(&Some(value))) {
+                expected.label(key.clone(), value.clone(), Source::LiveNode);
+            }
             // A taint on only some nodes is someone's doing, and no part of the group.
             let shared =
                 node.taints.iter().filter(|taint| live.iter().all(|other| other.taints.contains(taint)));
@@ -145,15 +163,26 @@ impl<'a> Pool<'a> {
             expected.cap(&proved);
         }
 
+        expected.cap_volumes(&self.ledger.definition.volume_limits);
+
         let on_sample = sample.map_or(&[][..], |node| cluster.pods_on(&node.name));
         let static_pods = on_sample.iter().filter(|pod| pod.handling.role == Role::Mirror).cloned().collect();
-        expected.node = expected.to_node().map(|node| NewNode::new(node, static_pods, cluster));
+        let attaching = Attaching {
+            drivers: expected
+                .volume_limits
+                .iter()
+                .map(|(driver, (limit, _))| (driver.clone(), Some(*limit)))
+                .collect(),
+            awaits_labels: sample.is_none_or(|node| now < node.created + DRIVER_STARTUP),
+        };
+        expected.node =
+            expected.to_node().map(|node| NewNode::new(node, static_pods, cluster).with(attaching));
         expected.price =
             self.template.spec.hourly_price.unwrap_or_else(|| estimated_price(&expected.resources()));
         self.expected = expected;
     }
 
-    fn learn_from(&mut self, node: &Node) {
+    fn learn_from(&mut self, node: &Node, cluster: &Cluster) {
         let mut proved = node.allocatable.clone();
         // A device that has failed on one node says nothing about the next.
         let before = Resources::from(&self.ledger.definition.allocatable);
@@ -161,6 +190,9 @@ impl<'a> Pool<'a> {
             proved.set(&device, amount.max(proved.get(&device)));
         }
         self.ledger.definition.allocatable = proved.to_quantities();
+        let drivers = cluster.storage.drivers.get(node.name.as_str()).into_iter().flatten();
+        let limits = drivers.filter_map(|(driver, limit)| Some((driver.to_string(), (*limit)?)));
+        self.ledger.definition.volume_limits.extend(limits);
     }
 }
 

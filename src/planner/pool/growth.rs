@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Pool;
 use crate::{
     api::Time,
-    model::{Backoff, Fault, Layout, Order, Reversal, ShapeId},
+    model::{Backoff, Fault, Layout, Order, Pod, Reversal, ShapeId},
     planner::{Access, Action, scale_up::Room},
 };
 
@@ -98,20 +98,33 @@ impl Pool<'_> {
         self.ledger.shape_backoffs.get(shape).filter(|backoff| backoff.is_active(now))
     }
 
+    /// Whether a launch, or a node bought for some pods, has come to nothing and not been made up for.
+    pub fn has_failed(&self) -> bool {
+        self.ledger.launch_backoff.is_some() || !self.ledger.shape_backoffs.is_empty()
+    }
+
+    pub fn has_failed_for(&self, pod: &Pod, shape: &ShapeId) -> bool {
+        self.ledger.launch_backoff.as_ref().is_some_and(|backoff| backoff.at >= pod.created)
+            || self.ledger.shape_backoffs.contains_key(shape)
+    }
+
     /// The order for the nodes that this pass bought. None follows an order that is still in doubt.
     pub(super) fn order(&self, room: &Room<'_>, now: Time) -> Option<Action> {
-        if self.bought.is_empty() || self.ledger.orders.iter().any(|order| !order.confirmed) {
+        let (nodes, _) = self.waves();
+        if nodes.is_empty() || self.ledger.orders.iter().any(|order| !order.confirmed) {
             return None;
         }
         let mut ids = FxHashMap::default();
         let mut layouts = BTreeMap::<_, u32>::new();
         let mut pods = Vec::new();
-        for host in self.bought.iter().flatten() {
+        for host in nodes.iter().flatten() {
             let mut layout = BTreeMap::<ShapeId, u32>::new();
-            for pod in room.simulation.host(*host).placed().iter().filter(|pod| pod.is_workload()) {
-                let id: &ShapeId = ids.entry(&pod.shape).or_insert_with(|| pod.shape.id());
-                *layout.entry(id.clone()).or_default() += 1;
-                pods.push(pod.clone());
+            let placed = room.simulation.host(*host).placed();
+            let alike = placed.chunk_by(|a, b| a.shape == b.shape && a.is_workload() == b.is_workload());
+            for alike in alike.filter(|alike| alike[0].is_workload()) {
+                let id: &ShapeId = ids.entry(&alike[0].shape).or_insert_with(|| alike[0].shape.id());
+                *layout.entry(id.clone()).or_default() += alike.len() as u32;
+                pods.extend_from_slice(alike);
             }
             *layouts.entry(layout).or_default() += 1;
         }
@@ -123,7 +136,7 @@ impl Pool<'_> {
         });
         let order = Order {
             before: self.group.size,
-            wanted: self.planned_size(),
+            wanted: self.size().saturating_add(nodes.len() as u32),
             at: now,
             confirmed: false,
             newest_pod: pods.iter().map(|pod| pod.created).max(),

@@ -29,11 +29,11 @@ impl Health {
             .filter(|(node, it)| it.state == State::Starting && is_idle(node));
         let starting: FxHashSet<_> = starting.map(|(node, _)| &node.name).collect();
         let is_ended = |node: &Node| node.retirement.as_ref().is_some_and(|it| it.phase == Phase::Terminated);
-        let nodes = || cluster.nodes().filter(|(node, _)| !starting.contains(&node.name) && !is_ended(node));
-        Self {
-            unready: nodes().filter(|(node, _)| !node.is_healthy()).count() as u32,
-            nodes: nodes().count() as u32,
-        }
+        let nodes = cluster.nodes().filter(|(node, _)| !starting.contains(&node.name) && !is_ended(node));
+        nodes.fold(Self { unready: 0, nodes: 0 }, |Self { unready, nodes }, (node, _)| Self {
+            unready: unready + u32::from(!node.is_healthy()),
+            nodes: nodes + 1,
+        })
     }
 
     pub fn is_poor(self) -> bool {

@@ -52,16 +52,18 @@ pub(super) struct Pool<'a> {
     pub problems: Vec<String>,
     /// The nodes that this pass adds. They have no host where the size of a node is unknown.
     pub bought: Vec<Option<HostId>>,
+    /// How many of the last of those are not to be ordered yet.
+    pub staggered: usize,
     action: Option<Action>,
     notices: Vec<Notice>,
 }
 
-/// A pool for each group whose template has a policy.
+/// A pool for each group whose template has a policy, and the health of the cluster.
 pub(super) fn survey<'a>(
     owned: Vec<Owned<'a>>,
     inputs: &'a Inputs<'a>,
     clock: &mut Clock<'_>,
-) -> Vec<Pool<'a>> {
+) -> (Vec<Pool<'a>>, Health) {
     let registry = census::Registry::new(inputs.cluster, &owned);
     let pool = |(template, state): Owned<'a>| {
         let policy = inputs.policies.get(&template.spec.policy_name)?;
@@ -69,7 +71,7 @@ pub(super) fn survey<'a>(
         pool.adopt(clock.now);
         pool.settle_doubts(clock);
         pool.count_machines(&registry, inputs, clock);
-        pool.expect(inputs.cluster);
+        pool.expect(inputs.cluster, clock.now);
         Some(pool)
     };
     let mut pools: Vec<_> = owned.into_iter().filter_map(pool).collect();
@@ -78,7 +80,7 @@ pub(super) fn survey<'a>(
         pool.handle_failures(&registry, health, clock);
         pool.follow_orders(inputs.cluster, clock);
     }
-    pools
+    (pools, health)
 }
 
 impl<'a> Pool<'a> {
@@ -116,6 +118,7 @@ impl<'a> Pool<'a> {
             ledger: (*state.ledger).clone(),
             problems,
             bought: Vec::new(),
+            staggered: 0,
             action: None,
             notices: Vec::new(),
         }
@@ -152,6 +155,11 @@ impl<'a> Pool<'a> {
     /// The size once this pass's nodes are added.
     pub fn planned_size(&self) -> u32 {
         self.size().saturating_add(self.bought.len() as u32)
+    }
+
+    /// The new nodes that are to be ordered now, and those that are to wait.
+    pub fn waves(&self) -> (&[Option<HostId>], &[Option<HostId>]) {
+        self.bought.split_at(self.bought.len() - self.staggered)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (&'a Arc<Node>, &Machine<'a>)> {

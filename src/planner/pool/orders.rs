@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::{MEMORY, Pool, State};
 use crate::{
     api::Time,
-    model::{Backoff, Cluster, Node, Order, Pod, Scheduling, ShapeId},
+    model::{Backoff, Cluster, Node, Order, Pod, Scheduling, ShapeId, Symbol},
     planner::{
         Notice,
         clock::{Clock, Timer},
@@ -33,6 +33,15 @@ pub struct Arrival<'a> {
     /// The pods that it was ordered for, none of them newer than `newest_pod`.
     pub pods: BTreeMap<ShapeId, u32>,
     pub newest_pod: Option<Time>,
+}
+
+/// The pods that were waiting at the oldest open order, and still are.
+#[derive(Default)]
+struct Backlog {
+    /// Since when the scheduler has bound none of them.
+    quiet_since: Option<Time>,
+    /// The CSI drivers that those of the ordered shapes need. The scheduler may not use a node before those have started there.
+    drivers: BTreeSet<Symbol>,
 }
 
 impl<'a> Pool<'a> {
@@ -74,13 +83,14 @@ impl<'a> Pool<'a> {
     ///
     /// A group's machines are alike, so this goes by count: the newest order gets those that are least far along.
     fn match_arrivals(&mut self, cluster: &Cluster, clock: &mut Clock<'_>) -> usize {
-        let quiet_since = self.quiet_since(cluster, clock);
+        let backlog = self.backlog(cluster, clock);
         let mut arrivals = Vec::new();
         for state in [State::Ordered, State::Starting, State::Ready] {
             let mut nodes: Vec<_> =
                 self.machines.iter().filter(|it| it.state == state).map(|it| it.node).collect();
             if state == State::Ready {
-                nodes.retain(|node| node.is_some_and(|node| self.is_settling(node, quiet_since, clock)));
+                nodes
+                    .retain(|node| node.is_some_and(|node| self.is_settling(node, &backlog, cluster, clock)));
                 nodes.sort_by_key(|node| Reverse(node.map(|node| node.created)));
             }
             let is_usable = state == State::Ready;
@@ -109,17 +119,45 @@ impl<'a> Pool<'a> {
         filled
     }
 
-    /// Since when the scheduler has not shortened the line that the open orders' pods stand in.
-    fn quiet_since(&self, cluster: &Cluster, clock: &mut Clock<'_>) -> Option<Time> {
-        let newest = self.ledger.orders.iter().find_map(|order| order.newest_pod)?;
-        let backlog = cluster.unbound_pods().filter(|pod| pod.created <= newest).count();
-        Some(clock.since(Timer::Backlog(self.group.id.clone(), backlog)))
+    fn backlog(&self, cluster: &Cluster, clock: &mut Clock<'_>) -> Backlog {
+        let Some(newest) = self.ledger.orders.iter().find_map(|order| order.newest_pod) else {
+            return Backlog::default();
+        };
+        let layouts = self.ledger.orders.iter().flat_map(|order| &order.layouts);
+        let shapes: BTreeSet<_> = layouts.flat_map(|layout| layout.pods.keys()).collect();
+        let (mut count, mut drivers) = (0, BTreeSet::new());
+        for pod in cluster.unbound_pods().filter(|pod| pod.created <= newest) {
+            count += 1;
+            if !pod.mounts.is_empty() && shapes.contains(&pod.shape.id()) {
+                // Other provisioners have a slash in their name, and no node lists them.
+                drivers.extend(
+                    cluster.storage.disks(pod).map(|disk| disk.driver).filter(|it| !it.contains('/')),
+                );
+            }
+        }
+        Backlog { quiet_since: Some(clock.since(Timer::Backlog(self.group.id.clone(), count))), drivers }
     }
 
-    fn is_settling(&self, node: &Node, quiet_since: Option<Time>, clock: &mut Clock<'_>) -> bool {
+    fn is_settling(&self, node: &Node, backlog: &Backlog, cluster: &Cluster, clock: &mut Clock<'_>) -> bool {
+        // Most nodes are too old to be any order's, and need no timer.
+        let oldest = self.ledger.orders.first().map_or(clock.now, |order| order.at);
+        if node.created + self.settings.max_provision_time.get() + SETTLE_MAX < oldest {
+            return false;
+        }
         let usable = clock.since(Timer::Usable(node.name.clone()));
-        let settled = (usable.max(quiet_since.unwrap_or(usable)) + SETTLE_QUIET).min(usable + SETTLE_MAX);
-        self.ledger.orders.first().is_some_and(|oldest| usable >= oldest.at) && !clock.has_passed(settled)
+        if self.ledger.orders.is_empty() || usable < oldest {
+            return false;
+        }
+        let listed = cluster.storage.drivers.get(node.name.as_str());
+        let has_drivers =
+            backlog.drivers.iter().all(|driver| listed.is_some_and(|it| it.contains_key(driver)));
+        let equipped = match backlog.drivers.is_empty() {
+            true => usable,
+            false if has_drivers => clock.since(Timer::Equipped(node.name.clone())),
+            false => usable + SETTLE_MAX,
+        };
+        let settled = equipped.max(backlog.quiet_since.unwrap_or(usable)) + SETTLE_QUIET;
+        !clock.has_passed(settled.min(usable + SETTLE_MAX))
     }
 
     /// Closes an order whose nodes have come, and backs off the shapes that they turned out not to serve.

@@ -73,6 +73,11 @@ impl Layers<'_> {
                 |it| it.drain.max_pod_grace_period,
                 policy.max_pod_grace_period,
             ),
+            volume_detach_timeout: self.pick(
+                "drain.volumeDetachTimeout",
+                |it| it.drain.volume_detach_timeout,
+                policy.volume_detach_timeout,
+            ),
             block_on: BlockOn {
                 local_storage: self.pick(
                     "drain.blockOn.localStorage",

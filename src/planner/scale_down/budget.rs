@@ -1,3 +1,5 @@
+use rustc_hash::FxHashMap;
+
 use crate::{
     api::{AutoscalingPolicy, Budget, NodeCount, RemovalReason},
     planner::{Inputs, pool::Pool},
@@ -9,29 +11,29 @@ const DEFAULT_BUDGET: Budget = Budget { nodes: NodeCount::Percent(10), reasons: 
 pub struct Allowance<'a> {
     budgets: &'a [Budget],
     registered: u32,
-    leaving: Vec<RemovalReason>,
+    leaving: FxHashMap<RemovalReason, u32>,
 }
 
 impl<'a> Allowance<'a> {
     pub fn new(policy: &'a AutoscalingPolicy, pools: &[Pool<'a>], inputs: &Inputs<'_>) -> Self {
         let nodes = || pools.iter().filter(|pool| std::ptr::eq(pool.policy, policy)).flat_map(Pool::nodes);
-        Self {
-            budgets: &policy.spec.budgets,
-            registered: nodes().count() as u32,
-            leaving: nodes().filter_map(|(node, _)| inputs.removal_reason(node)).collect(),
-        }
+        let mut leaving = FxHashMap::default();
+        nodes()
+            .filter_map(|(node, _)| inputs.removal_reason(node))
+            .for_each(|it| *leaving.entry(it).or_default() += 1);
+        Self { budgets: &policy.spec.budgets, registered: nodes().count() as u32, leaving }
     }
 
     /// Counts one more node as leaving, if every entry for its reason has room.
     pub fn take(&mut self, reason: RemovalReason) -> bool {
         let has_room = |budget: &Budget| {
-            let leaving = self.leaving.iter().filter(|reason| budget.covers(**reason)).count();
-            leaving < budget.nodes.of(self.registered) as usize
+            let leaving = self.leaving.iter().filter(|(reason, _)| budget.covers(**reason));
+            leaving.map(|(_, nodes)| nodes).sum::<u32>() < budget.nodes.of(self.registered)
         };
         let mut applying = self.budgets.iter().filter(|budget| budget.covers(reason)).peekable();
         let allowed =
             if applying.peek().is_some() { applying.all(has_room) } else { has_room(&DEFAULT_BUDGET) };
-        self.leaving.extend(allowed.then_some(reason));
+        *self.leaving.entry(reason).or_default() += u32::from(allowed);
         allowed
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Stay;
 use crate::{
     api::RemovalReason,
-    model::{Instance, Node, Pod, Resource, Resources, Role},
+    model::{Instance, Node, Pod, Resource, Resources, Role, Site},
     planner::{
         clock::Timer,
         pool::{Machine, Pool, State},
@@ -31,21 +31,22 @@ impl<'a> Candidate<'a> {
         machine: &Machine<'a>,
         pool: &Pool<'a>,
         index: usize,
-        pods: &'a [Arc<Pod>],
-        room: &Room<'_>,
+        is_settling: bool,
+        room: &Room<'a>,
     ) -> Option<Result<Self, Stay>> {
         let (node, instance) = (machine.node?, machine.instance?);
+        let host = room.simulation.host_of(&node.name)?;
+        let site = room.simulation.host(host).site()?;
+        let pods = &site.pods;
         let reason = match machine.state {
             State::Ready if pods.iter().any(|pod| pod.is_workload()) => RemovalReason::Underutilized,
             State::Ready => RemovalReason::Empty,
             State::Unready => RemovalReason::Unhealthy,
             _ => return None,
         };
-        let host = room.simulation.find(&node.name)?;
+
         let threshold = pool.settings.scale_down.utilization_threshold_percent;
-        let (resource, utilization) = utilization(node, pods, pool);
-        let is_settling =
-            pool.arrivals.iter().any(|arrival| arrival.node.is_some_and(|it| it.name == node.name));
+        let (resource, utilization) = utilization(node, site, pool);
         Some(match kept(node, machine, pool) {
             Some(stay) => Err(stay),
             None if utilization * 100.0 > f64::from(threshold) + 1e-9 => {
@@ -83,15 +84,19 @@ pub fn kept(node: &Node, machine: &Machine<'_>, pool: &Pool<'_>) -> Option<Stay>
 }
 
 /// The larger of the requested shares of CPU and memory; or that of its GPUs alone, if it has any.
-fn utilization(node: &Node, pods: &[Arc<Pod>], pool: &Pool<'_>) -> (Resource, f64) {
+fn utilization(node: &Node, site: &Site, pool: &Pool<'_>) -> (Resource, f64) {
     let ignores_daemons = pool.settings.scale_down.ignore_daemon_set_utilization;
     let cutoff = pool.policy.spec.scale_up.expendable_below_priority;
-    let (mut requested, mut whole) = (Resources::default(), node.allocatable.clone());
-    for pod in pods.iter().filter(|pod| !pod.is_terminating() && pod.shape.priority >= cutoff) {
-        if ignores_daemons && pod.handling.role == Role::Daemon {
-            whole -= &pod.shape.requests;
-        } else {
-            requested += &pod.shape.requests;
+    let (mut requested, mut whole) = (site.requested.clone(), node.allocatable.clone());
+    // Most nodes have no pod to leave out, and are not worth walking.
+    if ignores_daemons || site.has_terminating_pod || site.lowest_priority < cutoff || cutoff > 0 {
+        requested = Resources::default();
+        for pod in site.pods.iter().filter(|pod| !pod.is_terminating() && pod.shape.priority >= cutoff) {
+            if ignores_daemons && pod.handling.role == Role::Daemon {
+                whole -= &pod.shape.requests;
+            } else {
+                requested += &pod.shape.requests;
+            }
         }
     }
     let mut measures: Vec<_> =

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use rustc_hash::FxHashMap;
+
 use super::{Blocker, ScaleDown, Stay, candidate::kept, rules_of};
 use crate::{
     api::{Mode, Phase, RemovalReason, Retirement},
@@ -41,6 +43,12 @@ impl ScaleDown<'_> {
         let mut spare: Vec<_> =
             pools.iter().map(|pool| pool.group.size.saturating_sub(pool.min_size)).collect();
 
+        let machines = pools.iter().enumerate().flat_map(|(index, pool)| {
+            let retiring = pool.nodes().filter(|(node, _)| node.retirement.is_some());
+            retiring.map(move |(node, machine)| ((index, &node.name), machine))
+        });
+        let machines: FxHashMap<_, _> = machines.collect();
+
         let mut clearances = BTreeMap::new();
         for (node, site, retirement) in retiring {
             let group = GroupId::from(retirement);
@@ -58,7 +66,13 @@ impl ScaleDown<'_> {
                 }
                 None => Verdict::CallOff("no template with a policy manages its group any more".into()),
                 Some(index) => match (
-                    self.objection(node, retirement, &pools[index], &mut spare[index]),
+                    self.objection(
+                        node,
+                        retirement,
+                        &pools[index],
+                        machines.get(&(index, &node.name)).copied(),
+                        &mut spare[index],
+                    ),
                     refuges.get(&node.name),
                 ) {
                     (Some(why), _) => Verdict::CallOff(why),
@@ -100,41 +114,31 @@ impl ScaleDown<'_> {
         node: &Node,
         retirement: &Retirement,
         pool: &Pool<'_>,
+        machine: Option<&Machine<'_>>,
         spare: &mut u32,
     ) -> Option<String> {
         let is_recorded =
-            |machine: &Machine<'_>| machine.instance.is_some_and(|it| it.id == retirement.instance);
-        let Some((_, machine)) =
-            pool.nodes().find(|(its, machine)| its.name == node.name && is_recorded(machine))
-        else {
+            |machine: &&Machine<'_>| machine.instance.is_some_and(|it| it.id == retirement.instance);
+        let Some(machine) = machine.filter(is_recorded) else {
             return Some(format!("it is no longer the node of instance {}", retirement.instance));
         };
         let pods = self.inputs.cluster.pods_on(&node.name);
         let rules = rules_of(pool);
-        let blocked = || {
-            let blocker = |pod: &Arc<_>| {
-                Some(Stay::Blocked(
-                    Arc::clone(pod),
-                    rules.blocker(pod, self.inputs.cluster, self.inputs.now)?,
-                ))
-            };
-            pods.iter().find_map(blocker)
-        };
+        let objection =
+            |pod: &Arc<Pod>| rules.objection(pod, retirement.reason, self.inputs.cluster, self.inputs.now);
         let has_recovered = retirement.reason == RemovalReason::Unhealthy && pool.is_usable(node);
         if pool.mode == Mode::DryRun {
             Some("its policy or template is no longer active".into())
         } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
             Some(why.into())
-        } else if let Some(stay) = kept(node, machine, pool).or_else(blocked) {
+        } else if let Some(stay) = kept(node, machine, pool) {
             Some(stay.to_string())
+        } else if let Some(why) = pods.iter().find_map(objection) {
+            Some(why)
         } else if self.health.is_poor() {
             Some(Stay::ClusterUnhealthy.to_string())
         } else if has_recovered {
             Some("it has recovered".into())
-        } else if let Some(pod) =
-            pods.iter().find(|pod| retirement.reason == RemovalReason::Empty && pod.is_workload())
-        {
-            Some(format!("pod {pod} was bound to it"))
         } else if !machine.counts_toward_size() {
             None
         } else if *spare == 0 {

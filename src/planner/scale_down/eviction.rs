@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    api::{Drain, Time, names},
+    api::{Drain, RemovalReason, Time, names},
     model::{Cluster, Identity, Interned, OwnerKind, Pod, Protection, Role, SafeToEvict},
 };
 
@@ -73,9 +73,22 @@ impl EvictionRules {
             Some(SafeToEvict::No) => Some(Blocker::NotSafeToEvict),
             Some(SafeToEvict::OnCompletion) => Some(Blocker::RunsToCompletion),
             _ if is_expendable => None,
-            Some(SafeToEvict::Yes) => pod.shape.unsimulated.map(Blocker::Unsimulated),
+            Some(SafeToEvict::Yes) => cluster.unsimulated(pod).map(Blocker::Unsimulated),
             None => self.default_blocker(pod, cluster, now),
         }
+    }
+
+    /// Why a removal that is under way must be called off for this pod.
+    pub fn objection(
+        &self,
+        pod: &Pod,
+        reason: RemovalReason,
+        cluster: &Cluster,
+        now: Time,
+    ) -> Option<String> {
+        let is_unexpected = reason == RemovalReason::Empty && pod.is_workload();
+        let blocked = self.blocker(pod, cluster, now).map(|blocker| format!("pod {pod} {blocker}"));
+        blocked.or_else(|| is_unexpected.then(|| format!("pod {pod} was bound to it")))
     }
 
     fn default_blocker(&self, pod: &Pod, cluster: &Cluster, now: Time) -> Option<Blocker> {
@@ -87,14 +100,16 @@ impl EvictionRules {
                 && now < until
                 && !cluster.budgets.values().any(|budget| budget.covers(pod))
         };
+        let local_volume =
+            || pod.handling.local_volume.as_ref().or_else(|| cluster.storage.local_volume(pod));
         if block_on.custom_controllers && owner.kind == OwnerKind::Custom {
             Some(Blocker::CustomController)
         } else if block_on.system_pods && is_held_system_pod() {
             Some(Blocker::SystemPod { until })
-        } else if let Some(volume) = pod.handling.local_volume.as_ref().filter(|_| block_on.local_storage) {
+        } else if let Some(volume) = local_volume().filter(|_| block_on.local_storage) {
             Some(Blocker::LocalStorage(volume.to_string()))
         } else {
-            pod.shape.unsimulated.map(Blocker::Unsimulated)
+            cluster.unsimulated(pod).map(Blocker::Unsimulated)
         }
     }
 }

@@ -76,13 +76,13 @@ impl Surplus {
 }
 
 impl<'a> ScaleDown<'a> {
-    pub fn new(pools: &[Pool<'a>], inputs: &'a Inputs<'a>) -> Self {
+    pub fn new(pools: &[Pool<'a>], health: Health, inputs: &'a Inputs<'a>) -> Self {
         let mut disruptions = Disruptions::new(inputs.cluster);
         let leaving = inputs.cluster.nodes().filter(|(node, _)| inputs.removal_reason(node).is_some());
         leaving.flat_map(|(_, site)| &site.pods).for_each(|pod| disruptions.spend(pod));
         Self {
             inputs,
-            health: Health::of(pools, inputs.cluster),
+            health,
             disruptions,
             allowances: inputs
                 .policies
@@ -128,10 +128,11 @@ impl<'a> ScaleDown<'a> {
     ) -> Vec<Candidate<'a>> {
         let mut candidates = Vec::new();
         for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.mode == mode) {
+            let settling: FxHashSet<_> = pool.arrivals.iter().filter_map(|it| Some(&it.node?.name)).collect();
             for (node, machine) in pool.nodes() {
                 let by_others =
                     node.is_leaving() && !node.deleting && self.inputs.removal_reason(node).is_none();
-                match Candidate::of(machine, pool, index, self.inputs.cluster.pods_on(&node.name), room) {
+                match Candidate::of(machine, pool, index, settling.contains(&node.name), room) {
                     Some(Ok(candidate)) => candidates.push(candidate),
                     Some(Err(stay)) => self.stays.push((index, node.clone(), stay)),
                     None if by_others => self.stays.push((index, node.clone(), Stay::LeavingByOthers)),
@@ -152,7 +153,7 @@ impl<'a> ScaleDown<'a> {
         &mut self,
         candidate: &Candidate<'a>,
         pool: &Pool<'a>,
-        relocation: &mut Relocation,
+        relocation: &mut Relocation<'a>,
         room: &mut Room<'a>,
         clock: &mut Clock<'_>,
     ) -> Result<Option<Stay>, Stay> {
@@ -201,12 +202,7 @@ impl<'a> ScaleDown<'a> {
         clock: &mut Clock<'_>,
     ) -> Result<Removal, Stay> {
         let settings = &pool.settings.scale_down;
-        let wait = if candidate.reason == RemovalReason::Unhealthy {
-            settings.unready_for
-        } else {
-            settings.unneeded_for
-        };
-        let until = clock.since(candidate.timer()) + wait.get();
+        let until = clock.since(candidate.timer()) + settings.wait_for(candidate.reason).get();
         let cooldown = pool.ledger.last_scale_up.map(|grown| grown + settings.delay_after_scale_up.get());
         if !clock.has_passed(until) {
             return Err(Stay::Unneeded { until });
@@ -222,8 +218,10 @@ impl<'a> ScaleDown<'a> {
             ));
         } else if self.health.is_poor() {
             return Err(Stay::ClusterUnhealthy);
-        } else if !pool.is_fresh() || !pool.bought.is_empty() {
+        } else if !pool.is_fresh() {
             return Err(Stay::Stale);
+        } else if !pool.bought.is_empty() {
+            return Err(Stay::GroupBusy("its group is about to grow".into()));
         } else if !self.allowances.get_mut(pool.policy_name()).is_some_and(|it| it.take(candidate.reason)) {
             return Err(Stay::Budget);
         }
@@ -238,6 +236,7 @@ impl<'a> ScaleDown<'a> {
             instance: candidate.instance.id.clone(),
             taints: Vec::new(),
             refused_since: None,
+            detaching_since: None,
         };
         Ok(Removal { node: candidate.node.clone(), retirement })
     }

@@ -1,26 +1,26 @@
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Stay;
 use crate::{
     model::{Interned, Pod, Resource, Shape},
-    simulator::{HostId, Simulation},
+    simulator::{HostId, Simulation, Vacancies},
 };
 
-/// The most pairs of a pod and a node that one search checks.
+/// The most times that one search is refused a node which has room.
 const STEP_LIMIT: usize = 5_000_000;
 
 /// Moves the pods of one node after another onto the nodes that stay.
-pub struct Relocation {
+pub struct Relocation<'a> {
     /// Healthy, real nodes; those most likely to stay come first.
-    refuges: Vec<HostId>,
+    refuges: Vacancies,
     /// Where each shape last found room. The next of its pods looks there first.
-    hints: FxHashMap<Interned<Shape>, usize>,
+    hints: FxHashMap<&'a Interned<Shape>, usize>,
     steps: usize,
 }
 
-impl Relocation {
+impl<'a> Relocation<'a> {
     /// `candidates` are in the order in which they will be tried for removal.
     pub fn new(simulation: &Simulation<'_>, candidates: &[HostId]) -> Self {
         let may_go: FxHashSet<_> = candidates.iter().collect();
@@ -29,7 +29,10 @@ impl Relocation {
             let host = simulation.host(*id);
             host.is_real() && host.is_open() && host.node.is_healthy()
         };
-        let refuges = staying.chain(candidates.iter().rev().copied()).filter(is_sound).collect();
+        let mut refuges = Vacancies::default();
+        if !candidates.is_empty() {
+            refuges.extend(staying.chain(candidates.iter().rev().copied()).filter(is_sound));
+        }
         Self { refuges, hints: FxHashMap::default(), steps: 0 }
     }
 
@@ -37,7 +40,7 @@ impl Relocation {
     pub fn vacate(
         &mut self,
         host: HostId,
-        mut pods: Vec<&Arc<Pod>>,
+        mut pods: Vec<&'a Arc<Pod>>,
         simulation: &mut Simulation<'_>,
     ) -> Result<Vec<HostId>, Stay> {
         if self.steps > STEP_LIMIT && !pods.is_empty() {
@@ -45,24 +48,38 @@ impl Relocation {
         }
         let size =
             |pod: &Pod| [Resource::Cpu, Resource::Memory].map(|resource| pod.shape.requests.get(&resource));
-        pods.sort_unstable_by(|a, b| size(b).cmp(&size(a)).then_with(|| a.uid.cmp(&b.uid)));
+        pods.sort_unstable_by_key(|pod| (Reverse(size(pod)), &pod.uid));
         let checkpoint = simulation.checkpoint();
         simulation.close(host);
-        let moved = pods
-            .into_iter()
-            .map(|pod| self.rehouse(pod, simulation).ok_or_else(|| Stay::NoRoom(pod.clone())));
-        moved.collect::<Result<_, _>>().inspect_err(|_| simulation.roll_back(checkpoint))
+        let mut used = Vec::new();
+        for pod in pods {
+            let Some(refuge) = self.rehouse(pod, simulation) else {
+                simulation.roll_back(checkpoint);
+                used.into_iter().chain([host]).for_each(|host| self.refuges.reopen(host));
+                return Err(Stay::NoRoom(pod.clone()));
+            };
+            used.extend((used.last() != Some(&refuge)).then_some(refuge));
+        }
+        Ok(used)
     }
 
-    fn rehouse(&mut self, pod: &Arc<Pod>, simulation: &mut Simulation<'_>) -> Option<HostId> {
+    fn rehouse(&mut self, pod: &'a Arc<Pod>, simulation: &mut Simulation<'_>) -> Option<HostId> {
         let rules = simulation.rules(pod);
-        let hint = self.hints.entry(pod.shape.clone()).or_default();
-        let found = (*hint..self.refuges.len()).chain(0..*hint).find(|index| {
-            self.steps += 1;
-            simulation.check(pod, &rules, self.refuges[*index]).is_ok()
-        })?;
-        *hint = found;
-        simulation.place(pod, self.refuges[found]);
-        Some(self.refuges[found])
+        let hint = self.hints.entry(&pod.shape).or_default();
+        for range in [*hint..usize::MAX, 0..*hint] {
+            let mut from = range.start;
+            while let Some(at) =
+                self.refuges.next(&pod.shape.requests, from, simulation).filter(|at| *at < range.end)
+            {
+                let host = self.refuges.hosts()[at];
+                if simulation.check(pod, &rules, host).is_ok() {
+                    *hint = at;
+                    simulation.place(pod, host);
+                    return Some(host);
+                }
+                (from, self.steps) = (at + 1, self.steps + 1);
+            }
+        }
+        None
     }
 }

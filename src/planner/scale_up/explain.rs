@@ -1,6 +1,8 @@
 //! Why pods get no node, group by group.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
+
+use rustc_hash::FxHashSet;
 
 use super::{
     Room,
@@ -8,37 +10,49 @@ use super::{
 };
 use crate::{
     api::{Mode, Time},
-    planner::{GrowthBlocker, Unplaced, pool::Pool},
+    model::Pod,
+    planner::{Destination, GrowthBlocker, Unplaced, pool::Pool},
     simulator::HostId,
 };
 
-/// The most pairs of a kind of pod and a group that one pass explains.
-const MAX_REASONS: usize = 50_000;
+const TOO_MANY: &str = "no group can take it, and too many kinds of pod wait to say why for each";
 
 impl Room<'_> {
-    /// Says nothing while no group is active: DryRun leaves no events on pods.
-    pub fn explain(&mut self, pools: &[Pool<'_>], now: Time) -> Vec<Unplaced> {
-        if pools.iter().all(|pool| pool.mode == Mode::DryRun) {
-            return Vec::new();
-        }
+    /// Where the pending pods go that no node is bought for.
+    pub fn destinations(&self, pools: &[Pool<'_>]) -> Vec<(Arc<Pod>, Destination)> {
+        let bought: FxHashSet<_> = pools.iter().flat_map(|pool| pool.bought.iter().flatten()).collect();
+        let destination = |host: HostId| match self.pool_of[host.0] {
+            Some(pool) if !self.simulation.host(host).is_real() => {
+                Destination::Coming(pools[pool].group.id.name.clone())
+            }
+            _ => Destination::Node(self.simulation.host(host).node.name.clone()),
+        };
+        let placed = self.pending().flat_map(Demand::placed).filter(|(_, host)| !bought.contains(host));
+        placed.map(|(pod, host)| (pod.clone(), destination(host))).collect()
+    }
+
+    /// Gives reasons for at most `most` pairs of a kind of pod and a group.
+    pub fn explain(&mut self, pools: &[Pool<'_>], most: usize, now: Time) -> Vec<Unplaced> {
         let demands = self.demands.iter().filter(|it| it.need == Need::Pending && !it.waiting().is_empty());
-        let mut unplaced: Vec<_> =
-            demands.take(MAX_REASONS / pools.len()).map(|it| (it, BTreeMap::new())).collect();
+        let mut unplaced: Vec<_> = demands.map(|it| (it, BTreeMap::new())).collect();
         for pool in pools.iter().filter(|_| !unplaced.is_empty()).collect::<Vec<_>>() {
             let checkpoint = self.simulation.checkpoint();
             let host = pool.expected.node.as_ref().map(|node| self.simulation.open(node));
-            for (demand, reasons) in &mut unplaced {
+            for (demand, reasons) in unplaced.iter_mut().take(most / pools.len()) {
                 reasons.insert(pool.group.id.name.clone(), self.reason(demand, pool, host, now));
             }
             self.simulation.roll_back(checkpoint);
         }
         let caveat = |demand: &Demand| {
-            demand.sample().shape.unsimulated.map(|need| format!("its {need} are not simulated"))
+            self.inputs
+                .cluster
+                .unsimulated(demand.sample())
+                .map(|need| format!("it uses {need}, which are not simulated"))
         };
         let unplaced = unplaced.into_iter().map(|(demand, reasons)| Unplaced {
             pods: demand.waiting().to_vec(),
+            remark: caveat(demand).or_else(|| (reasons.len() < pools.len()).then(|| TOO_MANY.into())),
             reasons,
-            remark: caveat(demand),
         });
         let ignored = self.ignored.iter().map(|(index, host)| {
             let (demand, node) = (&self.demands[*index], &self.simulation.host(*host).node.name);
@@ -53,6 +67,20 @@ impl Room<'_> {
             }
         });
         unplaced.chain(ignored).collect()
+    }
+
+    /// The pods whose nodes are planned, and not ordered yet.
+    pub fn explain_stagger(&self, pools: &[Pool<'_>]) -> Vec<Unplaced> {
+        let of_pool = |pool: &Pool<'_>| {
+            let pods = pool.waves().1.iter().flatten().flat_map(|host| self.simulation.host(*host).placed());
+            let remark = format!(
+                "its node, of group {}, is ordered once the scheduler has filled the nodes that come first (scaleUp.maxStagger)",
+                pool.group.id
+            );
+            let pods = pods.filter(|pod| pod.is_workload() && pod.node().is_none()).cloned().collect();
+            Unplaced { pods, reasons: BTreeMap::new(), remark: Some(remark) }
+        };
+        pools.iter().filter(|pool| pool.staggered > 0).map(of_pool).collect()
     }
 
     /// That a node would not help is said before that none can be had.

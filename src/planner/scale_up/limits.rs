@@ -7,6 +7,7 @@ use crate::{
 };
 
 /// What a policy's groups hold and have on order, against its limits.
+#[derive(Clone)]
 pub struct Usage<'a> {
     limits: &'a Limits,
     nodes: u32,
@@ -22,6 +23,9 @@ pub fn usage<'a>(pools: &[Pool<'a>]) -> BTreeMap<&'a str, Usage<'a>> {
         let empty = Usage { limits, nodes: 0, resources: Resources::default(), reached: None };
         let usage = by_policy.entry(pool.policy_name()).or_insert(empty);
         usage.nodes = usage.nodes.saturating_add(pool.size());
+        if limits.resources.is_empty() {
+            continue;
+        }
         // Old nodes may be larger than new ones, and a node that is starting may not list its GPUs yet.
         let expected = pool.expected.resources();
         let mut unregistered = i64::from(pool.size());
@@ -48,6 +52,17 @@ impl Usage<'_> {
             let exceeds = added > 0 && self.resources.get(&resource).saturating_add(added) > limit;
             exceeds.then(|| format!("the policy's limit of {} {resource} is reached", resource.show(limit)))
         })
+    }
+
+    /// What is left of each limit. `None` stands for the number of nodes.
+    pub fn headroom(&self) -> Vec<(Option<Resource>, i64)> {
+        let nodes = self.limits.nodes.map(|limit| (None, limit.saturating_sub(self.nodes).into()));
+        let resources = self.limits.resources.iter().map(|(name, limit)| {
+            let resource = Resource::from(name.as_str());
+            let left = resource.amount(*limit).saturating_sub(self.resources.get(&resource)).max(0);
+            (Some(resource), left)
+        });
+        nodes.into_iter().chain(resources).collect()
     }
 
     pub fn add(&mut self, node: &Resources) {

@@ -2,13 +2,18 @@
 
 mod demand;
 mod explain;
+mod gather;
+mod greedy;
 mod limits;
+mod market;
+mod mix;
 mod purchase;
 mod similar;
+mod stagger;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub(super) use self::demand::needs_room;
 use self::{
@@ -23,7 +28,7 @@ use super::{
 use crate::{
     api::Time,
     model::{Pod, Scheduling, ShapeId, Symbol},
-    simulator::{HostId, Simulation},
+    simulator::{HostId, Simulation, Vacancies},
 };
 
 /// How long a pod may have room without the scheduler using it, before we say so.
@@ -34,6 +39,8 @@ pub(super) struct Room<'a> {
     pub simulation: Simulation<'a>,
     inputs: &'a Inputs<'a>,
     demands: Vec<Demand>,
+    /// Every host, for first fit.
+    vacancies: Vacancies,
     /// The pool of each host, by index.
     pool_of: Vec<Option<usize>>,
     /// The real hosts that waiting pods will go to.
@@ -54,29 +61,33 @@ pub(super) enum Refuge {
 impl<'a> Room<'a> {
     /// Puts the waiting pods on the nodes that exist or are on their way.
     pub fn survey(pools: &[Pool<'a>], inputs: &'a Inputs<'a>, clock: &mut Clock<'_>) -> Self {
-        let members = pools
-            .iter()
-            .enumerate()
-            .flat_map(|(index, pool)| pool.nodes().map(move |(node, _)| (&node.name, index)));
-        let members: FxHashMap<&Symbol, usize> = members.collect();
+        let mut members = FxHashMap::with_capacity_and_hasher(inputs.cluster.node_count(), FxBuildHasher);
+        for (index, pool) in pools.iter().enumerate() {
+            members.extend(pool.nodes().map(|(node, _)| (node.name.address(), index)));
+        }
         let default_cutoff = inputs.expendable_below();
         let cutoff = |name: &Symbol| {
-            members
-                .get(name)
-                .map_or(default_cutoff, |index| pools[*index].policy.spec.scale_up.expendable_below_priority)
+            members.get(&name.address()).map_or(default_cutoff, |index: &usize| {
+                pools[*index].policy.spec.scale_up.expendable_below_priority
+            })
         };
         let mut room = Self {
             simulation: Simulation::new(inputs.cluster, |node| cutoff(&node.name)),
             inputs,
             demands: Vec::new(),
-            pool_of: inputs.cluster.nodes().map(|(node, _)| members.get(&node.name).copied()).collect(),
+            vacancies: Vacancies::default(),
+            pool_of: inputs
+                .cluster
+                .nodes()
+                .map(|(node, _)| members.get(&node.name.address()).copied())
+                .collect(),
             awaited: FxHashSet::default(),
             ignored: Vec::new(),
             usage: limits::usage(pools),
         };
         room.close_leaving(pools);
         room.place_nominated();
-        room.demands = demand::gather(inputs, &mut room.simulation, cutoff);
+        room.demands = gather::gather(inputs, &mut room.simulation, cutoff);
         room.await_arrivals(pools);
         room.fit_all(pools, clock.now);
         room.note_awaited(clock);
@@ -88,7 +99,7 @@ impl<'a> Room<'a> {
             self.inputs.cluster.nodes().map(|(node, _)| node).filter(|node| self.inputs.is_leaving(node));
         let ending = pools.iter().flat_map(Pool::nodes).filter(|(_, it)| it.state == State::Leaving);
         for node in marked.chain(ending.map(|(node, _)| node)) {
-            if let Some(host) = self.simulation.find(&node.name) {
+            if let Some(host) = self.simulation.host_of(&node.name) {
                 self.simulation.close(host);
             }
         }
@@ -101,7 +112,7 @@ impl<'a> Room<'a> {
             .unbound_pods()
             .filter_map(|pod| match &pod.scheduling {
                 Scheduling::Nominated(node) if !pod.is_terminating() => {
-                    Some((self.simulation.find(node)?, pod))
+                    Some((self.simulation.host_of(node)?, pod))
                 }
                 _ => None,
             })
@@ -115,30 +126,52 @@ impl<'a> Room<'a> {
 
     /// Gives each machine on its way a host, and the pods that it was ordered for, without packing them again.
     fn await_arrivals(&mut self, pools: &[Pool<'a>]) {
-        let mut by_shape = FxHashMap::<ShapeId, Vec<usize>>::default();
-        for (index, demand) in self.demands.iter().enumerate().filter(|(_, it)| it.need != Need::Tentative) {
-            by_shape.entry(demand.shape.clone()).or_default().push(index);
-        }
+        let mut arrivals = Vec::new();
         for (index, pool) in pools.iter().enumerate() {
-            for arrival in &pool.arrivals {
-                let Some(host) = self.host_for(arrival, pool, index) else { continue };
-                let bound = arrival.node.map_or(&[][..], |node| self.inputs.cluster.pods_on(&node.name));
-                let bound: Vec<ShapeId> =
-                    bound.iter().filter(|pod| pod.is_workload()).map(|pod| pod.shape.id()).collect();
-                for (shape, count) in &arrival.pods {
-                    let mut owed =
-                        (*count as usize).saturating_sub(bound.iter().filter(|id| *id == shape).count());
-                    for demand in by_shape.get(shape).into_iter().flatten() {
-                        owed -= self.demands[*demand].serve(owed, arrival, host, &mut self.simulation);
-                    }
-                }
+            arrivals
+                .extend(pool.arrivals.iter().filter_map(|it| Some((self.host_for(it, pool, index)?, it))));
+        }
+        let mut by_shape = self.by_shape(arrivals.iter().map(|(host, _)| *host).collect());
+        let mut ids = FxHashMap::default();
+        for (host, arrival) in arrivals {
+            let bound = arrival.node.map_or(&[][..], |node| self.inputs.cluster.pods_on(&node.name));
+            let mut id_of =
+                |pod: &'a Arc<Pod>| ids.entry(&pod.shape).or_insert_with(|| pod.shape.id()).clone();
+            let bound: Vec<_> = bound.iter().filter(|pod| pod.is_workload()).map(&mut id_of).collect();
+            for (shape, count) in &arrival.pods {
+                let Some(demands) = by_shape.get_mut(shape) else { continue };
+                let mut owed =
+                    (*count as usize).saturating_sub(bound.iter().filter(|id| *id == shape).count());
+                demands.retain(|demand| {
+                    owed -= self.demands[*demand].serve(owed, arrival, host, &mut self.simulation);
+                    !self.demands[*demand].waiting().is_empty()
+                });
             }
         }
     }
 
+    /// The demands that orders can be for. Of one shape, those whose volumes suit the fewest of these hosts come first.
+    fn by_shape(&self, mut hosts: Vec<HostId>) -> FxHashMap<ShapeId, Vec<usize>> {
+        hosts.dedup_by_key(|host| self.pool_of[host.0]);
+        let mut by_shape = FxHashMap::<_, Vec<_>>::default();
+        for (index, demand) in
+            self.demands.iter().enumerate().filter(|(_, it)| !hosts.is_empty() && it.need != Need::Tentative)
+        {
+            by_shape.entry(demand.shape.clone()).or_default().push(index);
+        }
+        let choices = |demand: &usize| {
+            hosts
+                .iter()
+                .filter(|host| self.simulation.will_reach(self.demands[*demand].sample(), **host))
+                .count()
+        };
+        by_shape.values_mut().for_each(|demands| demands.sort_by_cached_key(choices));
+        by_shape
+    }
+
     /// A node that is still starting is replaced by what it will be.
     fn host_for(&mut self, arrival: &Arrival<'_>, pool: &Pool<'_>, index: usize) -> Option<HostId> {
-        let real = arrival.node.and_then(|node| self.simulation.find(&node.name));
+        let real = arrival.node.and_then(|node| self.simulation.host_of(&node.name));
         if arrival.is_usable {
             return real;
         }
@@ -164,20 +197,23 @@ impl<'a> Room<'a> {
 
     /// First fit, on the hosts there are so far. One pod's place may open another's, so it goes on while any moves.
     fn fit(&mut self, pools: &[Pool<'a>], now: Time, include: impl Fn(&Demand) -> bool) {
-        let Self { simulation, demands, pool_of, .. } = self;
-        let mut is_first_round = true;
+        let Self { simulation, demands, pool_of, vacancies, .. } = self;
+        let mut open: Vec<_> =
+            demands.iter_mut().filter(|it| !it.waiting().is_empty() && include(it)).collect();
+        if !open.is_empty() {
+            vacancies.extend((vacancies.hosts().len()..simulation.host_count()).map(HostId));
+        }
         loop {
             let mut placed = 0;
-            for demand in
-                demands.iter_mut().filter(|it| include(it) && (is_first_round || it.rules.constrain()))
-            {
+            for demand in &mut open {
                 let shape = demand.shape.clone();
                 let shuns = |host: HostId| {
                     pool_of[host.0].is_some_and(|pool| pools[pool].shape_backoff(&shape, now).is_some())
                 };
-                placed += demand.fit(simulation, shuns);
+                placed += demand.fit(simulation, vacancies, shuns);
             }
-            is_first_round = false;
+            open.retain(|demand| demand.rules.constrain() && !demand.waiting().is_empty());
+
             if placed == 0 {
                 return;
             }

@@ -29,8 +29,26 @@ const POOL_LABELS: [&str; 19] = [
 /// Labels that the kubelet or the cloud adds. A group at zero lacks them, and must still be found similar.
 const AUTOMATIC_PREFIXES: [&str; 2] = ["beta.kubernetes.io/", "node.kubernetes.io/instance-type"];
 
-/// Whether two groups' nodes are as good as each other: within 5% in size and price, with the same labels and taints.
-pub fn are_similar(a: &Pool<'_>, b: &Pool<'_>) -> bool {
+/// For each of these pools: the others that are similar to it.
+pub fn similar_pools(pools: &[&Pool<'_>]) -> Vec<Vec<usize>> {
+    let price = |index: usize| pools[index].expected.price;
+    let mut by_price: Vec<_> = (0..pools.len()).collect();
+    by_price.sort_by(|a, b| price(*a).total_cmp(&price(*b)));
+    let mut similar = vec![Vec::new(); pools.len()];
+    for (rank, &a) in by_price.iter().enumerate() {
+        for &b in by_price[rank + 1..].iter().take_while(|b| is_near(price(a), price(**b))) {
+            if are_similar(pools[a], pools[b]) {
+                similar[a].push(b);
+                similar[b].push(a);
+            }
+        }
+    }
+    similar.iter_mut().for_each(|others| others.sort_unstable());
+    similar
+}
+
+/// Whether two groups' nodes, within 5% in price, are as good as each other: as near in size, with the same labels and taints.
+fn are_similar(a: &Pool<'_>, b: &Pool<'_>) -> bool {
     let (Some(x), Some(y)) = (&a.expected.node, &b.expected.node) else { return false };
     let ignored = &a.policy.spec.scale_up.balance_ignore_labels;
     let covers = |x: &Node, y: &Node| {
@@ -41,10 +59,7 @@ pub fn are_similar(a: &Pool<'_>, b: &Pool<'_>) -> bool {
         };
         x.labels.iter().all(agrees) && x.taints.iter().all(|taint| y.taints.contains(taint))
     };
-    is_near(a.expected.price, b.expected.price)
-        && covers(x.node(), y.node())
-        && covers(y.node(), x.node())
-        && are_near(x.available(), y.available())
+    covers(x.node(), y.node()) && covers(y.node(), x.node()) && are_near(x.available(), y.available())
 }
 
 fn is_near(a: f64, b: f64) -> bool {

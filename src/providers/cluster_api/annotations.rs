@@ -89,6 +89,7 @@ impl Annotations<'_> {
         node.labels.extend(self.items("labels", label));
         node.taints = self.items("taints", NodeTaint::from_str);
         node.taints.extend(spec.template.spec.taints.iter().cloned());
+        node.volume_limits.extend(self.items("csi-driver", volume_limit));
         node
     }
 
@@ -144,6 +145,14 @@ fn label(item: &str) -> Result<(String, String), String> {
     let pair = item.split_once('=').filter(|(key, value)| is_label_key(key) && is_label_value(value));
     pair.map(|(key, value)| (key.into(), value.into()))
         .ok_or_else(|| format!("{item:?} is not a label: write key=value"))
+}
+
+fn volume_limit(text: &str) -> Result<(String, u16), String> {
+    let parsed =
+        text.split_once('=').and_then(|(driver, limit)| Some((driver.to_owned(), limit.parse().ok()?)));
+    parsed
+        .filter(|(driver, _)| is_label_key(driver))
+        .ok_or_else(|| format!("{text:?} is not a limit: write driver=25"))
 }
 
 impl From<Infrastructure> for NodeDescription {

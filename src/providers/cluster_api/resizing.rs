@@ -3,13 +3,14 @@
 
 use kube::{
     ResourceExt,
-    api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
+    api::{DeleteParams, DynamicObject, Patch, Preconditions},
 };
 use serde_json::{Value, json};
 
 use super::{ClusterApi, objects::Scalable};
 use crate::{
     api::names,
+    cluster::as_ourselves,
     model::{Group, InstanceState, decode::annotation},
     providers::{ProviderError, Result},
 };
@@ -17,10 +18,6 @@ use crate::{
 const DELETE_MACHINE: &str = "delete-machine";
 /// The group's status changes all the time, and each change fails our compare-and-swap.
 const MAX_CONFLICTS: usize = 5;
-
-fn as_ourselves() -> PatchParams {
-    PatchParams { field_manager: Some(names::MANAGER.into()), ..PatchParams::default() }
-}
 
 impl ClusterApi {
     pub(super) fn delete_mark<'a>(&self, machine: &'a DynamicObject) -> Option<&'a str> {

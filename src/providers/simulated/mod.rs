@@ -14,7 +14,9 @@ use crate::{
     model::{Group, GroupId, Instance, InstanceState},
 };
 
-const MAX_SIZE: u32 = 5000;
+pub const MAX_SIZE: u32 = 5000;
+/// A label on simulated nodes, with the name of their group.
+pub const GROUP_LABEL: &str = "simulated.tidegate.dev/group";
 
 pub struct Simulated {
     client: Client,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::HostId;
 use crate::{
     api::names,
-    model::{Cluster, Node, Pod, Resources, Symbol},
+    model::{Cluster, Drivers, Node, Pod, Resources, Symbol},
 };
 
 /// A node that a group would launch, with the pods that start on it by themselves.
@@ -13,6 +13,15 @@ pub struct NewNode {
     daemons: Vec<Arc<Pod>>,
     available: Resources,
     hostname_key: Symbol,
+    attaching: Arc<Attaching>,
+}
+
+/// What volumes will find on a new node.
+#[derive(Clone, Debug, Default)]
+pub struct Attaching {
+    pub drivers: Drivers,
+    /// The node's labels lack those that its drivers will add. Theirs for its zone are taken to repeat the standard one.
+    pub awaits_labels: bool,
 }
 
 impl NewNode {
@@ -34,7 +43,15 @@ impl NewNode {
                 daemons.push(pod.clone());
             }
         }
-        Self { node, daemons, available, hostname_key }
+        Self { node, daemons, available, hostname_key, attaching: Arc::default() }
+    }
+
+    pub fn with(self, attaching: Attaching) -> Self {
+        Self { attaching: Arc::new(attaching), ..self }
+    }
+
+    pub fn attaching(&self) -> &Arc<Attaching> {
+        &self.attaching
     }
 
     pub fn node(&self) -> &Node {

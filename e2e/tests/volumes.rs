@@ -1,0 +1,210 @@
+use futures::{StreamExt, stream};
+
+use crate::prelude::*;
+
+async fn add_bound_volume(cluster: &Cluster, volume: Value) {
+    cluster.apply(bound_claim(name_of(&volume))).await;
+    cluster.apply(volume).await;
+}
+
+async fn sizes(cluster: &Cluster, groups: [&str; 3]) -> Vec<u32> {
+    stream::iter(groups).then(async |group| cluster.cloud(group).await.size).collect().await
+}
+
+#[tokio::test]
+async fn f03_a_volume_gets_a_node_in_its_zone_by_a_label_that_nodes_gain_after_boot() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.operator();
+    cluster.apply(policy()).await;
+    for zone in ["a", "b", "c"] {
+        let retry = json!({"initialDelay": "1s", "maxDelay": "1s"});
+        cluster.apply(in_zone(template(zone), zone).with_spec(json!({"launchRetry": retry}))).await;
+    }
+    add_bound_volume(&cluster, only_where(volume("data"), EBS_ZONE, "b")).await;
+    cluster.apply(mounting(pod("db", "1"), &["data"])).await;
+
+    let node = cluster.await_nodes(1).await.remove(0);
+    throughout(12, "the node waits for its driver, alone", async || {
+        sizes(&cluster, ["a", "b", "c"]).await == [0, 1, 0]
+    })
+    .await;
+    cluster.patch("Node", &node, json!({"metadata": {"labels": {EBS_ZONE: "b"}}})).await;
+    cluster.apply(attach_limit(&node, 25)).await;
+    assert_eq!(cluster.node_of("db").await, node);
+    assert_eq!(cluster.events("b", "ScaleUpUnused").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn f04_a_pod_that_waits_for_its_claim_gets_no_node_and_is_told_why() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.operator();
+    cluster.grow(template("general"), 1).await;
+    cluster.apply(storage_class("at-once").with(json!({"volumeBindingMode": "Immediate"}))).await;
+    cluster.apply(claim("data", "at-once")).await;
+    cluster.apply(mounting(pod("db", "1"), &["data"])).await;
+
+    cluster.await_event("db", "NotTriggerScaleUp", "general: claim default/data is not bound yet").await;
+    throughout(3, "no node is added", async || cluster.cloud("general").await.size == 1).await;
+}
+
+#[tokio::test]
+async fn f05_the_attach_limit_of_a_live_node_decides_how_many_more_are_needed() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.operator();
+    cluster
+        .grow(template("general").with_spec(simulated(json!({"node": {"volumeLimits": {EBS: 25}}}))), 1)
+        .await;
+    let names: Vec<_> = (0..60).map(|index| format!("db-{index}")).collect();
+    stream::iter(&names).for_each_concurrent(8, |name| add_bound_volume(&cluster, volume(name))).await;
+    let start = async |name: &String| drop(cluster.apply(mounting(pod(name, "10m"), &[name])).await);
+    stream::iter(&names).for_each_concurrent(8, start).await;
+
+    cluster.await_pods("db", 60).await;
+    assert_eq!(cluster.cloud("general").await.size, 3);
+    let status = cluster.status(TEMPLATE, "general").await;
+    assert_eq!(
+        status["groups"][0]["expectedNode"]["volumeLimits"][EBS],
+        json!({"value": "25", "source": "Learned"})
+    );
+}
+
+#[tokio::test]
+async fn f06_pods_that_must_catch_up_in_one_zone_get_nodes_only_there_and_only_enough() {
+    let cluster = Cluster::start_with(Options { scheduler_qps: 500, ..Options::default() }).await;
+    let _operator = cluster.operator();
+    cluster.apply(policy()).await;
+    for (zone, size) in [("a", 3), ("b", 3), ("c", 1)] {
+        let spec = json!({"minSize": size, "maxSize": 200, "expectedNode": {"allocatable": {"cpu": 8}}});
+        cluster.apply(in_zone(template(zone), zone).with_spec(spec)).await;
+    }
+    cluster.await_nodes(7).await;
+    cluster.put_on("c-1", pod("full", "8")).await;
+    let running = async |index: usize| {
+        let node = format!("{}-{}", ["a", "b"][index % 2], index / 2 % 3 + 1);
+        let pod = pod(&format!("old-{index}"), "200m").with(json!({"metadata": {"labels": {"app": "web"}}}));
+        cluster.apply(pod.with_spec(json!({"nodeName": node}))).await;
+    };
+    stream::iter(0..200).for_each_concurrent(8, running).await;
+    cluster.apply(deployment(100, pod("web", "200m").with_spec(spread(&json!({"app": "web"}), ZONE)))).await;
+
+    cluster.await_pods("web", 100).await;
+    assert_eq!(sizes(&cluster, ["a", "b", "c"]).await, [3, 3, 4]);
+}
+
+/// Two nodes with a CSI daemon each. The second has a StatefulSet's pod, and its volume is attached there.
+async fn one_volume_to_move(cluster: &Cluster) -> String {
+    let nodes = cluster.grow(template("general"), 2).await;
+    cluster.put_on(&nodes[0], pod("anchor", "100m")).await;
+    cluster.apply(workload("DaemonSet", pod("csi", "10m"))).await;
+    cluster.await_pods("csi", 2).await;
+    add_bound_volume(cluster, volume("data")).await;
+    let database = workload("StatefulSet", mounting(pod("db", "100m"), &["data"]));
+    cluster.deploy_on(&nodes[1], database.with_spec(json!({"replicas": 1}))).await;
+    cluster.apply(attachment("data", &nodes[1])).await;
+    nodes[1].clone()
+}
+
+#[tokio::test]
+async fn f20_a_machine_and_its_csi_pod_live_until_the_volume_is_detached_even_across_a_restart() {
+    let cluster = Cluster::start().await;
+    let operator = cluster.operator();
+    let node = one_volume_to_move(&cluster).await;
+    cluster.apply(eager_policy()).await;
+
+    cluster.await_event(&node, "ScaleDownWaiting", "waiting for volume data to be detached").await;
+    drop(operator);
+    let _operator = cluster.operator();
+    throughout(6, "the CSI pod lives", async || cluster.ready_pods("csi").await.len() == 2).await;
+    assert_eq!(phase_of(&cluster.get("Node", &node).await).as_deref(), Some("Draining"));
+    cluster.delete("VolumeAttachment", "data").await;
+    cluster.await_nodes(1).await;
+    assert_eq!(cluster.events(&node, "VolumeDetachTimedOut").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn the_wait_for_a_volume_is_bounded() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.operator();
+    let node = one_volume_to_move(&cluster).await;
+    cluster.apply(eager_policy().with_spec(json!({"drain": {"volumeDetachTimeout": "3s"}}))).await;
+
+    cluster.await_event(&node, "VolumeDetachTimedOut", "volume data is still attached after 3s").await;
+    cluster.await_nodes(1).await;
+}
+
+#[tokio::test]
+async fn without_leave_to_read_storage_it_works_on_and_a_pod_with_a_volume_keeps_its_node() {
+    let cluster = Cluster::start().await;
+    let rule = |groups: &[&str], resources: &[&str]| json!({"apiGroups": groups, "resources": resources, "verbs": ["*"]});
+    let rules = [
+        rule(
+            &[""],
+            &["pods", "pods/eviction", "nodes", "namespaces", "replicationcontrollers", "configmaps"],
+        ),
+        rule(&["storage.k8s.io"], &["*"]).with(json!({"verbs": ["list"]})),
+        rule(&["apps", "batch", "policy", "coordination.k8s.io", "events.k8s.io", "tidegate.dev"], &["*"]),
+    ];
+    cluster.apply(json!({"kind": "ClusterRole", "metadata": {"name": "limited"}, "rules": rules})).await;
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "limited"}, "subjects": [{"kind": "User", "name": "limited"}]});
+    cluster.apply(binding.with(json!({"kind": "ClusterRoleBinding", "metadata": {"name": "limited"}}))).await;
+    let (kubeconfig, admin) =
+        (cluster.dir().join("limited"), std::fs::read_to_string(cluster.kubeconfig()).unwrap());
+    std::fs::write(&kubeconfig, admin.replace("user: {token", "user: {as: limited, token")).unwrap();
+    let operator = Process::operator(&kubeconfig, false);
+
+    let node = one_volume_to_move(&cluster).await;
+    cluster.apply(eager_policy()).await;
+    cluster.await_event(&node, "NotScaledDown", "uses volumes that Tidegate may not read").await;
+    assert!(operator.log().contains("persistentvolumeclaims"));
+}
+
+#[tokio::test]
+async fn a_pod_with_a_resource_claim_is_told_that_it_is_not_simulated() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.operator();
+    cluster.apply(policy()).await;
+    cluster.apply(template("general")).await;
+    cluster
+        .apply(
+            pod("model", "1")
+                .with_spec(json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]})),
+        )
+        .await;
+    // The scheduler holds such a pod back, without a word, until its claim exists.
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    cluster.patch("Pod", "model/status", json!({"status": {"conditions": [refusal]}})).await;
+    cluster
+        .await_event("model", "TriggeredScaleUp", "it uses resource claims, which are not simulated")
+        .await;
+}
+
+#[tokio::test]
+async fn a_daemon_counts_as_large_as_admission_makes_it() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.operator();
+    cluster.apply(policy()).await;
+    cluster.apply(template("general")).await;
+    let daemon = pod_with("agent", json!({})).with_spec(json!({"runtimeClassName": "sandbox"}));
+    cluster.apply(workload("DaemonSet", daemon)).await;
+    cluster
+        .apply(object(
+            "LimitRange",
+            "defaults",
+            json!({"limits": [{"type": "Container", "default": {"cpu": "700m"}}]}),
+        ))
+        .await;
+    let overhead = json!({"handler": "sandbox", "overhead": {"podFixed": {"cpu": "50m"}}});
+    cluster.apply(overhead.with(json!({"kind": "RuntimeClass", "metadata": {"name": "sandbox"}}))).await;
+
+    let available = async || {
+        cluster.status(TEMPLATE, "general").await["groups"][0]["expectedNode"]["available"]["cpu"].clone()
+    };
+    eventually("the prediction includes both", async || available().await == "3.25").await;
+    cluster.grow(template("general"), 1).await;
+    cluster.await_pods("agent", 1).await;
+    let spec = cluster.ready_pods("agent").await.remove(0)["spec"].take();
+    assert_eq!(
+        [&spec["containers"][0]["resources"]["requests"]["cpu"], &spec["overhead"]["cpu"]],
+        ["700m", "50m"]
+    );
+}

@@ -1,0 +1,59 @@
+//! What the API server adds to a pod that is made from a template.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::{core::v1::LimitRange, node::v1::RuntimeClass, scheduling::v1::PriorityClass},
+    apimachinery::pkg::api::resource,
+};
+
+use super::{Amounts, PodObject};
+
+/// Everything by name, and limit ranges by `namespace/name`.
+#[derive(Debug, Default)]
+pub struct Admission {
+    /// The requests that each gives to a container without its own.
+    pub limit_ranges: BTreeMap<String, Amounts>,
+    pub runtime_classes: BTreeMap<String, RuntimeClass>,
+    pub priority_classes: BTreeMap<String, PriorityClass>,
+}
+
+fn amounts(maps: impl IntoIterator<Item = BTreeMap<String, resource::Quantity>>) -> Amounts {
+    maps.into_iter()
+        .flatten()
+        .filter_map(|(name, amount)| Some((name.as_str().into(), amount.0.parse().ok()?)))
+        .collect()
+}
+
+/// The API server fills in `defaultRequest` from the other fields, but a file may not have been through it.
+pub fn default_requests(range: LimitRange) -> Amounts {
+    let items = range.spec.into_iter().flat_map(|spec| spec.limits).filter(|item| item.type_ == "Container");
+    let weakest_first = items.flat_map(|item| [item.min, item.max, item.default, item.default_request]);
+    amounts(weakest_first.flatten())
+}
+
+impl Admission {
+    pub fn admit(&self, pod: &mut PodObject) {
+        let prefix = format!("{}/", pod.metadata.namespace.as_deref().unwrap_or("default"));
+        let ranges =
+            self.limit_ranges.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+        let spec = &mut pod.spec;
+        for (_, defaults) in ranges {
+            for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+                container.resources.requests.fill_in(defaults, &container.resources.limits);
+            }
+        }
+        if let Some(class) = self.runtime_classes.get(&spec.runtime_class_name) {
+            spec.overhead = amounts(class.overhead.clone().and_then(|it| it.pod_fixed));
+            let scheduling = class.scheduling.clone().unwrap_or_default();
+            let labels = scheduling.node_selector.into_iter().flatten();
+            spec.node_selector.extend(labels.map(|(key, value)| (key.into(), value.into())));
+            spec.tolerations.extend(scheduling.tolerations.into_iter().flatten());
+        }
+        let class = match spec.priority_class_name.as_str() {
+            "" => self.priority_classes.values().find(|class| class.global_default == Some(true)),
+            name => self.priority_classes.get(name),
+        };
+        spec.priority = class.map_or(spec.priority, |class| class.value);
+    }
+}

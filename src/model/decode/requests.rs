@@ -1,0 +1,124 @@
+//! What a pod requests, as the scheduler adds it up.
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{amounts::Amounts, pod_spec::PodSpec};
+use crate::model::{Resource, Resources, Symbol};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Container {
+    name: String,
+    pub resources: Requirements,
+    pub ports: Vec<Port>,
+    restart_policy: Option<String>,
+    restart_policy_rules: Vec<RestartRule>,
+    volume_mounts: Vec<VolumeMount>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Requirements {
+    pub requests: Amounts,
+    pub limits: Amounts,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Port {
+    pub container_port: u16,
+    pub host_port: u16,
+    pub protocol: Option<Symbol>,
+    #[serde(rename = "hostIP")]
+    pub host_ip: Option<Symbol>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct RestartRule {
+    action: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct VolumeMount {
+    bind_mount_options: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct ContainerStatus {
+    name: String,
+    resources: Option<Requirements>,
+    allocated_resources: Amounts,
+}
+
+/// What the kubelet has given a running pod. It differs from the spec while the pod is being resized.
+pub(super) struct Granted<'a> {
+    pub containers: [&'a [ContainerStatus]; 2],
+    /// The kubelet has refused the spec's size for good.
+    pub is_final: bool,
+}
+
+impl Container {
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+
+    /// Whether it runs only on a node that declares some feature.
+    pub fn needs_node_feature(&self) -> bool {
+        self.restart_policy_rules.iter().any(|rule| rule.action == "RestartAllContainers")
+            || self.volume_mounts.iter().any(|mount| mount.bind_mount_options.is_some())
+    }
+
+    /// A limit stands in for a missing request. The API server does that for pods, but not for templates.
+    fn requests(&self) -> Resources {
+        let mut requests = self.resources.limits.resources();
+        self.resources.requests.write_to(&mut requests);
+        requests
+    }
+
+    /// In the middle of a resize it holds the larger of its old and new sizes.
+    fn holds(&self, granted: &Granted<'_>) -> Resources {
+        let status = granted.containers.iter().copied().flatten().find(|status| status.name == self.name);
+        let Some((status, actual)) = status.and_then(|status| Some((status, status.resources.as_ref()?)))
+        else {
+            return self.requests();
+        };
+        let mut held = if granted.is_final { Resources::default() } else { self.requests() };
+        held.raise_to(&actual.requests.resources());
+        held.raise_to(&status.allocated_resources.resources());
+        held
+    }
+}
+
+impl PodSpec {
+    pub(super) fn requests(&self, granted: &Granted<'_>) -> Resources {
+        // Init containers run one at a time, each beside the sidecars that started before it.
+        let mut running = Resources::default();
+        let mut peak = Resources::default();
+        for container in &self.init_containers {
+            let mut requests =
+                if container.is_sidecar() { container.holds(granted) } else { container.requests() };
+            requests += &running;
+            peak.raise_to(&requests);
+            if container.is_sidecar() {
+                running = requests;
+            }
+        }
+        for container in &self.containers {
+            running += &container.holds(granted);
+        }
+        running.raise_to(&peak);
+        // The pod's own limit stands in for a request that neither it nor a container makes.
+        for (resource, limit) in self.resources.limits.resources().iter() {
+            if running.get(&resource) == 0 {
+                running.set(&resource, limit);
+            }
+        }
+        self.resources.requests.write_to(&mut running);
+        running += &self.overhead.resources();
+        running.set(&Resource::Pods, 1);
+        running
+    }
+}

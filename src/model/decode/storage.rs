@@ -1,0 +1,216 @@
+//! From the storage API's objects to the model.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::{
+        core::v1::{PersistentVolume, PersistentVolumeClaim, TopologySelectorTerm},
+        storage::v1 as api,
+    },
+    apimachinery::pkg::api::resource,
+};
+
+use super::{
+    annotation,
+    selector::{label_selector, node_terms},
+};
+use crate::{
+    api::{Quantity, names},
+    model::{
+        Attachment, Capacity, Claim, Disk, Drivers, Interned, Labels, Operator, Reach, Request, Requirement,
+        Selector, StorageClass, Symbol, Vacancy, Volume, VolumeTraits,
+    },
+};
+
+const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+
+/// A built-in type of disk, which a CSI driver attaches nowadays.
+#[derive(Clone, Copy)]
+pub(super) enum InTree {
+    Aws,
+    Gce,
+    Azure,
+    Cinder,
+    Portworx,
+}
+
+impl InTree {
+    const ALL: [Self; 5] = [Self::Aws, Self::Gce, Self::Azure, Self::Cinder, Self::Portworx];
+
+    fn provisioner_and_driver(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Aws => ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+            Self::Gce => ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+            Self::Azure => ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
+            Self::Cinder => ("kubernetes.io/cinder", "cinder.csi.openstack.org"),
+            Self::Portworx => ("kubernetes.io/portworx-volume", "pxd.portworx.com"),
+        }
+    }
+
+    pub(super) fn disk(self, id: &str) -> Disk {
+        // AWS writes both `vol-1` and `aws://zone/vol-1`.
+        let id = if matches!(self, Self::Aws) { id.rsplit('/').next().unwrap_or(id) } else { id };
+        Disk { driver: self.provisioner_and_driver().1.into(), handle: id.into() }
+    }
+}
+
+fn bytes(quantity: Option<&resource::Quantity>) -> i64 {
+    quantity.and_then(|it| it.0.parse().ok()).map_or(0, Quantity::units)
+}
+
+fn traits(
+    size: Option<&BTreeMap<String, resource::Quantity>>,
+    access_modes: Option<&[String]>,
+    mode: Option<&str>,
+    attributes_class: Option<&str>,
+) -> VolumeTraits {
+    VolumeTraits {
+        size: bytes(size.and_then(|size| size.get("storage"))),
+        access_modes: access_modes.unwrap_or_default().iter().map(|mode| mode.as_str().into()).collect(),
+        is_block: mode == Some("Block"),
+        attributes_class: attributes_class.unwrap_or_default().into(),
+    }
+}
+
+pub fn claim(claim: PersistentVolumeClaim) -> Claim {
+    let (metadata, spec) = (&claim.metadata, claim.spec.unwrap_or_default());
+    let request = Request {
+        class: annotation(metadata, BETA_CLASS)
+            .or(spec.storage_class_name.as_deref())
+            .unwrap_or_default()
+            .into(),
+        traits: traits(
+            spec.resources.as_ref().and_then(|resources| resources.requests.as_ref()),
+            spec.access_modes.as_deref(),
+            spec.volume_mode.as_deref(),
+            spec.volume_attributes_class_name.as_deref(),
+        ),
+        selector: spec.selector.as_ref().map(|selector| label_selector(Some(selector))).unwrap_or_default(),
+    };
+    let volume = spec.volume_name.filter(|name| !name.is_empty()).map(Symbol::from);
+    let is_lost = claim.status.is_some_and(|status| status.phase.as_deref() == Some("Lost"));
+    let mut owners = metadata.owner_references.iter().flatten();
+    Claim {
+        uid: metadata.uid.as_deref().unwrap_or_default().into(),
+        owner: owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.uid.as_str().into()),
+        request: Interned::new(request),
+        is_bound: volume.is_some() && annotation(metadata, names::BIND_COMPLETED).is_some(),
+        volume,
+        selected_node: annotation(metadata, "volume.kubernetes.io/selected-node").map(Symbol::from),
+        fault: match metadata.deletion_timestamp {
+            Some(_) => Some("is being deleted"),
+            None => is_lost.then_some("has lost its volume"),
+        },
+    }
+}
+
+pub fn volume(volume: PersistentVolume) -> Volume {
+    let (metadata, spec) = (&volume.metadata, volume.spec.unwrap_or_default());
+    let labels = metadata.labels.as_ref().map(Labels::from).unwrap_or_default();
+    let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
+    // The scheduler shows a volume's affinity only the node's labels, and skips the rules on its name.
+    let terms = required.into_iter().flat_map(node_terms).map(|term| term.labels).collect();
+    let in_tree = [
+        (InTree::Aws, spec.aws_elastic_block_store.map(|disk| disk.volume_id)),
+        (InTree::Gce, spec.gce_persistent_disk.map(|disk| disk.pd_name)),
+        (InTree::Azure, spec.azure_disk.map(|disk| disk.disk_uri)),
+        (InTree::Cinder, spec.cinder.map(|disk| disk.volume_id)),
+        (InTree::Portworx, spec.portworx_volume.map(|disk| disk.volume_id)),
+    ];
+    let csi = spec.csi.map(|csi| Disk { driver: csi.driver.into(), handle: csi.volume_handle.into() });
+    let reserved_for = spec.claim_ref.map(|claim| {
+        let key = format!("{}/{}", claim.namespace.unwrap_or_default(), claim.name.unwrap_or_default());
+        (key.into(), claim.uid.filter(|uid| !uid.is_empty()).map(Into::into))
+    });
+    let is_vacant = metadata.deletion_timestamp.is_none()
+        && match volume.status.and_then(|status| status.phase).as_deref() {
+            Some("Available") => true,
+            Some("Bound") => false,
+            _ => reserved_for.is_some(),
+        };
+    let class = annotation(metadata, BETA_CLASS).or(spec.storage_class_name.as_deref());
+    Volume {
+        reach: Interned::new(Reach { terms, zones: zones(&labels) }),
+        is_in_tree: csi.is_none(),
+        is_local: spec.host_path.is_some() || spec.local.is_some(),
+        disk: csi.or_else(|| in_tree.into_iter().find_map(|(kind, id)| Some(kind.disk(&id?)))),
+        vacancy: is_vacant.then(|| {
+            let traits = traits(
+                spec.capacity.as_ref(),
+                spec.access_modes.as_deref(),
+                spec.volume_mode.as_deref(),
+                spec.volume_attributes_class_name.as_deref(),
+            );
+            Box::new(Vacancy { class: class.unwrap_or_default().into(), traits, labels, reserved_for })
+        }),
+    }
+}
+
+/// A volume in several zones lists them with `__` in between.
+fn zones(labels: &Labels) -> Selector {
+    let requirement = |key: &str| {
+        let zones: Vec<Symbol> = labels.named(key)?.split("__").map(|zone| zone.trim().into()).collect();
+        let is_readable = zones.iter().all(|zone| !zone.is_empty());
+        is_readable.then(|| Requirement { key: key.into(), operator: Operator::In(zones) })
+    };
+    Selector(
+        names::ZONE_LABELS
+            .iter()
+            .flat_map(|(stable, beta)| [*stable, *beta])
+            .filter_map(requirement)
+            .collect(),
+    )
+}
+
+pub fn storage_class(class: api::StorageClass) -> StorageClass {
+    let term = |term: &TopologySelectorTerm| {
+        let requirements = term.match_label_expressions.iter().flatten().map(|rule| Requirement {
+            key: rule.key.as_str().into(),
+            operator: Operator::In(rule.values.iter().map(|value| value.as_str().into()).collect()),
+        });
+        Some(Selector(requirements.collect())).filter(|it| !it.0.is_empty()).unwrap_or_else(Selector::nothing)
+    };
+    let provisioner = class.provisioner.as_str();
+    let mut in_tree = InTree::ALL.into_iter().map(InTree::provisioner_and_driver);
+    StorageClass {
+        provisioner: (!["", "kubernetes.io/no-provisioner"].contains(&provisioner))
+            .then(|| provisioner.into()),
+        driver: in_tree
+            .find(|(name, _)| *name == provisioner)
+            .map_or(provisioner, |(_, driver)| driver)
+            .into(),
+        is_default: annotation(&class.metadata, "storageclass.kubernetes.io/is-default-class")
+            == Some("true"),
+        waits_for_pod: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
+        reach: Reach {
+            terms: class.allowed_topologies.iter().flatten().map(term).collect(),
+            ..Reach::default()
+        },
+    }
+}
+
+pub fn tracks_capacity(driver: api::CSIDriver) -> bool {
+    driver.spec.storage_capacity == Some(true)
+}
+
+pub fn capacity(capacity: api::CSIStorageCapacity) -> Capacity {
+    Capacity {
+        class: capacity.storage_class_name.into(),
+        nodes: label_selector(capacity.node_topology.as_ref()),
+        largest_volume: bytes(capacity.maximum_volume_size.or(capacity.capacity).as_ref()),
+    }
+}
+
+pub fn drivers(node: api::CSINode) -> Drivers {
+    let limit = |driver: &api::CSINodeDriver| driver.allocatable.as_ref()?.count?.try_into().ok();
+    node.spec.drivers.iter().map(|driver| (driver.name.as_str().into(), limit(driver))).collect()
+}
+
+pub fn attachment(attachment: api::VolumeAttachment) -> Attachment {
+    let spec = attachment.spec;
+    Attachment {
+        node: spec.node_name.into(),
+        driver: spec.attacher.into(),
+        volume: spec.source.persistent_volume_name.map(Symbol::from),
+    }
+}

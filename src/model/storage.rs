@@ -1,0 +1,190 @@
+//! Volumes, as far as they decide where a pod can run.
+
+use std::collections::BTreeMap;
+
+use super::{Interned, Labels, Operator, Pod, Requirement, Selector, Symbol};
+use crate::api::names;
+
+/// The most volumes that each CSI driver on a node can attach. `None` is a driver without a limit.
+pub type Drivers = BTreeMap<Symbol, Option<u32>>;
+
+/// Everything by name, and what is namespaced by `namespace/name`.
+#[derive(Debug, Default)]
+pub struct Storage {
+    pub claims: BTreeMap<String, Claim>,
+    pub volumes: BTreeMap<String, Volume>,
+    pub classes: BTreeMap<String, StorageClass>,
+    /// Whether each CSI driver publishes its free space.
+    pub tracks_capacity: BTreeMap<String, bool>,
+    pub capacities: BTreeMap<String, Capacity>,
+    /// By node.
+    pub drivers: BTreeMap<String, Drivers>,
+    pub attachments: BTreeMap<String, Attachment>,
+}
+
+/// One of a pod's volumes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mount {
+    /// A claim, by `namespace/name`. An ephemeral one is made for the pod, and goes with it.
+    Claim {
+        key: Symbol,
+        is_ephemeral: bool,
+    },
+    Inline(Box<InlineDisk>),
+}
+
+/// A disk that a pod names itself, without a claim.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct InlineDisk {
+    /// Two pods on one node clash if they share any of these, unless both only read.
+    pub locks: Vec<Symbol>,
+    pub is_read_only: bool,
+    pub disk: Option<Disk>,
+}
+
+impl InlineDisk {
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        !(self.is_read_only && other.is_read_only) && self.locks.iter().any(|lock| other.locks.contains(lock))
+    }
+}
+
+/// What takes one of a node's attachment slots.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Disk {
+    pub driver: Symbol,
+    pub handle: Symbol,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub uid: Box<str>,
+    /// The UID of its controller.
+    pub owner: Option<Box<str>>,
+    pub request: Interned<Request>,
+    pub volume: Option<Symbol>,
+    /// A claim may name its volume before the two are bound.
+    pub is_bound: bool,
+    /// The node that the scheduler has asked for a volume on.
+    pub selected_node: Option<Symbol>,
+    /// Why no pod can start using it, as the end of a sentence.
+    pub fault: Option<&'static str>,
+}
+
+/// What a claim asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Request {
+    pub class: Symbol,
+    pub traits: VolumeTraits,
+    pub selector: Selector,
+}
+
+impl Request {
+    pub fn is_for_one_pod(&self) -> bool {
+        self.traits.access_modes.iter().any(|mode| mode.as_str() == "ReadWriteOncePod")
+    }
+}
+
+/// What a claim asks for and a volume offers in the same terms.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct VolumeTraits {
+    pub size: i64,
+    pub access_modes: Vec<Symbol>,
+    pub is_block: bool,
+    pub attributes_class: Symbol,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Volume {
+    pub reach: Interned<Reach>,
+    pub disk: Option<Disk>,
+    /// It is of a built-in type, and not a CSI volume by its own account.
+    pub is_in_tree: bool,
+    /// It is a folder or a disk of some node's own.
+    pub is_local: bool,
+    /// While a claim could still be given it.
+    pub vacancy: Option<Box<Vacancy>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Vacancy {
+    pub class: Symbol,
+    pub traits: VolumeTraits,
+    pub labels: Labels,
+    /// The claim that it is kept for: its `namespace/name`, and its UID if that is given.
+    pub reserved_for: Option<(Symbol, Option<Box<str>>)>,
+}
+
+/// The nodes that can use a volume.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reach {
+    /// One of them must match, if there are any.
+    pub terms: Vec<Selector>,
+    /// The volume's own zone and region labels. They bind only a node that has any such label.
+    pub zones: Selector,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StorageClass {
+    /// `None` if its volumes are made by hand.
+    pub provisioner: Option<Symbol>,
+    /// The driver whose attachment limit its volumes count against.
+    pub driver: Symbol,
+    pub waits_for_pod: bool,
+    pub is_default: bool,
+    pub reach: Reach,
+}
+
+/// Space that a driver has left for a class, on some nodes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Capacity {
+    pub class: Symbol,
+    pub nodes: Selector,
+    pub largest_volume: i64,
+}
+
+/// A volume that is attached to a node, which it may be after its pod has gone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attachment {
+    pub node: Symbol,
+    pub driver: Symbol,
+    pub volume: Option<Symbol>,
+}
+
+impl Storage {
+    pub fn volume_of(&self, claim: &Claim) -> Option<&Volume> {
+        self.volumes.get(claim.volume.as_deref()?)
+    }
+
+    /// A volume of a running pod whose data would go with its node.
+    pub fn local_volume(&self, pod: &Pod) -> Option<&Symbol> {
+        let names_node = |rule: &Requirement| matches!(&rule.operator, Operator::In(only) if only.len() == 1 && (only.first() == pod.node() || rule.key.as_str() == names::HOSTNAME));
+        let is_local = |volume: &Volume| {
+            let terms = &volume.reach.terms;
+            volume.is_local || (!terms.is_empty() && terms.iter().all(|term| term.0.iter().any(names_node)))
+        };
+        let mut claims = pod.claims().filter_map(|key| self.claims.get(key.as_str()));
+        claims.find(|claim| self.volume_of(claim).is_some_and(is_local))?.volume.as_ref()
+    }
+
+    pub fn tracks_capacity_of(&self, class: &StorageClass) -> bool {
+        class.provisioner.as_deref().is_some_and(|driver| self.tracks_capacity.get(driver) == Some(&true))
+    }
+
+    pub fn disks<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = Disk> + 'a {
+        pod.mounts.iter().filter_map(|mount| self.disk(mount))
+    }
+
+    /// What must be attached for it. A claim that has no volume yet stands for the one that it will get.
+    pub fn disk(&self, mount: &Mount) -> Option<Disk> {
+        let key = match mount {
+            Mount::Inline(inline) => return inline.disk.clone(),
+            Mount::Claim { key, .. } => key,
+        };
+        let claim = self.claims.get(key.as_str())?;
+        let unmade = || {
+            let class = self.classes.get(claim.request.class.as_str())?;
+            Some(Disk { driver: class.driver.clone(), handle: key.clone() })
+        };
+        self.volume_of(claim).map_or_else(unmade, |volume| volume.disk.clone())
+    }
+}

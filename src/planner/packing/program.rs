@@ -1,0 +1,262 @@
+//! The linear program over patterns, solved by column generation.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    Pattern, Problem,
+    knapsack::{Knapsack, Load},
+    simplex::{Column, Simplex},
+};
+
+/// Leaving an item out costs this many times what it takes to place it.
+const PENALTY: f64 = 100.0;
+/// A pattern is worth adding if its items are worth this much more than it costs.
+const WORTHWHILE: f64 = 1.001;
+/// The search ends after this many rounds in a row that lowered the cost by less than this share.
+const STALL: (usize, f64) = (3, 4e-4);
+/// How many bins get a longer search in each round.
+const PROMISING_BINS: usize = 8;
+/// How many others get a short one. They take turns.
+const OTHER_BINS: usize = 40;
+
+/// A bound that the program keeps to. Most never bind, so each gets its row only once it has been broken.
+#[derive(Clone, Copy, PartialEq)]
+enum Bound {
+    Stock(usize),
+    Limit(usize),
+}
+
+impl Bound {
+    fn used_by(self, bin: usize, problem: &Problem) -> f64 {
+        match self {
+            Self::Stock(of) => f64::from(of == bin),
+            Self::Limit(limit) => problem.bins[bin].uses[limit],
+        }
+    }
+
+    fn total(self, problem: &Problem) -> f64 {
+        match self {
+            Self::Stock(bin) => problem.bins[bin].stock.into(),
+            Self::Limit(limit) => problem.limits[limit],
+        }
+    }
+}
+
+/// How many bins to fill in each way, in fractions. `patterns` are ways to start from, and get those worth keeping.
+pub fn solve(
+    problem: &Problem,
+    patterns: &mut Vec<Pattern>,
+    knapsack: &mut Knapsack,
+    steps: usize,
+) -> Vec<(Pattern, f64)> {
+    let bins: Vec<_> = (0..problem.bins.len()).filter(|bin| problem.available(*bin) > 0).collect();
+    let mut bounds: Vec<_> = (0..problem.limits.len()).map(Bound::Limit).collect();
+    loop {
+        let mut program = Program::new(problem, &bins, &bounds);
+        knapsack.steps += bins.iter().map(|bin| problem.bins[*bin].items.len()).sum::<usize>();
+        std::mem::take(patterns).into_iter().for_each(|pattern| program.add(pattern));
+        program.generate(knapsack, steps);
+        let shares = program.shares();
+        *patterns = program.close_to_paying();
+
+        let mut taken = vec![0.0; problem.bins.len()];
+        shares.iter().for_each(|(pattern, share)| taken[pattern.bin] += share);
+        let broken = bins.iter().filter(|bin| taken[**bin] > f64::from(problem.bins[**bin].stock) + 1e-3);
+        let new: Vec<_> = broken.map(|bin| Bound::Stock(*bin)).filter(|it| !bounds.contains(it)).collect();
+        if new.is_empty() || knapsack.steps >= 2 * steps {
+            return shares;
+        }
+        bounds.extend(new);
+    }
+}
+
+struct Program<'a> {
+    problem: &'a Problem,
+    /// Those that can be had, in the order in which they are searched.
+    bins: VecDeque<usize>,
+    /// Their rows come first, each scaled to a total of about 1 per bin.
+    bounds: Vec<(Bound, f64)>,
+    /// The row of each item that is left and has a bin.
+    rows: Vec<Option<usize>>,
+    /// What a column of the simplex costs, per unit of a bin's cost.
+    scale: f64,
+    simplex: Simplex,
+    /// With their columns.
+    patterns: Vec<(usize, Pattern)>,
+    known: FxHashSet<Pattern>,
+    cost_of_fillers: Vec<f64>,
+}
+
+impl<'a> Program<'a> {
+    fn new(problem: &'a Problem, bins: &[usize], bounds: &[Bound]) -> Self {
+        let most_used =
+            |bound: &Bound| bins.iter().map(|bin| bound.used_by(*bin, problem)).fold(1.0, f64::max);
+        let bounds: Vec<_> = bounds.iter().map(|bound| (*bound, 1.0 / most_used(bound))).collect();
+        let alone = each_alone(problem, bins);
+        let costs = alone.iter().flatten().map(|(_, pattern)| problem.cost(pattern));
+        let scale = 1.0 / costs.fold(f64::MIN_POSITIVE, f64::max);
+        let dearest = bins.iter().map(|bin| problem.bins[*bin].cost).fold(0.0, f64::max);
+
+        let mut totals: Vec<_> =
+            bounds.iter().map(|(it, unit)| (it.total(problem).max(0.0) * unit, 0.0)).collect();
+        let mut rows = vec![None; problem.items.len()];
+        for (item, (cost_each, _)) in
+            alone.iter().enumerate().filter_map(|(item, it)| Some((item, it.as_ref()?)))
+        {
+            rows[item] = Some(totals.len());
+            totals.push((problem.items[item].count.into(), (PENALTY * cost_each + 2.0 * dearest) * scale));
+        }
+        let mut simplex = Simplex::new(&totals);
+        // A bin need not be as full as its pattern.
+        for row in bounds.len()..totals.len() {
+            simplex.add(Column { cost: 0.0, entries: vec![(row, -1.0)] });
+        }
+        let cost_of_fillers = totals.iter().map(|(_, cost)| *cost).collect();
+        let (patterns, known) = Default::default();
+        let mut bins: Vec<_> =
+            bins.iter().copied().filter(|bin| !problem.bins[*bin].items.is_empty()).collect();
+        // Neighbours are often alike, so each turn takes some from everywhere.
+        let turns = bins.len().div_ceil(OTHER_BINS);
+        bins.sort_by_key(|bin| bin % turns);
+        let mut program = Self {
+            problem,
+            bins: bins.into(),
+            bounds,
+            rows,
+            scale,
+            simplex,
+            patterns,
+            known,
+            cost_of_fillers,
+        };
+        alone.into_iter().flatten().for_each(|(_, pattern)| program.add(pattern));
+        program
+    }
+
+    /// Adds a pattern, cut down to the items that are left.
+    fn add(&mut self, mut pattern: Pattern) {
+        let problem = self.problem;
+        pattern.items.retain_mut(|(item, count)| {
+            *count = problem.items[*item].count.min(*count);
+            self.rows[*item].is_some()
+        });
+        if pattern.items.is_empty()
+            || problem.available(pattern.bin) == 0
+            || !self.known.insert(pattern.clone())
+        {
+            return;
+        }
+        let bounds = self.bounds.iter().map(|(bound, unit)| bound.used_by(pattern.bin, problem) * unit);
+        let items =
+            pattern.items.iter().filter_map(|(item, count)| Some((self.rows[*item]?, f64::from(*count))));
+        let entries = bounds.enumerate().filter(|(_, used)| *used > 0.0).chain(items).collect();
+        let column = self.simplex.add(Column { cost: problem.cost(&pattern) * self.scale, entries });
+        self.patterns.push((column, pattern));
+    }
+
+    /// What each item is worth at the margin.
+    fn values(&self) -> Vec<f64> {
+        self.rows.iter().map(|row| row.map_or(0.0, |row| self.simplex.duals()[row] / self.scale)).collect()
+    }
+
+    /// What a pattern's items are worth, over what it costs in money and in scarce stock.
+    fn yield_of(&self, pattern: &Pattern, values: &[f64]) -> f64 {
+        let worth: f64 = pattern.items.iter().map(|(item, count)| values[*item] * f64::from(*count)).sum();
+        let bounds = self.bounds.iter().zip(self.simplex.duals());
+        let scarcity: f64 =
+            bounds.map(|((it, unit), dual)| -dual * unit * it.used_by(pattern.bin, self.problem)).sum();
+        worth / (self.problem.cost(pattern) + scarcity / self.scale)
+    }
+
+    fn generate(&mut self, knapsack: &mut Knapsack, steps: usize) {
+        // The first program has the most to gain, and must leave some steps for the later ones.
+        let limit = knapsack.steps + steps.saturating_sub(knapsack.steps) * 2 / 3;
+        let (mut stalls, mut cost) = (0, f64::INFINITY);
+        loop {
+            self.simplex.optimise(&mut knapsack.steps, 2 * steps);
+            let before = std::mem::replace(&mut cost, self.cost());
+            stalls =
+                if before - cost > STALL.1 * self.cost_of_bins() + 1e-12 * cost { 0 } else { stalls + 1 };
+            if stalls >= STALL.0 || (knapsack.steps >= limit && before.is_finite()) {
+                return;
+            }
+            self.search(knapsack);
+        }
+    }
+
+    /// Adds patterns that would lower the cost.
+    fn search(&mut self, knapsack: &mut Knapsack) {
+        let (problem, values) = (self.problem, self.values());
+        knapsack.steps += values.len();
+        let mut loads = Vec::new();
+        for bin in self.bins.drain(..self.bins.len().min(PROMISING_BINS + OTHER_BINS)).collect::<Vec<_>>() {
+            let mut load = Load::empty(bin, problem);
+            knapsack.fill(&mut load, &values, |item| problem.items[item].count, problem);
+            loads.push((self.yield_of(&load.pattern(), &values), load));
+        }
+        loads.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+        self.bins.extend(loads.drain(PROMISING_BINS.min(loads.len())..).map(|(_, load)| load.bin));
+        loads.iter().for_each(|(_, load)| self.bins.push_front(load.bin));
+        // What is in use pays exactly, so a small change to it often pays more.
+        let in_use = self.shares().into_iter().map(|(pattern, _)| Load::of(&pattern, problem));
+        let tries = self.cost_of_fillers.len().div_ceil(PROMISING_BINS).clamp(2, 16);
+        let starts = loads.into_iter().map(|(_, load)| (load, tries)).chain(in_use.map(|load| (load, 2)));
+        for (mut load, tries) in starts.collect::<Vec<_>>() {
+            for _ in 0..tries {
+                let varied = knapsack.vary(&load, &values, problem);
+                if varied.value(&values) > load.value(&values) {
+                    load = varied;
+                }
+            }
+            let pattern = load.pattern();
+            if self.yield_of(&pattern, &values) > WORTHWHILE {
+                self.add(pattern);
+            }
+        }
+    }
+
+    fn shares(&self) -> Vec<(Pattern, f64)> {
+        let pattern =
+            |column| Some(&self.patterns[self.patterns.binary_search_by_key(&column, |it| it.0).ok()?].1);
+        let used = self.simplex.solution().filter(|(_, share)| *share > 1e-4);
+        used.filter_map(|(column, share)| Some((pattern(column)?.clone(), share))).collect()
+    }
+
+    fn cost_of_bins(&self) -> f64 {
+        self.shares().iter().map(|(pattern, share)| self.problem.cost(pattern) * share).sum()
+    }
+
+    /// With the penalties.
+    fn cost(&self) -> f64 {
+        let left_out =
+            self.simplex.solution().filter_map(|(column, it)| Some(self.cost_of_fillers.get(column)? * it));
+        self.cost_of_bins() + left_out.sum::<f64>() / self.scale
+    }
+
+    fn close_to_paying(&self) -> Vec<Pattern> {
+        let values = self.values();
+        let patterns = self.patterns.iter().map(|(_, pattern)| pattern);
+        patterns.filter(|pattern| self.yield_of(pattern, &values) > 0.97).cloned().collect()
+    }
+}
+
+/// For each item: the cheapest way to pack it by itself, with the cost per item.
+fn each_alone(problem: &Problem, bins: &[usize]) -> Vec<Option<(f64, Pattern)>> {
+    let mut best = vec![None::<(f64, usize, u32)>; problem.items.len()];
+    for &bin in bins {
+        let empty = Load::empty(bin, problem);
+        for &item in problem.bins[bin].items.iter().filter(|item| problem.items[**item].count > 0) {
+            let count = empty.room_for(item, problem).min(problem.items[item].count);
+            let cost = problem.bins[bin].cost / f64::from(count);
+            if count > 0 && best[item].is_none_or(|(least, ..)| cost < least) {
+                best[item] = Some((cost, bin, count));
+            }
+        }
+    }
+    let pattern = |(item, best): (usize, Option<_>)| {
+        best.map(|(cost, bin, count)| (cost, Pattern { bin, items: vec![(item, count)] }))
+    };
+    best.into_iter().enumerate().map(pattern).collect()
+}

@@ -1,0 +1,89 @@
+//! A pass for a person to read: with the pods of each new node, and with every wait for idleness taken as over.
+
+use std::sync::Arc;
+
+use super::{Inputs, Pass, Removal, Stay, Timers, Unplaced, pool::Pool, scale_down::ScaleDown};
+use crate::{
+    api::{self, Mode},
+    model::{Node, Pod, Symbol},
+};
+
+pub struct Preview {
+    /// One entry for each new node, group by group.
+    pub additions: Vec<(GroupSummary, Vec<Arc<Pod>>)>,
+    pub removals: Vec<(GroupSummary, Removal)>,
+    pub stays: Vec<(Arc<Node>, Stay)>,
+    /// The pending pods that need no new node.
+    pub rooms: Vec<(Arc<Pod>, Destination)>,
+    pub unplaced: Vec<Unplaced>,
+    /// What is wrong with a template or a group.
+    pub problems: Vec<String>,
+}
+
+pub struct GroupSummary {
+    pub template: String,
+    pub name: String,
+    pub hourly_price: f64,
+    /// Some of its new nodes are ordered only once the first have been filled.
+    pub is_staggered: bool,
+    pub scale_down: api::ScaleDown,
+}
+
+pub enum Destination {
+    Node(Symbol),
+    /// A node that this group has on order.
+    Coming(String),
+}
+
+/// The most pairs of a kind of pod and a group that are explained.
+const MAX_REASONS: usize = 2_000_000;
+
+fn summary(pool: &Pool<'_>) -> GroupSummary {
+    GroupSummary {
+        template: pool.template_name().into(),
+        name: pool.group.id.name.clone(),
+        hourly_price: pool.expected.price,
+        is_staggered: pool.staggered > 0,
+        scale_down: pool.settings.scale_down,
+    }
+}
+
+impl Preview {
+    /// Of the groups that are Active.
+    pub fn of(inputs: &Inputs<'_>) -> Self {
+        let mut timers = Timers::long_idle();
+        let (Pass { mut clock, pools, health, conflicts, mut room, .. }, _) =
+            Pass::scale_up(inputs, &mut timers);
+        let pods_on = |host| {
+            room.simulation.host(host).placed().iter().filter(|pod| pod.is_workload()).cloned().collect()
+        };
+        let bought = pools.iter().flat_map(|pool| pool.bought.iter().map(move |host| (pool, *host)));
+        let additions =
+            bought.map(|(pool, host)| (summary(pool), host.map(pods_on).unwrap_or_default())).collect();
+        let (rooms, unplaced) = (room.destinations(&pools), room.explain(&pools, MAX_REASONS, inputs.now));
+        let mut down = ScaleDown::new(&pools, health, inputs);
+        down.search(&pools, &mut room, Mode::Active, &mut clock);
+
+        let of_groups = pools.iter().flat_map(|pool| {
+            let blocker = pool.growth_blocker(pool.size(), inputs.now).filter(|it| it.needs_user());
+            let problems =
+                blocker.map(|it| it.to_string()).into_iter().chain(pool.problems.iter().take(3).cloned());
+            problems.map(|problem| format!("group {}: {problem}", pool.group.id))
+        });
+        let lost = conflicts
+            .iter()
+            .map(|(name, it)| format!("template {name}: group {} is template {}'s", it.group, it.owner));
+        Self {
+            additions,
+            removals: down
+                .removals
+                .into_iter()
+                .map(|(pool, removal)| (summary(&pools[pool]), removal))
+                .collect(),
+            stays: down.stays.into_iter().map(|(_, node, stay)| (node, stay)).collect(),
+            rooms,
+            unplaced,
+            problems: of_groups.chain(lost).collect(),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Finds the pods that need room, and sorts them into demands.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::demand::{Demand, Need, needs_room, ripe_at};
+use crate::{
+    api::{Phase, Time},
+    model::{Identity, Interned, Pod, Resource, Scheduling, Shape, Symbol},
+    planner::Inputs,
+    simulator::Simulation,
+};
+
+/// The pods that need room, pending ones first and the largest first among those.
+pub fn gather(
+    inputs: &Inputs<'_>,
+    simulation: &mut Simulation<'_>,
+    cutoff: impl Fn(&Symbol) -> i32,
+) -> Vec<Demand> {
+    let mut crowds = Crowds::default();
+    let least_priority = inputs.expendable_below();
+    let mut refused = FxHashSet::default();
+    for pod in inputs.cluster.unbound_pods() {
+        let counts =
+            pod.is_workload() && !pod.handling.consumes_request && pod.shape.priority >= least_priority;
+        if counts && matches!(pod.scheduling, Scheduling::Unschedulable | Scheduling::Queued) {
+            refused.extend((pod.scheduling == Scheduling::Unschedulable).then_some(&pod.shape));
+            crowds.add(Need::Pending, pod);
+        }
+    }
+    // Once a shape is unschedulable, so are its pods that the scheduler has not reached yet.
+    let is_waiting = |(need, pods): &Crowd<'_>| *need != Need::Pending || refused.contains(&pods[0].1.shape);
+    for (node, site) in inputs.cluster.nodes().filter(|(node, _)| inputs.is_leaving(node)) {
+        let phase = node.retirement.as_ref().map(|retirement| retirement.phase);
+        let is_tentative = inputs.removal_reason(node).is_some() && phase <= Some(Phase::Tainted);
+        let need = if is_tentative { Need::Tentative } else { Need::Displaced };
+        let cutoff = cutoff(&node.name);
+        site.pods.iter().filter(|pod| needs_room(pod, cutoff)).for_each(|pod| crowds.add(need, pod));
+    }
+    let crowds: Vec<_> = crowds.all.into_iter().filter(is_waiting).collect();
+    crowds.iter().for_each(|(_, pods)| simulation.introduce(pods[0].1));
+
+    let mut by_rules = FxHashMap::<_, Vec<_>>::with_capacity_and_hasher(crowds.len(), FxBuildHasher);
+    for (need, mut pods) in crowds {
+        let sample = pods[0].1;
+        let alike = by_rules.entry((need, &sample.shape, simulation.rules(sample))).or_default();
+        if alike.is_empty() { *alike = pods } else { alike.append(&mut pods) }
+    }
+    let mut ranked: Vec<_> = by_rules
+        .into_iter()
+        .map(|((need, shape, rules), mut pods)| {
+            pods.sort_unstable_by(|(a, x), (b, y)| {
+                a.cmp(b).then_with(|| (&x.name, &x.uid).cmp(&(&y.name, &y.uid)))
+            });
+            let devices = shape.requests.iter().filter(|(resource, _)| resource.is_device());
+            let devices = devices.fold(0i64, |sum, (_, count)| sum.saturating_add(count));
+            let size = (devices, shape.requests.get(&Resource::Cpu), shape.requests.get(&Resource::Memory));
+            ((need, Reverse(shape.priority), Reverse(size), pods[0].0, &pods[0].1.uid), rules, pods)
+        })
+        .collect();
+    ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let pods = |ranked: Vec<(Rank, &Arc<Pod>)>| ranked.into_iter().map(|(_, pod)| pod.clone()).collect();
+    ranked.into_iter().map(|((need, ..), rules, ranked)| Demand::new(need, rules, pods(ranked))).collect()
+}
+
+/// A pod's place in its demand: by age, then so that `web-9` comes before `web-10`. It spares a sort from reading the pod.
+type Rank = (Time, usize, u64);
+
+fn rank(pod: &Pod) -> Rank {
+    let name = pod.name.as_bytes();
+    let tail = name[name.len().saturating_sub(8)..].iter().fold(0, |tail, byte| tail << 8 | u64::from(*byte));
+    (ripe_at(pod), name.len(), tail)
+}
+
+/// Pods that are sure to have the same rules.
+type Crowd<'a> = (Need, Vec<(Rank, &'a Arc<Pod>)>);
+
+#[derive(Default)]
+struct Crowds<'a> {
+    all: Vec<Crowd<'a>>,
+    by_labels: FxHashMap<(Need, &'a Interned<Shape>, &'a Interned<Identity>), usize>,
+}
+
+impl<'a> Crowds<'a> {
+    fn add(&mut self, need: Need, pod: &'a Arc<Pod>) {
+        let next = self.all.len();
+        let is_alone = !pod.mounts.is_empty();
+        let index = if is_alone {
+            next
+        } else {
+            *self.by_labels.entry((need, &pod.shape, &pod.identity)).or_insert(next)
+        };
+        match self.all.get_mut(index) {
+            Some((_, pods)) => pods.push((rank(pod), pod)),
+            None => self.all.push((need, vec![(rank(pod), pod)])),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Sorts the waiting pods into the few kinds that packing tells apart.
+
+use std::{cmp::Reverse, collections::BTreeMap, hash::BuildHasher};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::{
+    model::{Mount, Resource, Resources, Symbol},
+    planner::{
+        packing::{DIMENSIONS, Item, Size},
+        pool::Pool,
+        scale_up::{
+            Room,
+            demand::Demand,
+            market::{Fit, Market},
+        },
+    },
+    simulator::NewNode,
+};
+
+/// With more kinds than the first number, pods of nearly the same size count as one, until there are at most the second.
+const MAX_ITEMS: (usize, usize) = (600, 150);
+/// What "nearly" means, step by step: sizes within this ratio.
+const COARSENESS: [f64; 7] = [1.1, 1.2, 1.35, 1.6, 2.0, 4.0, 16.0];
+
+/// Something that a node has only so much of.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dimension {
+    Resource(Resource),
+    /// Attachments of a CSI driver.
+    Volumes(Symbol),
+}
+
+/// Some of a demand's pods.
+#[derive(Clone, Copy)]
+pub struct Portion {
+    pub demand: usize,
+    pub count: usize,
+}
+
+pub struct Kind {
+    pub item: Item,
+    /// An index into [`Catalogue::audiences`].
+    audience: usize,
+    pub portions: Vec<Portion>,
+}
+
+pub struct Catalogue {
+    dimensions: Vec<Dimension>,
+    pub kinds: Vec<Kind>,
+    /// Sets of offers.
+    audiences: Vec<Vec<bool>>,
+}
+
+impl Catalogue {
+    /// Whether the offer takes this kind of pod, size aside.
+    pub fn admits(&self, kind: usize, offer: usize) -> bool {
+        self.audiences[self.kinds[kind].audience][offer]
+    }
+
+    pub fn capacity(&self, new: &NewNode) -> Size {
+        self.measure(new.available(), |driver| {
+            new.attaching().drivers.get(driver).copied().flatten().unwrap_or(u32::MAX).into()
+        })
+    }
+
+    pub fn position(&self, resource: Resource) -> Option<usize> {
+        self.dimensions.iter().position(|it| *it == Dimension::Resource(resource.clone()))
+    }
+
+    fn measure(&self, resources: &Resources, volumes: impl Fn(&Symbol) -> f64) -> Size {
+        std::array::from_fn(|at| match self.dimensions.get(at) {
+            Some(Dimension::Resource(resource)) => resources.get(resource).max(0) as f64,
+            Some(Dimension::Volumes(driver)) => volumes(driver),
+            None => 0.0,
+        })
+    }
+}
+
+impl Room<'_> {
+    pub(super) fn catalogue(&self, market: &Market, pools: &[Pool<'_>]) -> Catalogue {
+        let mut catalogue =
+            Catalogue { dimensions: self.dimensions(market), kinds: Vec::new(), audiences: Vec::new() };
+        let mut audiences = FxHashMap::default();
+        let mut by_class = FxHashMap::default();
+        let mut spreads = FxHashMap::default();
+        let mut parts = Vec::new();
+        for want in &market.wants {
+            let demand = &self.demands[want.demand];
+            let size = catalogue.measure(&demand.sample().shape.requests, |driver| {
+                self.attachments(demand)
+                    .filter(|(its, _)| its == driver)
+                    .fold(0.0, |sum, (_, share)| sum + share)
+            });
+            let most_per_bin = self.most_per_node(demand);
+            for (domain, count) in self.share_out(demand, want.ripe - demand.placed_count(), &mut spreads) {
+                let audience = *by_class.entry((want.class, domain)).or_insert_with_key(|(class, domain)| {
+                    let admits = |(fit, offer): (&Fit, usize)| match domain {
+                        Some((key, value)) => {
+                            let new = pools[market.offers[offer].pool].expected.node.as_ref();
+                            matches!(fit, Fit::Now | Fit::InTurn)
+                                && new.is_some_and(|new| new.node().labels.get(key) == Some(value))
+                        }
+                        None => *fit == Fit::Now,
+                    };
+                    let audience: Vec<_> = market.fits[*class].iter().zip(0..).map(admits).collect();
+                    *audiences.entry(audience).or_insert_with_key(|audience| {
+                        catalogue.audiences.push(audience.clone());
+                        catalogue.audiences.len() - 1
+                    })
+                });
+                let item = Item { size, count: count as u32, most_per_bin };
+                parts.push((item, audience, Portion { demand: want.demand, count }));
+            }
+        }
+        catalogue.kinds = sort(&parts);
+        catalogue
+    }
+
+    /// The driver of each volume of such a pod, with the pod's share of it. One attachment serves all its users on a node.
+    fn attachments(&self, demand: &Demand) -> impl Iterator<Item = (Symbol, f64)> {
+        let cluster = self.inputs.cluster;
+        demand.sample().mounts.iter().filter_map(|mount| {
+            let users = if let Mount::Claim { key, .. } = mount { cluster.users_of(key).len() } else { 1 };
+            Some((cluster.storage.disk(mount)?.driver, 1.0 / users.max(1) as f64))
+        })
+    }
+
+    /// Those that the most pods need.
+    fn dimensions(&self, market: &Market) -> Vec<Dimension> {
+        let mut pods = BTreeMap::<_, usize>::new();
+        for demand in market.wants.iter().map(|want| &self.demands[want.demand]) {
+            let resources =
+                demand.sample().shape.requests.iter().map(|(resource, _)| Dimension::Resource(resource));
+            for dimension in
+                resources.chain(self.attachments(demand).map(|(driver, _)| Dimension::Volumes(driver)))
+            {
+                *pods.entry(dimension).or_default() += demand.waiting().len();
+            }
+        }
+        let mut ranked: Vec<_> = pods.into_iter().collect();
+        ranked.sort_by_key(|(_, pods)| Reverse(*pods));
+        ranked.into_iter().take(DIMENSIONS).map(|(dimension, _)| dimension).collect()
+    }
+
+    fn most_per_node(&self, demand: &Demand) -> Option<(usize, u32)> {
+        // The simulator's ids count up from zero, far below these.
+        let id = |port| FxBuildHasher.hash_one(port) as usize | 1 << (usize::BITS - 1);
+        let by_port = demand.sample().shape.ports.first().map(|port| (id(port), 1));
+        by_port.or_else(|| self.simulation.most_per_host(&demand.rules))
+    }
+
+    /// Divides pods that spread themselves among their domains, the emptiest first, as the scheduler will have to.
+    fn share_out(
+        &self,
+        demand: &Demand,
+        count: usize,
+        spreads: &mut FxHashMap<usize, Vec<(Symbol, i64)>>,
+    ) -> Vec<(Option<(Symbol, Symbol)>, usize)> {
+        let Some(levels) = self.simulation.levels(&demand.rules) else { return vec![(None, count)] };
+        let domains = spreads.entry(levels.id).or_insert(levels.domains);
+        let mut shares = BTreeMap::<Symbol, usize>::new();
+        for _ in 0..count {
+            if let Some((name, pods)) = domains.iter_mut().min_by_key(|(_, pods)| *pods) {
+                *pods += 1;
+                *shares.entry(name.clone()).or_default() += 1;
+            }
+        }
+        shares.into_iter().map(|(name, count)| (Some((levels.key.clone(), name)), count)).collect()
+    }
+}
+
+type Part = (Item, usize, Portion);
+
+/// The largest kinds, if even the coarsest sorting leaves too many. The others wait for a further mix.
+fn sort(parts: &[Part]) -> Vec<Kind> {
+    let exact = merge(parts, MAX_ITEMS.0, f64::to_bits, |limit| limit);
+    let coarse = || {
+        // A rule for a few pods among many is met by seating them apart, with no need to plan for it.
+        let total: u32 = parts.iter().map(|(item, ..)| item.count).sum();
+        let mut pods = FxHashMap::<usize, u32>::default();
+        for (item, ..) in parts {
+            item.most_per_bin.iter().for_each(|(id, _)| *pods.entry(*id).or_default() += item.count);
+        }
+        let widespread = |limit: Option<(usize, u32)>| limit.filter(|(id, _)| pods[id] >= total / 64);
+        let step = |ratio: f64| {
+            move |amount: f64| if amount > 0.0 { 1 + (amount.ln_1p() / ratio.ln()) as u64 } else { 0 }
+        };
+        let few = COARSENESS.iter().find_map(|ratio| merge(parts, MAX_ITEMS.1, step(*ratio), widespread));
+        few.or_else(|| merge(parts, usize::MAX, step(COARSENESS[2]), widespread))
+    };
+    let mut kinds = exact.or_else(coarse).unwrap_or_default();
+    if kinds.len() > MAX_ITEMS.0 {
+        kinds.sort_by_key(|kind| Reverse(kind.item.count));
+        kinds.truncate(MAX_ITEMS.0);
+    }
+    kinds
+}
+
+/// Joins the parts whose sizes have the same grades, at their mean size. `None` if that makes more than `most` kinds.
+fn merge(
+    parts: &[Part],
+    most: usize,
+    grade: impl Fn(f64) -> u64,
+    limit: impl Fn(Option<(usize, u32)>) -> Option<(usize, u32)>,
+) -> Option<Vec<Kind>> {
+    let mut kinds = Vec::new();
+    let mut indexes = FxHashMap::default();
+    for (item, audience, portion) in parts {
+        let most_per_bin = limit(item.most_per_bin);
+        let index = *indexes.entry((item.size.map(&grade), *audience, most_per_bin)).or_insert(kinds.len());
+        if index == most {
+            return None;
+        } else if index == kinds.len() {
+            let item = Item { size: item.size, count: 0, most_per_bin };
+            kinds.push(Kind { item, audience: *audience, portions: Vec::new() });
+        }
+        let Kind { item: all, portions, .. } = &mut kinds[index];
+        all.count += item.count;
+        let weight = f64::from(item.count) / f64::from(all.count);
+        all.size.iter_mut().zip(item.size).for_each(|(mean, size)| *mean += (size - *mean) * weight);
+        portions.push(*portion);
+    }
+    Some(kinds)
+}

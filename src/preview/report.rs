@@ -1,0 +1,226 @@
+//! A plan for programs, as JSON, and for people, as tables.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Serialize;
+
+use super::{counted, printable, some_of};
+use crate::{
+    api::RemovalReason,
+    planner::{Preview, Unplaced},
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    add_nodes: Vec<Addition>,
+    remove_nodes: Vec<Removal>,
+    unplaced: Vec<UnplacedPod>,
+    hourly_cost_change: f64,
+    keep_nodes: Vec<Kept>,
+    /// The waiting pods that have room on a node that exists or is on order.
+    pods_with_room: usize,
+    notes: Vec<String>,
+    #[serde(skip)]
+    alike: Vec<Unplaced>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Addition {
+    template: String,
+    group: String,
+    pods: Vec<String>,
+    hourly_price: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Removal {
+    node: String,
+    reason: RemovalReason,
+    group: String,
+    hourly_price: f64,
+}
+
+#[derive(Serialize)]
+struct UnplacedPod {
+    pod: String,
+    reasons: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remark: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Kept {
+    node: String,
+    reason: &'static str,
+    message: String,
+}
+
+/// Without the dust that adding up prices leaves.
+fn round(amount: f64) -> f64 {
+    (amount * 1e6).round() / 1e6 + 0.0
+}
+
+impl Report {
+    pub(super) fn new(preview: Preview, mut notes: Vec<String>) -> Self {
+        let mut later: Vec<_> =
+            preview.additions.iter().filter(|(it, _)| it.is_staggered).map(|(it, _)| &it.name).collect();
+        later.dedup();
+        notes.extend((!later.is_empty()).then(|| {
+            format!(
+                "some nodes of {} wait until the first have been filled, and are planned again then",
+                some_of(&later)
+            )
+        }));
+        let add_nodes: Vec<_> = (preview.additions.into_iter())
+            .map(|(group, pods)| Addition {
+                template: group.template,
+                group: group.name,
+                pods: pods.iter().map(ToString::to_string).collect(),
+                hourly_price: group.hourly_price,
+            })
+            .collect();
+        let mut remove_nodes: Vec<_> = (preview.removals.into_iter())
+            .map(|(group, it)| Removal {
+                node: it.node.name.to_string(),
+                reason: it.retirement.reason,
+                group: group.name,
+                hourly_price: group.hourly_price,
+            })
+            .collect();
+        remove_nodes.sort_by(|a, b| a.node.cmp(&b.node));
+        let mut keep_nodes: Vec<_> = (preview.stays.iter())
+            .map(|(node, stay)| Kept {
+                node: node.name.to_string(),
+                reason: stay.reason(),
+                message: stay.to_string(),
+            })
+            .collect();
+        keep_nodes.sort_by(|a, b| a.node.cmp(&b.node));
+        let unplaced = preview.unplaced.iter().flat_map(|Unplaced { pods, reasons, remark }| {
+            pods.iter().map(|pod| UnplacedPod {
+                pod: pod.to_string(),
+                reasons: reasons.clone(),
+                remark: remark.clone(),
+            })
+        });
+        let prices =
+            add_nodes.iter().map(|it| it.hourly_price).chain(remove_nodes.iter().map(|it| -it.hourly_price));
+        notes.extend(preview.problems);
+        Self {
+            hourly_cost_change: round(prices.sum()),
+            add_nodes,
+            remove_nodes,
+            unplaced: unplaced.collect(),
+            keep_nodes,
+            pods_with_room: preview.rooms.len(),
+            notes,
+            alike: preview.unplaced,
+        }
+    }
+
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    fn additions(&self) -> Vec<[String; 5]> {
+        let row = |nodes: &[Addition]| {
+            let pods: Vec<_> = nodes.iter().flat_map(|node| &node.pods).collect();
+            let purpose = if pods.is_empty() { "to reach its min size".into() } else { some_of(&pods) };
+            let cost = money(nodes.iter().map(|node| node.hourly_price).sum());
+            [nodes[0].group.clone(), nodes.len().to_string(), cost, pods.len().to_string(), purpose]
+        };
+        self.add_nodes.chunk_by(|a, b| a.group == b.group).map(row).collect()
+    }
+
+    fn stays(&self) -> Vec<[String; 3]> {
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        self.keep_nodes.iter().for_each(|kept| by_reason.entry(kept.reason).or_default().push(kept));
+        let row = |(reason, nodes): (&str, Vec<&Kept>)| {
+            [reason.into(), nodes.len().to_string(), format!("{}: {}", nodes[0].node, nodes[0].message)]
+        };
+        by_reason.into_iter().map(row).collect()
+    }
+}
+
+/// Signed, with cents, and with more places where a price has them.
+fn money(amount: f64) -> String {
+    let text = format!("{:+.4}", round(amount));
+    text[..text.trim_end_matches('0').len().max(text.len() - 2)].into()
+}
+
+fn table<const N: usize>(
+    f: &mut fmt::Formatter<'_>,
+    title: &str,
+    header: [&str; N],
+    rows: Vec<[String; N]>,
+) -> fmt::Result {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let rows: Vec<_> =
+        [header.map(String::from)].into_iter().chain(rows).map(|row| row.map(|it| printable(&it))).collect();
+    let widths: [_; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    writeln!(f, "{title}")?;
+    for row in rows {
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("  {cell:width$} ", width = width.min(200)))
+            .collect();
+        writeln!(f, "{}", cells.trim_end())?;
+    }
+    writeln!(f)
+}
+
+/// One line for each reason, with the groups that have it.
+pub(super) fn reasons(unplaced: &Unplaced, name: fn(&[&str]) -> String) -> Vec<String> {
+    let by_group =
+        unplaced.by_reason().into_iter().map(|(reason, groups)| format!("{}: {reason}", name(&groups)));
+    let lines: Vec<_> = unplaced.remark.clone().into_iter().chain(by_group).collect();
+    if lines.is_empty() { vec!["there is no group to add a node to".into()] } else { lines }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nodes = |verb: &str, count: usize| format!("{verb} {}", counted(count, "node"));
+        table(
+            f,
+            &nodes("Add", self.add_nodes.len()),
+            ["GROUP", "NODES", "HOURLY", "PODS", "FOR"],
+            self.additions(),
+        )?;
+        let removal = |it: &Removal| {
+            [it.node.clone(), it.group.clone(), money(-it.hourly_price), it.reason.to_string()]
+        };
+        let removals = self.remove_nodes.iter().map(removal).collect();
+        table(f, &nodes("Remove", self.remove_nodes.len()), ["NODE", "GROUP", "HOURLY", "REASON"], removals)?;
+        table(f, &nodes("Keep", self.keep_nodes.len()), ["REASON", "NODES", "FOR EXAMPLE"], self.stays())?;
+        if !self.alike.is_empty() {
+            writeln!(f, "No room for {}", counted(self.unplaced.len(), "pod"))?;
+            for unplaced in &self.alike {
+                let pods: Vec<_> = unplaced.pods.iter().map(ToString::to_string).collect();
+                writeln!(f, "  {}", printable(&some_of(&pods)))?;
+                reasons(unplaced, |groups| some_of(groups))
+                    .iter()
+                    .try_for_each(|it| writeln!(f, "    {}", printable(it)))?;
+            }
+            writeln!(f)?;
+        }
+        if self.pods_with_room > 0 {
+            writeln!(
+                f,
+                "Nodes that exist or are on order have room for {}.",
+                counted(self.pods_with_room, "waiting pod")
+            )?;
+        }
+        if self.add_nodes.is_empty() && self.remove_nodes.is_empty() {
+            writeln!(f, "No node would be added or removed.")
+        } else {
+            writeln!(f, "Hourly cost: {}", money(self.hourly_cost_change))
+        }
+    }
+}

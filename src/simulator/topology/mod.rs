@@ -1,0 +1,187 @@
+//! The filters that look beyond one host: topology spread, pod affinity and anti-affinity.
+//!
+//! Each distinct rule has one tally of pods per topology domain. It is filled when a pod first
+//! needs it and then kept up, so that a check never walks the cluster.
+
+mod rules;
+mod tally;
+
+use std::borrow::Cow;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use self::rules::{Levels, PodRules};
+use self::{
+    rules::SpreadRule,
+    tally::{Domains, Namespaces, Question, Scope, Subject, Tally, TallyId},
+};
+use super::{Host, HostId, Hosts, index::SelectorIndex};
+use crate::model::{Cluster, Interned, Node, Pod, PodTerm, Shape, Symbol, Whereabouts};
+
+pub(super) struct Topology<'a> {
+    cluster: &'a Cluster,
+    tallies: Vec<Tally>,
+    by_question: FxHashMap<Question, TallyId>,
+    /// The tallies that count pods by their labels.
+    by_label: SelectorIndex<TallyId>,
+    /// Spread rules with the same key and scope share their domains.
+    domains: Vec<Domains>,
+    by_scope: FxHashMap<(Symbol, Scope), usize>,
+    /// The anti-affinity terms of all pods that are, or may be, on a host; each with its tally, once it has one.
+    repelling: FxHashMap<Cow<'a, PodTerm>, Option<TallyId>>,
+    repelling_by_label: SelectorIndex<Cow<'a, PodTerm>>,
+    /// The rules of each shape that was introduced, as far as they do not depend on a pod's labels.
+    introduced: FxHashMap<Interned<Shape>, PodRules>,
+    /// Where pods have been placed, by host. It is brought up to date only for a new tally, and never forgets.
+    placed: Whereabouts,
+    changed_hosts: FxHashSet<HostId>,
+}
+
+impl<'a> Topology<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let mut topology = Self {
+            cluster,
+            tallies: Vec::new(),
+            by_question: FxHashMap::default(),
+            by_label: SelectorIndex::default(),
+            domains: Vec::new(),
+            by_scope: FxHashMap::default(),
+            repelling: FxHashMap::default(),
+            repelling_by_label: SelectorIndex::default(),
+            introduced: FxHashMap::default(),
+            placed: Whereabouts::default(),
+            changed_hosts: FxHashSet::default(),
+        };
+        cluster.whereabouts().anti_affinity_terms().for_each(|term| topology.learn(Cow::Borrowed(term)));
+        topology
+    }
+
+    fn learn(&mut self, term: Cow<'a, PodTerm>) {
+        if !self.repelling.contains_key(&term) {
+            self.repelling_by_label.insert(&term.pods.labels, term.clone());
+            self.repelling.insert(term, None);
+        }
+    }
+
+    pub fn introduce(&mut self, pod: &Pod, hosts: &Hosts<'_>) {
+        let shape = &pod.shape;
+        if shape.has_pod_rules() && !self.introduced.contains_key(shape) {
+            shape.anti_affinity.iter().for_each(|term| self.learn(Cow::Owned(term.clone())));
+            let rules = self.shape_rules(shape, hosts);
+            self.introduced.insert(shape.clone(), rules);
+        }
+    }
+
+    pub fn rules(&mut self, pod: &Pod, hosts: &Hosts<'_>) -> PodRules {
+        self.introduce(pod, hosts);
+        let (shape, identity, namespaces) = (&pod.shape, &pod.identity, Namespaces(self.cluster));
+        let mut rules = self.introduced.get(shape).cloned().unwrap_or_default();
+        for (rule, stated) in rules.spread.iter_mut().zip(&shape.spread) {
+            rule.max_lead -= i64::from(stated.pods.labels.matches(&identity.labels));
+        }
+        rules.attracts_itself = shape.affinity.iter().all(|term| namespaces.select(&term.pods, identity));
+        let against = self.repelling_by_label.candidates(&identity.labels);
+        for term in
+            against.filter(|term| namespaces.select(&term.pods, identity)).cloned().collect::<Vec<_>>()
+        {
+            let known = self.repelling.get(&term).copied().flatten();
+            let key = &term.topology_key;
+            let tally = known.unwrap_or_else(|| self.tally(Subject::Repelling((*term).clone()), key, hosts));
+            self.repelling.insert(term, Some(tally));
+            rules.repelled_by.push(tally);
+        }
+        // The shape alone decides which repelling tallies count a pod, so they tell no pods apart.
+        let counting = self.by_label.candidates(&identity.labels).copied();
+        rules.counted_in = counting.filter(|id| self.tallies[*id].counts(pod, namespaces)).collect();
+        rules
+    }
+
+    fn shape_rules(&mut self, shape: &Shape, hosts: &Hosts<'_>) -> PodRules {
+        let mut rules = PodRules::default();
+        for rule in &shape.spread {
+            let domains = self.domains_of(&rule.topology_key, Scope::of(shape, rule), hosts);
+            rules.spread.push(SpreadRule {
+                tally: self.tally(Subject::Spreading(rule.pods.clone(), domains), &rule.topology_key, hosts),
+                domains,
+                max_lead: rule.max_skew.into(),
+                min_domains: rule.min_domains as usize,
+            });
+        }
+        // An existing pod meets a pod's affinity only if it matches every term.
+        let wanted: Vec<_> = shape.affinity.iter().map(|term| term.pods.clone()).collect();
+        for term in &shape.affinity {
+            rules.affinity.push(self.tally(Subject::Matching(wanted.clone()), &term.topology_key, hosts));
+        }
+        for term in &shape.anti_affinity {
+            let subject = Subject::Matching(vec![term.pods.clone()]);
+            rules.anti_affinity.push(self.tally(subject, &term.topology_key, hosts));
+        }
+        rules
+    }
+
+    fn domains_of(&mut self, key: &Symbol, scope: Scope, hosts: &Hosts<'_>) -> usize {
+        *self.by_scope.entry((key.clone(), scope)).or_insert_with_key(|(key, scope)| {
+            let mut domains = Domains::new(key.clone(), scope.clone());
+            hosts.all.iter().filter(|host| host.is_open()).for_each(|host| domains.count(&host.node, 1));
+            self.domains.push(domains);
+            self.domains.len() - 1
+        })
+    }
+
+    fn tally(&mut self, subject: Subject, topology_key: &Symbol, hosts: &Hosts<'_>) -> TallyId {
+        let question = Question { subject, topology_key: topology_key.clone() };
+        if let Some(id) = self.by_question.get(&question) {
+            return *id;
+        }
+        let (id, mut tally) = (self.tallies.len(), Tally::new(question.clone()));
+        for host in self.hosts_for(&question.subject, hosts) {
+            let pods = host.pods().filter(|pod| tally.counts(pod, Namespaces(self.cluster))).count();
+            tally.count(&host.node, pods as i64, &self.domains);
+        }
+        if let Some(labels) = question.subject.labels() {
+            self.by_label.insert(labels, id);
+        }
+        self.tallies.push(tally);
+        self.by_question.insert(question, id);
+        id
+    }
+
+    /// The open hosts that may have a pod of this subject.
+    fn hosts_for<'h, 'c>(&mut self, subject: &Subject, hosts: &'h Hosts<'c>) -> Vec<&'h Host<'c>> {
+        for id in std::mem::take(&mut self.changed_hosts) {
+            let pods = hosts.all.get(id.0).map_or(&[][..], Host::placed);
+            pods.iter().for_each(|pod| self.placed.add(pod, id.0));
+        }
+        let bound = subject.places(self.cluster.whereabouts()).into_iter();
+        let mut ids = subject.places(&self.placed);
+        ids.extend(bound.filter_map(|name| hosts.real.get(&name)).map(|id| id.0));
+        ids.sort_unstable();
+        ids.dedup();
+        ids.into_iter().filter_map(|id| hosts.all.get(id)).filter(|host| host.is_open()).collect()
+    }
+
+    pub fn note_placement(&mut self, host: HostId) {
+        self.changed_hosts.insert(host);
+    }
+
+    pub fn count_host(&mut self, host: &Host<'_>, sign: i64) {
+        self.domains.iter_mut().for_each(|domains| domains.count(&host.node, sign));
+        self.count_pods(&host.node, host.pods().map(|pod| &**pod), sign);
+    }
+
+    pub fn count_pods<'p>(&mut self, node: &Node, pods: impl Iterator<Item = &'p Pod>, sign: i64) {
+        if self.tallies.is_empty() {
+            return;
+        }
+        for pod in pods {
+            let terms = &pod.shape.anti_affinity;
+            let distinct = terms.iter().enumerate().filter(|(index, term)| !terms[..*index].contains(term));
+            let repelling = distinct.filter_map(|(_, term)| *self.repelling.get(term)?);
+            for id in self.by_label.candidates(&pod.identity.labels).copied().chain(repelling) {
+                if self.tallies[id].counts(pod, Namespaces(self.cluster)) {
+                    self.tallies[id].count(node, sign, &self.domains);
+                }
+            }
+        }
+    }
+}

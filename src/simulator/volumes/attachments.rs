@@ -1,0 +1,53 @@
+//! How many volumes a node can attach.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Fault, Volumes};
+use crate::{
+    model::{Disk, Pod, Symbol},
+    simulator::Host,
+};
+
+impl Volumes<'_> {
+    pub(super) fn check_attachments(&self, pod: &Pod, host: &Host<'_>) -> Result<(), Fault> {
+        let storage = &self.cluster.storage;
+        let Some(drivers) = host.drivers(storage) else { return Ok(()) };
+        let limit = |disk: &Disk| *drivers.get(&disk.driver)?;
+        let mut new: Vec<_> = storage.disks(pod).filter(|disk| limit(disk).is_some()).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let used: FxHashSet<_> = host.pods().flat_map(|pod| storage.disks(pod)).collect();
+        let mut seen = FxHashSet::default();
+        new.retain(|disk| !used.contains(disk) && seen.insert(disk.clone()));
+        // As in the scheduler, a volume that lingers counts even against the pod that wants it.
+        let attached = self.attached().get(&host.node.name).into_iter().flatten();
+        let all = used.iter().chain(attached.filter(|disk| !used.contains(*disk))).chain(&new);
+        for disk in &new {
+            let count = all.clone().filter(|other| other.driver == disk.driver).count();
+            if let Some(limit) = limit(disk).filter(|limit| count > *limit as usize) {
+                return Err(Fault::TooMany(disk.driver.clone(), limit));
+            }
+        }
+        Ok(())
+    }
+
+    fn attached(&self) -> &FxHashMap<Symbol, Vec<Disk>> {
+        self.attached.get_or_init(|| {
+            let storage = &self.cluster.storage;
+            let mut by_node = FxHashMap::<_, Vec<_>>::default();
+            for attachment in storage.attachments.values() {
+                let volume = attachment.volume.as_deref().and_then(|name| storage.volumes.get(name));
+                let Some(disk) = volume.filter(|it| !it.is_in_tree).and_then(|it| it.disk.as_ref()) else {
+                    continue;
+                };
+                let disk = Disk { driver: attachment.driver.clone(), handle: disk.handle.clone() };
+                let disks = by_node.entry(attachment.node.clone()).or_default();
+                if !disks.contains(&disk) {
+                    disks.push(disk);
+                }
+            }
+            by_node
+        })
+    }
+}

@@ -1,0 +1,50 @@
+use std::fmt;
+
+use crate::{
+    model::{Requirement, Symbol},
+    simulator::Misfit,
+};
+
+/// Why a pod's volumes keep it off a host. Most name a claim.
+pub enum Fault {
+    /// No host will do.
+    Unusable(Symbol, &'static str),
+    OutOfReach(Symbol, Requirement),
+    Elsewhere(Symbol),
+    NoVolume(Symbol),
+    NoSpace(Symbol),
+    ClaimInUse(Symbol),
+    DiskInUse(Symbol),
+    /// With the driver and its limit.
+    TooMany(Symbol, u32),
+}
+
+impl From<Fault> for Misfit {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Unusable(..) => Self::Claim,
+            Fault::OutOfReach(..) | Fault::Elsewhere(_) => Self::VolumeReach,
+            Fault::NoVolume(_) | Fault::NoSpace(_) => Self::VolumeSupply,
+            Fault::ClaimInUse(_) | Fault::DiskInUse(_) => Self::VolumeInUse,
+            Fault::TooMany(..) => Self::VolumeLimit,
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unusable(claim, why) => write!(f, "claim {claim} {why}"),
+            Self::OutOfReach(claim, rule) if rule.key.is_empty() => write!(f, "claim {claim} suits no node"),
+            Self::OutOfReach(claim, rule) => write!(f, "claim {claim} needs a node with {rule}"),
+            Self::Elsewhere(claim) => write!(f, "claim {claim} is getting its volume on another node"),
+            Self::NoVolume(claim) => {
+                write!(f, "no free volume there suits claim {claim}, and its class makes none")
+            }
+            Self::NoSpace(claim) => write!(f, "its driver reports no space there for claim {claim}"),
+            Self::ClaimInUse(claim) => write!(f, "claim {claim} is ReadWriteOncePod, and another pod has it"),
+            Self::DiskInUse(disk) => write!(f, "another pod on the node uses {disk}"),
+            Self::TooMany(driver, limit) => write!(f, "a node attaches at most {limit} volumes of {driver}"),
+        }
+    }
+}
