@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, future::join_all, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
@@ -18,8 +18,15 @@ const APPS: usize = 300;
 const WARM_UP: Duration = Duration::from_secs(45);
 const WINDOW: Duration = Duration::from_secs(90);
 
+fn running() -> Value {
+    let conditions =
+        ["Initialized", "ContainersReady", "Ready"].map(|kind| json!({"type": kind, "status": "True"}));
+    let container = json!({"name": "main", "image": "none", "ready": true, "state": {"running": {}}});
+    json!({"phase": "Running", "conditions": conditions, "containerStatuses": [container]})
+}
+
 pub async fn run(contenders: impl Iterator<Item = Contender>) {
-    let cluster = Cluster::start_with(options()).await;
+    let mut cluster = Cluster::start_with(options()).await;
     let capi = FakeClusterApi::start_with(&cluster, true).await;
     // Both are to work at the same time, on the same objects.
     cluster.apply(policy().with_spec(json!({"runBesideClusterAutoscaler": true}))).await;
@@ -27,8 +34,13 @@ pub async fn run(contenders: impl Iterator<Item = Contender>) {
         cluster.apply(machine_deployment(&cluster, &name, NODES as u32 / GROUPS, (0, 1000))).await;
         cluster.apply(naming(&name)).await;
     }
+    while cluster.names("Node").await.len() < NODES {
+        sleep(Duration::from_secs(5)).await;
+    }
     let nodes = cluster.await_nodes(NODES).await;
+    sleep(Duration::from_secs(10)).await;
     drop(capi);
+    cluster.stop_controllers().await;
     let create = async |index: usize| {
         let pod = pod_with(&format!("pod-{index}"), json!({"requests": {"cpu": "100m", "memory": "256Mi"}}));
         let labels = json!({"app": format!("app-{}", index % APPS), "tier": "web"});
@@ -39,10 +51,6 @@ pub async fn run(contenders: impl Iterator<Item = Contender>) {
             .await;
     };
     stream::iter(0..NODES * PODS_PER_NODE).for_each_concurrent(8, create).await;
-    let starting = format!("{}?limit=1&fieldSelector=status.phase%3DPending", cluster.path("Pod"));
-    while !cluster.try_list_at(&starting).await.expect("pods").is_empty() {
-        sleep(Duration::from_secs(5)).await;
-    }
 
     let measure = async |contender: Contender| {
         let process = contender.start(&cluster);

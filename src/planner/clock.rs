@@ -41,6 +41,8 @@ pub(super) enum Timer {
     Backlog(GroupId, usize),
     /// Some of its new nodes have been waiting to be ordered.
     Staggered(GroupId),
+    /// Smaller pods would take its new nodes.
+    Crowded(GroupId),
     /// This pending pod has had room on a real node.
     Fitting(Arc<str>),
 }

@@ -167,8 +167,10 @@ fn large_nodes_are_ordered_once_the_small_pods_that_would_take_them_are_bound() 
     assert_eq!(world.pass().ordered(), []);
     (0..100).for_each(|index| world.join("small", node(&format!("n{index}"))));
     assert_eq!(world.pass().ordered(), []);
-    (0..400).for_each(|index| world.bind(&format!("n{}", index / 4), pod(&format!("web-{index}"), "1")));
-    assert_eq!(world.pass().ordered(), [("large", 5)]);
+    for (pods, ordered) in [(0..390, vec![]), (390..400, vec![("large", 5)])] {
+        pods.for_each(|index| world.bind(&format!("n{}", index / 4), pod(&format!("web-{index}"), "1")));
+        assert_eq!(world.pass().ordered(), ordered);
+    }
 }
 
 #[test]
@@ -179,6 +181,17 @@ fn half_of_the_small_nodes_wait_where_their_pods_will_stray_onto_larger_ones() {
     assert_eq!(world.pass().ordered(), []);
     world.advance(300);
     assert_eq!(world.pass().ordered(), [("small", 50)]);
+}
+
+#[test]
+fn the_odd_node_out_of_what_waits_is_not_ordered_pass_after_pass() {
+    let mut world = small_and_large(json!({}), 401);
+    world.add_template(roomy(sized("tiny", 1, 0.4)));
+    world.pend(500, pod("batch", "8"));
+    assert_eq!(world.pass().ordered(), [("large", 255), ("small", 50)]);
+    world.bind("elsewhere", pod("web-0", "1"));
+    world.pend(1, pod("late", "1"));
+    assert_eq!(world.pass().ordered(), []);
 }
 
 #[test]

@@ -20,8 +20,10 @@ const STALL: (usize, f64) = (3, 4e-4);
 const PROMISING_BINS: usize = 8;
 /// How many others get a short one. They take turns.
 const OTHER_BINS: usize = 40;
+/// Among more bins than this, a stock gets its row only once it has been exceeded. Most never are.
+const FEW_BINS: usize = 100;
 
-/// A bound that the program keeps to. Most never bind, so each gets its row only once it has been broken.
+/// A bound that the program keeps to.
 #[derive(Clone, Copy, PartialEq)]
 enum Bound {
     Stock(usize),
@@ -52,7 +54,10 @@ pub fn solve(
     steps: usize,
 ) -> Vec<(Pattern, f64)> {
     let bins: Vec<_> = (0..problem.bins.len()).filter(|bin| problem.available(*bin) > 0).collect();
-    let mut bounds: Vec<_> = (0..problem.limits.len()).map(Bound::Limit).collect();
+    let items: u32 = problem.items.iter().map(|item| item.count).sum();
+    let scarce = bins.iter().filter(|bin| bins.len() <= FEW_BINS && problem.bins[**bin].stock < items);
+    let mut bounds: Vec<_> =
+        (0..problem.limits.len()).map(Bound::Limit).chain(scarce.map(|bin| Bound::Stock(*bin))).collect();
     loop {
         let mut program = Program::new(problem, &bins, &bounds);
         knapsack.steps += bins.iter().map(|bin| problem.bins[*bin].items.len()).sum::<usize>();

@@ -21,6 +21,8 @@ use crate::{
 const MANY_PODS: usize = 200;
 /// Large nodes wait only while their pods are at most this share of all.
 const FEW_PODS: f64 = 0.1;
+/// So few nodes of a group are what rounding leaves over.
+const ODD_NODES: usize = 3;
 
 /// How many pods of each demand are meant for one pool.
 type Guests = BTreeMap<usize, usize>;
@@ -50,45 +52,62 @@ impl Party {
 impl Room<'_> {
     /// Says how many of each pool's new nodes are not to be ordered yet.
     pub fn stagger(&mut self, pools: &mut [Pool<'_>], clock: &mut Clock<'_>) {
+        let is_under_way = pools.iter().any(|pool| clock.is_running(&Timer::Crowded(pool.group.id.clone())));
+        let is_large = is_under_way || self.pending_pods() >= MANY_PODS as u32;
         let in_play = pools.iter().filter(|pool| !pool.bought.is_empty() || !pool.arrivals.is_empty());
-        if pools.iter().all(|pool| pool.bought.is_empty())
-            || in_play.count() < 2
-            || self.pending_pods() < MANY_PODS as u32
-        {
+        if !is_large || in_play.count() < 2 || pools.iter().all(|pool| pool.bought.is_empty()) {
             return;
         }
         let parties = self.parties(pools);
-        let mut may_wait = (FEW_PODS * parties.iter().map(|party| party.pods).sum::<usize>() as f64) as usize;
-        // The dearer parties whose nodes are coming now.
-        let mut coming = Vec::<&Party>::new();
-        for (rank, party) in parties.iter().enumerate() {
+        for (party, held) in parties.iter().zip(self.to_hold(&parties, pools, clock)) {
             let pool = &mut pools[party.pool];
-            let intruders =
-                || parties[rank + 1..].iter().map(|cheaper| party.intruders(cheaper)).sum::<usize>();
-            let is_drawn_away = || {
-                coming
-                    .iter()
-                    .any(|dearer| dearer.pods >= party.pods && 2 * dearer.intruders(party) > party.pods)
-            };
-            let bought = pool.bought.len();
-            // Other pods may not be able to bind before these have.
-            let is_awaited = party.guests.keys().any(|demand| self.demands[*demand].rules.is_counted());
-            let held = if bought == 0 || is_awaited || pool.size() < pool.min_size {
-                0
-            } else if party.pods <= may_wait && intruders() >= MANY_PODS {
-                may_wait -= party.pods;
-                bought
-            } else if party.pods >= MANY_PODS && is_drawn_away() {
-                bought.min((bought + pool.arrivals.len()) / 2)
-            } else {
-                0
-            };
             let patience = pool.policy.spec.scale_up.max_stagger.get();
             if held > 0 && !clock.has_lasted(Timer::Staggered(pool.group.id.clone()), patience) {
                 pool.staggered = held;
             }
-            coming.extend((pool.staggered < bought || !pool.arrivals.is_empty()).then_some(party));
         }
+    }
+
+    /// How many nodes of each party should wait.
+    fn to_hold(&self, parties: &[Party], pools: &[Pool<'_>], clock: &mut Clock<'_>) -> Vec<usize> {
+        let bought = |party: &Party| {
+            // Other pods may not be able to bind before these have.
+            let is_awaited = party.guests.keys().any(|demand| self.demands[*demand].rules.is_counted());
+            let pool = &pools[party.pool];
+            if is_awaited || pool.size() < pool.min_size { 0 } else { pool.bought.len() }
+        };
+        let mut may_wait = (FEW_PODS * parties.iter().map(|party| party.pods).sum::<usize>() as f64) as usize;
+        let mut held = vec![0; parties.len()];
+        // The dearer parties whose nodes are coming now, and those that give way to them.
+        let (mut coming, mut halved) = (Vec::<&Party>::new(), Vec::new());
+        for (rank, party) in parties.iter().enumerate() {
+            let (pool, bought) = (&pools[party.pool], bought(party));
+            let intruders =
+                || parties[rank + 1..].iter().map(|cheaper| party.intruders(cheaper)).sum::<usize>();
+            let draws_away =
+                |dearer: &&Party| dearer.pods >= party.pods && 2 * dearer.intruders(party) > party.pods;
+            let crowded = Timer::Crowded(pool.group.id.clone());
+            // One small pod is enough to spoil a large node, so a wait that has begun lasts until nearly all are bound.
+            let is_crowded = || match clock.is_running(&crowded) {
+                true => 4 * intruders() > bought,
+                false => party.pods <= may_wait && intruders() >= MANY_PODS,
+            };
+            if bought > 0 && is_crowded() {
+                clock.since(crowded);
+                (held[rank], may_wait) = (bought, may_wait.saturating_sub(party.pods));
+            } else if bought > 0 && party.pods >= MANY_PODS && coming.iter().any(draws_away) {
+                held[rank] = bought.min((bought + pool.arrivals.len()) / 2);
+                halved.push(party);
+            }
+            coming.extend((held[rank] < pool.bought.len() || !pool.arrivals.is_empty()).then_some(party));
+        }
+        // What waits is planned again in each pass, and each plan's odd node out would be ordered.
+        for (party, held) in parties.iter().zip(&mut held).filter(|(party, _)| bought(party) <= ODD_NODES) {
+            if halved.iter().any(|other| party.guests.keys().all(|demand| other.takes.contains(demand))) {
+                *held = bought(party);
+            }
+        }
+        held
     }
 
     /// The dearest first.

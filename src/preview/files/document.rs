@@ -62,7 +62,8 @@ fn yaml(text: &str) -> Result<Vec<Document>, String> {
         text if text.contains("budget breached") || text.contains("limit exceeded") => {
             "it has more YAML aliases, or they stand for more, than the limit allows: write them out".into()
         }
-        text => text,
+        text if text.contains("is given twice") => text,
+        text => format!("it is not valid YAML or JSON: {text}"),
     })
 }
 

@@ -26,12 +26,24 @@ const KINDS: [(&str, &[&str], &[&str]); 8] = [
     ("tidegate.dev/v1", &[], &["AutoscalingPolicy", "NodeGroupTemplate"]),
 ];
 
+fn all() -> impl Iterator<Item = Kind> {
+    KINDS.iter().flat_map(|(api_version, namespaced, others)| {
+        namespaced.iter().chain(*others).map(|name| Kind {
+            api_version,
+            name,
+            is_namespaced: namespaced.contains(name),
+        })
+    })
+}
+
 /// The kind of this name, in any case.
 pub fn known(name: &str) -> Option<Kind> {
-    KINDS.iter().find_map(|(api_version, namespaced, others)| {
-        let name = namespaced.iter().chain(*others).find(|known| known.eq_ignore_ascii_case(name))?;
-        Some(Kind { api_version, name, is_namespaced: namespaced.contains(name) })
-    })
+    all().find(|kind| kind.name.eq_ignore_ascii_case(name))
+}
+
+/// The kind of this group that the name is one slip away from.
+pub fn misspelt(group: &str, name: &str) -> Option<Kind> {
+    all().find(|kind| kind.group() == group && strsim::osa_distance(kind.name, name) == 1)
 }
 
 impl Kind {

@@ -7,7 +7,7 @@ use kube::{CustomResourceExt, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::kinds::known;
+use super::kinds::{known, misspelt};
 use crate::api::{AutoscalingPolicy, Managed, parse_strictly};
 
 pub struct Object {
@@ -53,7 +53,10 @@ impl Object {
     /// Refuses what was surely meant as a kind that we read, and would otherwise be skipped.
     fn check_kind(&self) -> anyhow::Result<()> {
         let (group, ours) = (self.group(), AutoscalingPolicy::group(&()));
-        match known(&self.kind) {
+        match known(&self.kind).or_else(|| misspelt(group, &self.kind)) {
+            None if !self.kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') => {
+                Err(self.error("kind: write it in plain letters, such as Deployment"))
+            }
             None if group == ours => Err(self.error("kind: write AutoscalingPolicy or NodeGroupTemplate")),
             // Other projects have kinds of these names too, in groups of their own.
             Some(kind) if !group.contains('.') || strsim::osa_distance(group, kind.group()) <= 2 => {
