@@ -11,7 +11,7 @@ const GROUPS: usize = 10;
 const NODES: usize = 5000;
 const PODS: usize = 150_000;
 const REPLICAS: usize = 30;
-const GENERATIONS: usize = 6;
+const GENERATIONS: usize = 13;
 
 fn node_name(generation: usize, index: usize) -> String {
     format!("node-{generation}-{}", index % NODES)

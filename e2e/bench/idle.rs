@@ -44,11 +44,9 @@ pub async fn run(contenders: impl Iterator<Item = Contender>) {
     let create = async |index: usize| {
         let pod = pod_with(&format!("pod-{index}"), json!({"requests": {"cpu": "100m", "memory": "256Mi"}}));
         let labels = json!({"app": format!("app-{}", index % APPS), "tier": "web"});
-        cluster
-            .create(
-                pod.with(json!({"metadata": {"labels": labels}, "spec": {"nodeName": nodes[index % NODES]}})),
-            )
-            .await;
+        let pod =
+            pod.with(json!({"metadata": {"labels": labels}, "spec": {"nodeName": nodes[index % NODES]}}));
+        cluster.create(pod.with(json!({"status": running()}))).await;
     };
     stream::iter(0..NODES * PODS_PER_NODE).for_each_concurrent(8, create).await;
 

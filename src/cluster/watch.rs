@@ -163,24 +163,23 @@ impl Watch<'_> {
             // A watch that died of a panic would go on looking up to date.
             let attempt =
                 AssertUnwindSafe(self.list_and_watch(api.clone(), config.clone(), mirror)).catch_unwind();
-            let (error, synced_at) =
-                attempt.await.unwrap_or((Break::Other("a bug in Tidegate".into()), None));
-            let error = match error {
-                Break::Forbidden(error) if !mirror.is_essential() => {
-                    if !std::mem::replace(&mut is_forbidden, true) || synced_at.is_some() {
-                        self.do_without(&error, mirror).await;
-                    }
-                    sleep(FORBIDDEN_RETRY).await;
-                    continue;
-                }
-                Break::Forbidden(error) | Break::Other(error) => error,
-            };
-            is_forbidden = false;
+            let (Break { error, is_refusal }, synced_at) =
+                attempt.await.unwrap_or(("a bug in Tidegate".into(), None));
             if synced_at.is_some_and(|synced| synced.elapsed() > REPORT_AFTER) {
                 (failing_since, reported) = (Instant::now(), None);
             }
+            let was_forbidden = std::mem::take(&mut is_forbidden) && synced_at.is_none();
             if failing_since.elapsed() < REPORT_AFTER {
                 self.freshness.set(self.kind, Standing::Listing);
+            } else if is_refusal && !mirror.is_essential() {
+                is_forbidden = true;
+                if !was_forbidden {
+                    self.do_without(&error, mirror).await;
+                }
+                // An API server that is starting may refuse what it then allows.
+                sleep(if failing_since.elapsed() < FAST_RETRIES_FOR { SLOW_RETRY } else { FORBIDDEN_RETRY })
+                    .await;
+                continue;
             } else {
                 self.freshness.set(self.kind, Standing::Failing(error.clone()));
                 if reported.replace(error.clone()).as_ref() != Some(&error) {
@@ -236,32 +235,34 @@ impl Watch<'_> {
                 Some(Ok(Event::Apply(object))) => mirror.set(&mirror.key(&object), Some(object)).await,
                 Some(Ok(Event::Delete(object))) => mirror.set(&mirror.key(&object), None).await,
                 Some(Err(error)) => return (explain(error), synced_at),
-                None => return (Break::Other("the watch ended".into()), synced_at),
+                None => return ("the watch ended".into(), synced_at),
             }
         }
     }
 }
 
 /// Why a watch stopped.
-enum Break {
-    Forbidden(String),
-    Other(String),
+struct Break {
+    error: String,
+    /// We lack the permission.
+    is_refusal: bool,
+}
+
+impl From<&str> for Break {
+    fn from(error: &str) -> Self {
+        Self { error: error.into(), is_refusal: false }
+    }
 }
 
 fn explain(error: watcher::Error) -> Break {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error)
-            if api_code(&error) == Some(403) =>
-        {
-            Break::Forbidden(describe(&error))
-        }
-        WatchError(status) if status.code == 403 => Break::Forbidden(status.message),
-        InitialListFailed(error) if api_code(&error) == Some(404) => Break::Other(NOT_SERVED.into()),
+    let (error, code) = match error {
+        InitialListFailed(error) if api_code(&error) == Some(404) => (NOT_SERVED.into(), None),
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
-            Break::Other(describe(&error))
+            (describe(&error), api_code(&error))
         }
-        WatchError(status) => Break::Other(status.message),
-        other => Break::Other(other.to_string()),
-    }
+        WatchError(status) => (status.message, Some(status.code)),
+        other => (other.to_string(), None),
+    };
+    Break { error, is_refusal: code == Some(403) }
 }

@@ -1,5 +1,5 @@
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, hash_map::Entry},
     sync::Arc,
 };
 
@@ -16,7 +16,8 @@ use super::{
 pub struct Cluster {
     sites: BTreeMap<Symbol, Site>,
     pods: FxHashMap<Arc<str>, Arc<Pod>>,
-    unbound: FxHashMap<Arc<str>, Arc<Pod>>,
+    /// By address, which is cheaper to hash than a UID.
+    unbound: FxHashMap<usize, Arc<Pod>>,
     /// Its places are the addresses of node names.
     whereabouts: Whereabouts,
     /// The pods that use each claim.
@@ -218,13 +219,15 @@ impl Cluster {
     }
 
     pub fn set_pod(&mut self, pod: Pod) -> Change {
-        match self.pods.get(&pod.uid) {
-            Some(old) if **old == pod => return Change::None,
-            Some(_) => _ = self.remove_pod(&pod.uid),
-            None => {}
-        }
-        let pod = Arc::new(pod);
-        self.pods.insert(pod.uid.clone(), pod.clone());
+        let (pod, old) = match self.pods.entry(pod.uid.clone()) {
+            Entry::Occupied(known) if **known.get() == pod => return Change::None,
+            Entry::Occupied(mut known) => {
+                let old = known.insert(Arc::new(pod));
+                (known.get().clone(), Some(old))
+            }
+            Entry::Vacant(new) => (new.insert(Arc::new(pod)).clone(), None),
+        };
+        old.into_iter().for_each(|old| self.unindex(&old));
         for claim in pod.claims() {
             self.claim_users.entry(claim.clone()).or_default().push(pod.clone());
         }
@@ -235,29 +238,31 @@ impl Cluster {
             return Change::Routine;
         }
         let waits = pod.scheduling == Scheduling::Unschedulable && !pod.is_terminating();
-        self.unbound.insert(pod.uid.clone(), pod);
+        self.unbound.insert(Arc::as_ptr(&pod).addr(), pod);
         if waits { Change::Urgent } else { Change::Routine }
     }
 
     pub fn remove_pod(&mut self, uid: &str) -> Change {
-        let Some(pod) = self.pods.remove(uid) else { return Change::None };
-        self.unbound.remove(uid);
+        self.pods.remove(uid).inspect(|pod| self.unindex(pod)).is_some().into()
+    }
+
+    fn unindex(&mut self, pod: &Arc<Pod>) {
+        self.unbound.remove(&Arc::as_ptr(pod).addr());
         for claim in pod.claims() {
             let users = self.claim_users.entry(claim.clone()).or_default();
-            users.retain(|user| !Arc::ptr_eq(user, &pod));
+            users.retain(|user| !Arc::ptr_eq(user, pod));
             if users.is_empty() {
                 self.claim_users.remove(claim);
             }
         }
         if let Some(node) = pod.node() {
-            self.whereabouts.remove(&pod, node.address());
-            self.daemons.count(&pod, -1);
+            self.whereabouts.remove(pod, node.address());
+            self.daemons.count(pod, -1);
             if let Some(site) = self.sites.get_mut(node) {
-                site.remove(&pod);
+                site.remove(pod);
             }
             self.forget_if_vacant(node);
         }
-        Change::Routine
     }
 
     fn forget_if_vacant(&mut self, name: &str) {

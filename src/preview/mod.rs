@@ -1,6 +1,7 @@
 //! What a pass would decide, from files or from a cluster, without changing anything.
 
 mod assumptions;
+mod claims;
 mod explain;
 mod files;
 mod groups;

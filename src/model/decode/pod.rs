@@ -53,6 +53,7 @@ impl PodObject {
         if handling.role == Role::Daemon && matches!(scheduling, Scheduling::Bound(_)) {
             shape.nodes = NodeFilter::default();
         }
+        let mounts = self.spec.volumes.iter().filter_map(|volume| volume.mount(&identity.namespace, name));
         Some(Pod {
             name: name.into(),
             uid: metadata
@@ -60,12 +61,7 @@ impl PodObject {
                 .as_deref()
                 .map_or_else(|| format!("{}/{name}", identity.namespace).into(), Into::into),
             shape: Interned::new(shape),
-            mounts: self
-                .spec
-                .volumes
-                .iter()
-                .filter_map(|volume| volume.mount(&identity.namespace, name))
-                .collect(),
+            mounts: mounts.collect(),
             identity: Interned::new(identity),
             handling: Interned::new(handling),
             scheduling,

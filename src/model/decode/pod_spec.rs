@@ -43,7 +43,7 @@ impl PodSpec {
     pub fn shape(&self, pod: &Identity, granted: &Granted<'_>) -> Shape {
         let affinity = self.affinity.as_deref();
         let terms = |terms: Option<&Vec<PodAffinityTerm>>| {
-            terms.into_iter().flatten().map(|term| pod_term(term, pod)).collect()
+            terms.map_or_else(Vec::new, |terms| terms.iter().map(|term| pod_term(term, pod)).collect())
         };
         Shape {
             requests: self.requests(granted),

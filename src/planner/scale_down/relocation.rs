@@ -5,11 +5,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Stay;
 use crate::{
     model::{Interned, Pod, Resource, Shape},
-    simulator::{HostId, Simulation, Vacancies},
+    simulator::{Host, HostId, Simulation, Vacancies},
 };
 
 /// The most times that one search is refused a node which has room.
 const STEP_LIMIT: usize = 5_000_000;
+/// A node that is all but full, and this far behind the one that is being filled, is tried last.
+const FAR_BEHIND: usize = 128;
 
 /// Moves the pods of one node after another onto the nodes that stay.
 pub struct Relocation<'a> {
@@ -17,6 +19,8 @@ pub struct Relocation<'a> {
     refuges: Vacancies,
     /// Where each shape last found room. The next of its pods looks there first.
     hints: FxHashMap<&'a Interned<Shape>, usize>,
+    /// Where a shape without a hint starts. Or else, with every pod different, each would try every full node.
+    start: usize,
     steps: usize,
 }
 
@@ -33,7 +37,7 @@ impl<'a> Relocation<'a> {
         if !candidates.is_empty() {
             refuges.extend(staying.chain(candidates.iter().rev().copied()).filter(is_sound));
         }
-        Self { refuges, hints: FxHashMap::default(), steps: 0 }
+        Self { refuges, hints: FxHashMap::default(), start: 0, steps: 0 }
     }
 
     /// Takes a host out of the simulation and returns where its pods went, or leaves everything as it was.
@@ -65,7 +69,7 @@ impl<'a> Relocation<'a> {
 
     fn rehouse(&mut self, pod: &'a Arc<Pod>, simulation: &mut Simulation<'_>) -> Option<HostId> {
         let rules = simulation.rules(pod);
-        let hint = self.hints.entry(&pod.shape).or_default();
+        let hint = self.hints.entry(&pod.shape).or_insert(self.start);
         for range in [*hint..usize::MAX, 0..*hint] {
             let mut from = range.start;
             while let Some(at) =
@@ -75,6 +79,8 @@ impl<'a> Relocation<'a> {
                 if simulation.check(pod, &rules, host).is_ok() {
                     *hint = at;
                     simulation.place(pod, host);
+                    let first = simulation.host(self.refuges.hosts()[self.start]);
+                    self.start += usize::from(at > self.start + FAR_BEHIND && is_all_but_full(first));
                     return Some(host);
                 }
                 (from, self.steps) = (at + 1, self.steps + 1);
@@ -82,4 +88,9 @@ impl<'a> Relocation<'a> {
         }
         None
     }
+}
+
+fn is_all_but_full(host: &Host<'_>) -> bool {
+    let is_short = |resource: &Resource| host.free.get(resource) <= host.node.allocatable.get(resource) / 20;
+    !host.is_open() || [Resource::Cpu, Resource::Memory, Resource::Pods].iter().any(is_short)
 }

@@ -213,7 +213,6 @@ impl<'a> Room<'a> {
                 placed += demand.fit(simulation, vacancies, shuns);
             }
             open.retain(|demand| demand.rules.constrain() && !demand.waiting().is_empty());
-
             if placed == 0 {
                 return;
             }
