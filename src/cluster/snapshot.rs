@@ -51,7 +51,14 @@ pub async fn snapshot(client: &Client) -> Result<Cluster, ListError> {
     for listing in Listings::of(client, &cluster) {
         listing.await?;
     }
-    Ok(cluster.into_inner())
+    let mut cluster = cluster.into_inner();
+    cluster.minor_version = minor_version(client).await;
+    Ok(cluster)
+}
+
+/// Managed clusters write it as `34+`.
+pub(super) async fn minor_version(client: &Client) -> Option<u32> {
+    client.apiserver_version().await.ok()?.minor.trim_end_matches('+').parse().ok()
 }
 
 struct Listings<'a> {

@@ -14,11 +14,12 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt, api::DynamicObject, runtime::watcher::Config};
 use parking_lot::Mutex;
 
-use tokio::sync::RwLock;
+use tokio::{sync::RwLock, time::timeout};
 
 use super::{
     Connection, Freshness, Mirror, Store, follow,
     mirrors::{KindVisitor, Modelled, Purpose, each_kind},
+    snapshot::minor_version,
 };
 use crate::{
     api::{AutoscalingPolicy, Managed, NodeGroupTemplate, Time},
@@ -27,6 +28,8 @@ use crate::{
 
 /// Allows for Cluster Autoscaler's clock being behind ours.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
+/// A control plane with several servers is upgraded without an outage.
+const VERSION_PERIOD: Duration = Duration::from_secs(60);
 
 /// What a watch has brought.
 pub enum Update<'a> {
@@ -62,6 +65,7 @@ impl ClusterState {
             notify: Box::new(notify),
         });
         each_kind(&mut IntoModel(state.clone()));
+        tokio::spawn(follow_version(connection.clone(), state.model.clone()));
         state.own_kind(|state| &state.policies, |name| Update::Policy(name));
         state.own_kind(|state| &state.templates, |name| Update::Template(name));
         let rival = Config::default().fields("metadata.name=cluster-autoscaler");
@@ -89,6 +93,16 @@ impl ClusterState {
     fn own_kind<K: Managed>(self: &Arc<Self>, store: fn(&Self) -> &Store<K>, update: fn(&str) -> Update<'_>) {
         let mirror = IntoStore { state: self.clone(), store, update };
         tokio::spawn(follow(&self.freshness, &K::plural(&()), Store::<K>::api, Config::default(), mirror));
+    }
+}
+
+async fn follow_version(connection: Connection, model: Arc<RwLock<Cluster>>) {
+    loop {
+        let session = connection.session().await;
+        if let Some(minor) = minor_version(&session.client).await {
+            model.write().await.minor_version = Some(minor);
+        }
+        _ = timeout(VERSION_PERIOD, connection.ended(&session)).await;
     }
 }
 

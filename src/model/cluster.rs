@@ -35,6 +35,8 @@ pub struct Cluster {
     pub owners: BTreeMap<OwnerKind, FxHashSet<Symbol>>,
     /// The kinds of storage object that we may not read. While there is one, volumes are not simulated.
     pub unreadable_storage: BTreeSet<String>,
+    /// The 34 of Kubernetes 1.34, where it is known.
+    pub minor_version: Option<u32>,
 }
 
 /// How soon a change needs a new plan.

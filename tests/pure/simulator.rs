@@ -192,6 +192,22 @@ fn anti_affinity_works_both_ways_and_across_selected_namespaces() {
 }
 
 #[test]
+fn a_namespace_selector_that_only_excludes_is_read_as_each_version_reads_it() {
+    let mut world = zoned();
+    world.cluster.namespaces.insert("default".into(), Labels::from_iter([("tier", "data")]));
+    world.bind("a1", web("old"));
+    let untiered =
+        json!({"namespaceSelector": {"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]}});
+    let shy = with_rule(pod("p", "0"), "podAntiAffinity", json!([term("web", HOST).with(untiered)]));
+    for (version, is_repelled) in
+        [(None, false), (Some(33), false), (Some(34), true), (Some(36), true), (Some(37), false)]
+    {
+        world.cluster.minor_version = version;
+        assert_eq!(check(&world, shy.clone(), "a1").is_err(), is_repelled, "{version:?}");
+    }
+}
+
+#[test]
 fn a_new_node_has_its_own_hostname_and_the_daemons_that_tolerate_it() {
     let mut world = World::new(policy());
     world.add_daemon_set(workload(

@@ -16,7 +16,9 @@ use self::{
     tally::{Domains, Namespaces, Question, Scope, Subject, Tally, TallyId},
 };
 use super::{Host, HostId, Hosts, index::SelectorIndex};
-use crate::model::{Cluster, Interned, Node, Pod, PodTerm, Shape, Symbol, Whereabouts};
+use crate::model::{
+    Cluster, Interned, Labels, Node, Pod, PodSelector, PodTerm, Selector, Shape, Symbol, Whereabouts,
+};
 
 pub(super) struct Topology<'a> {
     cluster: &'a Cluster,
@@ -79,7 +81,8 @@ impl<'a> Topology<'a> {
         for (rule, stated) in rules.spread.iter_mut().zip(&shape.spread) {
             rule.max_lead -= i64::from(stated.pods.labels.matches(&identity.labels));
         }
-        rules.attracts_itself = shape.affinity.iter().all(|term| namespaces.select(&term.pods, identity));
+        rules.attracts_itself =
+            shape.affinity.iter().all(|term| namespaces.select(&self.own_term(term), identity));
         let against = self.repelling_by_label.candidates(&identity.labels);
         for term in
             against.filter(|term| namespaces.select(&term.pods, identity)).cloned().collect::<Vec<_>>()
@@ -108,15 +111,26 @@ impl<'a> Topology<'a> {
             });
         }
         // An existing pod meets a pod's affinity only if it matches every term.
-        let wanted: Vec<_> = shape.affinity.iter().map(|term| term.pods.clone()).collect();
+        let wanted: Vec<_> = shape.affinity.iter().map(|term| self.own_term(term)).collect();
         for term in &shape.affinity {
             rules.affinity.push(self.tally(Subject::Matching(wanted.clone()), &term.topology_key, hosts));
         }
         for term in &shape.anti_affinity {
-            let subject = Subject::Matching(vec![term.pods.clone()]);
+            let subject = Subject::Matching(vec![self.own_term(term)]);
             rules.anti_affinity.push(self.tally(subject, &term.topology_key, hosts));
         }
         rules
+    }
+
+    /// The pods that a term selects for the pod that is being scheduled. Some versions also try its
+    /// `namespaceSelector` on no labels at all, so one that only excludes selects every namespace.
+    fn own_term(&self, term: &PodTerm) -> PodSelector {
+        let is_affected = matches!(self.cluster.minor_version, Some(34..=36));
+        let widen = |stated: &Selector| match is_affected && stated.matches(Labels::NONE) {
+            true => Selector::default(),
+            false => stated.clone(),
+        };
+        PodSelector { namespace_labels: term.pods.namespace_labels.as_ref().map(widen), ..term.pods.clone() }
     }
 
     fn domains_of(&mut self, key: &Symbol, scope: Scope, hosts: &Hosts<'_>) -> usize {
