@@ -18,7 +18,7 @@ use kube::{
     api::{Patch, PatchParams, PostParams},
 };
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -36,6 +36,8 @@ use crate::{
 
 /// On a node that is still starting: what is to change, and when.
 const STARTUP_ANNOTATION: &str = "simulated.tidegate.dev/startup";
+/// On a node: the attach limits of its CSI drivers.
+const DRIVERS_ANNOTATION: &str = "simulated.tidegate.dev/volume-limits";
 /// Set this on a node to stop its kubelet.
 const DEAD_ANNOTATION: &str = "simulated.tidegate.dev/dead";
 const MANAGER: &str = "simulated-kubelet";
@@ -56,6 +58,7 @@ pub struct NodeView {
     is_ready: bool,
     taints: Vec<Taint>,
     startup: Option<Startup>,
+    volume_limits: BTreeMap<String, u16>,
 }
 
 impl From<Node> for NodeView {
@@ -65,16 +68,18 @@ impl From<Node> for NodeView {
             is_played: node.labels().contains_key(KUBELET_LABEL)
                 && !node.annotations().contains_key(DEAD_ANNOTATION),
             is_ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
-            startup: node
-                .annotations()
-                .get(STARTUP_ANNOTATION)
-                .and_then(|text| serde_json::from_str(text).ok()),
+            startup: annotated(&node, STARTUP_ANNOTATION),
+            volume_limits: annotated(&node, DRIVERS_ANNOTATION).unwrap_or_default(),
             provider_id: node.spec.as_ref().and_then(|spec| spec.provider_id.clone()).unwrap_or_default(),
             taints: node.spec.and_then(|spec| spec.taints).unwrap_or_default(),
             uid: node.metadata.uid,
             version: node.metadata.resource_version,
         }
     }
+}
+
+fn annotated<T: DeserializeOwned>(node: &Node, key: &str) -> Option<T> {
+    serde_json::from_str(node.annotations().get(key)?).ok()
 }
 
 fn ready_condition() -> Value {
@@ -116,47 +121,43 @@ pub async fn register(
         annotations.insert(STARTUP_ANNOTATION, json!(startup).to_string());
         taints.extend(startup_taints);
     }
+    // The scheduler would overfill a node that is Ready before it has its limits, and overlook one that comes after them.
+    let conditions = Vec::from_iter(volume_limits.is_empty().then(ready_condition));
+    annotations.extend(conditions.is_empty().then(|| (DRIVERS_ANNOTATION, json!(volume_limits).to_string())));
     let node = json!({
         "metadata": {"name": name, "labels": labels, "annotations": annotations},
         "spec": {"providerID": machine.provider_id(group), "taints": taints},
         "status": {
             "capacity": allocatable,
             "allocatable": allocatable,
-            "conditions": [ready_condition()],
+            "conditions": conditions,
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
         },
     });
     let node: Node = serde_json::from_value(node).map_err(kube::Error::SerdeError)?;
     let params = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
-    // The limits come first, or the scheduler could overfill the node before they do.
-    list_drivers(client, &name, &volume_limits, None).await?;
     match Api::all(client.clone()).create(&params, &node).await {
-        Ok(node) => list_drivers(client, &name, &volume_limits, node.uid()).await,
         // The watch has yet to show it.
         Err(error) if api_code(&error) == Some(409) => Ok(()),
-        Err(error) => Err(error),
+        result => result.map(drop),
     }
 }
 
-/// Writes a node's CSINode, if it has any driver. Given the node's UID, it goes with the node.
-async fn list_drivers(
-    client: &Client,
-    name: &str,
-    limits: &BTreeMap<String, u16>,
-    uid: Option<String>,
-) -> kube::Result<()> {
+/// Writes a node's CSINode, if it has any driver.
+async fn list_drivers(client: &Client, name: &str, node: &NodeView) -> kube::Result<()> {
+    let limits = &node.volume_limits;
     if limits.is_empty() {
         return Ok(());
     }
     let driver = |(driver, count)| json!({"name": driver, "nodeID": name, "allocatable": {"count": count}});
-    let owners = uid.map(|uid| json!([{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}]));
+    let owners = json!([{"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid}]);
     let object = json!({
         "apiVersion": "storage.k8s.io/v1",
         "kind": "CSINode",
         "metadata": {"name": name, "ownerReferences": owners},
         "spec": {"drivers": limits.iter().map(driver).collect::<Vec<_>>()},
     });
-    let params = PatchParams::apply(if owners.is_some() { MANAGER } else { "simulated-driver" }).force();
+    let params = PatchParams::apply(MANAGER).force();
     Api::<CSINode>::all(client.clone()).patch(name, &params, &Patch::Apply(object)).await.map(drop)
 }
 
@@ -199,6 +200,7 @@ impl Nodes {
     async fn tend(&self, name: &str, node: &NodeView) -> kube::Result<Option<Duration>> {
         let (nodes, params) = (Api::<Node>::all(self.view.client.clone()), PatchParams::default());
         if !node.is_ready {
+            list_drivers(&self.view.client, name, node).await?;
             nodes
                 .patch_status(
                     name,
