@@ -78,6 +78,8 @@ spec:
                     customControllers: true
                     localStorage: true
                     systemPods: true
+                  loadBalancerDelay: 0s
+                  loadBalancerTimeout: 6m
                   timeout: 1h
                   volumeDetachTimeout: 2m
                 description: How a node is emptied.
@@ -102,6 +104,22 @@ spec:
                         description: Pods in kube-system that have no disruption budget, until they are an hour old.
                         type: boolean
                     type: object
+                  loadBalancerDelay:
+                    default: 0s
+                    description: >-
+                      A fixed wait between the exclude label and the first eviction, for load
+                      balancers that no binding names.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  loadBalancerTimeout:
+                    default: 6m
+                    description: >-
+                      The longest wait for a target to leave its load balancer and drain. 0s turns
+                      the hold off.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
                   maxPodGracePeriod:
                     description: >-
                       Caps the time that a pod gets to stop. By default each pod gets what it asks
@@ -541,6 +559,14 @@ spec:
                       systemPods:
                         type: boolean
                     type: object
+                  loadBalancerDelay:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  loadBalancerTimeout:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
                   maxPodGracePeriod:
                     maxLength: 48
                     pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
@@ -1339,6 +1365,483 @@ spec:
         - spec
         title: NodeGroupTemplate
         type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: targetgroupbindings.tidegate.dev
+spec:
+  group: tidegate.dev
+  names:
+    categories:
+    - tidegate
+    kind: TargetGroupBinding
+    plural: targetgroupbindings
+    singular: targetgroupbinding
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.serviceRef.name
+      name: Service
+      type: string
+    - jsonPath: .status.targets.healthy
+      name: Healthy
+      type: integer
+    - jsonPath: .status.targets.unhealthy
+      name: Unhealthy
+      type: integer
+    - jsonPath: .status.closedGates
+      name: Gated
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Keeps a Service's pods or nodes registered in an AWS target group.
+        properties:
+          spec:
+            description: Keeps a Service's pods or nodes registered in a target group that exists.
+            properties:
+              assumeRoleExternalId:
+                pattern: ^[A-Za-z0-9_+=,.@:/-]{2,1000}$
+                type: string
+              deletionPolicy:
+                default: Deregister
+                description: What deleting the binding does to its targets and its security group rules.
+                enum:
+                - Deregister
+                - Keep
+                type: string
+              deletionTimeout:
+                default: 10m
+                description: How long a deletion tries to deregister, before it gives up with a warning.
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
+              healthPollInterval:
+                default: 2s
+                description: How often health is read while a gate is closed or a target drains.
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
+                x-kubernetes-validations:
+                - message: must be at least 100ms
+                  rule: duration(self) >= duration('100ms')
+              iamRoleArnToAssume:
+                description: A role for the load balancer's account. The administrator must list it.
+                pattern: ^arn:[a-z-]{1,20}:iam::[0-9]{12}:role/[!-~]{1,576}$
+                type: string
+              ipAddressType:
+                enum:
+                - ipv4
+                - ipv6
+                type: string
+              mode:
+                default: Active
+                description: DryRun reports what it would register and deregister, and changes nothing else.
+                enum:
+                - Active
+                - DryRun
+                type: string
+              multiClusterTargetGroup:
+                default: false
+                description: >-
+                  Others register targets in this group too, so only this binding's own are
+                  deregistered.
+                type: boolean
+              networking:
+                description: >-
+                  Rules to add to the targets' security groups, so that the load balancer reaches
+                  them.
+                properties:
+                  ingress:
+                    default: []
+                    items:
+                      properties:
+                        from:
+                          items:
+                            properties:
+                              ipBlock:
+                                properties:
+                                  cidr:
+                                    format: cidr
+                                    maxLength: 49
+                                    type: string
+                                required:
+                                - cidr
+                                type: object
+                              securityGroup:
+                                properties:
+                                  groupID:
+                                    pattern: ^sg-[0-9a-f]{8,32}$
+                                    type: string
+                                required:
+                                - groupID
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set exactly one of ipBlock and securityGroup
+                              rule: has(self.ipBlock) != has(self.securityGroup)
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                        ports:
+                          default: []
+                          description: Every TCP port, if there are none.
+                          items:
+                            properties:
+                              port:
+                                description: >-
+                                  A number, or for ip targets the name of a container's port. Every port by
+                                  default.
+                                maximum: 65535
+                                minimum: 1
+                                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                                x-kubernetes-int-or-string: true
+                              protocol:
+                                default: TCP
+                                enum:
+                                - TCP
+                                - UDP
+                                type: string
+                            type: object
+                          maxItems: 32
+                          type: array
+                      required:
+                      - from
+                      type: object
+                    maxItems: 16
+                    type: array
+                type: object
+              nodeSelector:
+                description: Which nodes are instance targets; all of them by default.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              propagationDelay:
+                default: 15s
+                description: >-
+                  How long the load balancer may still send new requests to a target that has
+                  been deregistered.
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
+              resyncInterval:
+                default: 1m
+                description: How often the group is read otherwise, to repair what others have changed.
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
+                x-kubernetes-validations:
+                - message: must be at least 100ms
+                  rule: duration(self) >= duration('100ms')
+              retry:
+                default:
+                  initialDelay: 200ms
+                  maxDelay: 30s
+                description: How soon a failed reconcile is tried again. The delay doubles with each failure.
+                properties:
+                  initialDelay:
+                    default: 200ms
+                    description: The delay after the first failure.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  maxDelay:
+                    default: 30s
+                    description: The longest delay, jitter included. It also caps initialDelay.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                type: object
+              serviceRef:
+                description: A Service in the binding's namespace.
+                properties:
+                  name:
+                    pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                    type: string
+                  port:
+                    description: The number or name of one of its ports.
+                    maximum: 65535
+                    minimum: 1
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    x-kubernetes-int-or-string: true
+                required:
+                - name
+                - port
+                type: object
+              targetGroupARN:
+                description: The target group. It wins over targetGroupName, and cannot be changed.
+                pattern: >-
+                  ^arn:[a-z-]{1,20}:elasticloadbalancing:[a-z0-9-]{1,30}:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,32}$
+                type: string
+              targetGroupName:
+                description: The target group's name, in the operator's region. It cannot be changed.
+                pattern: ^[A-Za-z0-9-]{1,32}$
+                type: string
+              targetGroupProtocol:
+                enum:
+                - HTTP
+                - HTTPS
+                - TCP
+                - TLS
+                - UDP
+                - TCP_UDP
+                - QUIC
+                - TCP_QUIC
+                type: string
+              targetType:
+                description: >-
+                  Pods' addresses, or nodes and a node port. This and the next three are read
+                  from the target group, and must match it if set.
+                enum:
+                - ip
+                - instance
+                type: string
+              vpcID:
+                pattern: ^vpc-[0-9a-f]{8,32}$
+                type: string
+            required:
+            - serviceRef
+            type: object
+            x-kubernetes-validations:
+            - message: set targetGroupARN or targetGroupName
+              rule: has(self.targetGroupARN) || has(self.targetGroupName)
+            - message: "nodeSelector is only for targetType instance: remove it"
+              rule: "!has(self.nodeSelector) || !has(self.targetType) || self.targetType != 'ip'"
+            - message: "iamRoleArnToAssume is only for targetType ip: remove it"
+              rule: "!has(self.iamRoleArnToAssume) || !has(self.targetType) || self.targetType != 'instance'"
+            - message: "targetGroupARN cannot be changed: make another binding"
+              rule: "has(self.targetGroupARN) ? has(oldSelf.targetGroupARN) && self.targetGroupARN == oldSelf.targetGroupARN : !has(oldSelf.targetGroupARN)"
+            - message: "targetGroupName cannot be changed: make another binding"
+              rule: "has(self.targetGroupName) ? has(oldSelf.targetGroupName) && self.targetGroupName == oldSelf.targetGroupName : !has(oldSelf.targetGroupName)"
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of the status that the work queue owns, and that Flux and Argo CD read.
+            properties:
+              checkpoint:
+                description: >-
+                  A digest of the targets when they were last in sync. A new leader reads the
+                  unchanged groups last.
+                type: string
+              closedGates:
+                description: How many pods wait for this binding to open their readiness gate.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              ipAddressType:
+                enum:
+                - ipv4
+                - ipv6
+                type: string
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes; -1 until the operator
+                  has seen it.
+                format: int64
+                type: integer
+              podsWithoutGate:
+                description: >-
+                  How many of the Service's pods are targets and have no gate, so that a rollout
+                  does not wait for them.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              podsWithoutRoom:
+                description: How many of the Service's pods fit on no node.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              retry:
+                description: >-
+                  Present only while reconciling fails. Written when the error changes, otherwise
+                  at most every 30 s.
+                properties:
+                  attempts:
+                    description: Failures in a row.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  lastError:
+                    type: string
+                  nextAttemptTime:
+                    description: When the attempt after those was due.
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastError
+                - nextAttemptTime
+                type: object
+              targetGroupARN:
+                type: string
+              targetType:
+                enum:
+                - ip
+                - instance
+                type: string
+              targets:
+                description: As last read. In a shared group, only this binding's own.
+                properties:
+                  draining:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  healthy:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  initial:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  unhealthy:
+                    description: With those that are unused or unavailable.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                required:
+                - draining
+                - healthy
+                - initial
+                - unhealthy
+                type: object
+              waitingPods:
+                description: The oldest ten of them.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - reason
+                  type: object
+                type: array
+              wouldDeregister:
+                items:
+                  type: string
+                type: array
+              wouldRegister:
+                description: In DryRun, the first 50.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: TargetGroupBinding
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 63 characters, since it names a readiness gate
+          rule: size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:

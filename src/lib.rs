@@ -1,10 +1,11 @@
 //! Tidegate adds nodes for pending pods, and removes them without losing work.
 //!
-//! Dependencies point one way: `cli`, `controllers` and `preview`, then `queue`, `fleet`, `providers` and
-//! `cluster`, then `planner`, `simulator`, `model` and `api`. Those last four are pure: they have
+//! Dependencies point one way: `cli`, then `controllers`, `webhook` and `preview`, then `queue`, `fleet`, `providers`,
+//! `balancers` and `cluster`, then `planner`, `simulator`, `model` and `api`. Those last four are pure: they have
 //! no client, runtime or clock.
 
 pub mod api;
+pub mod balancers;
 pub mod cli;
 pub mod cluster;
 pub mod controllers;
@@ -18,3 +19,4 @@ pub mod providers;
 pub mod queue;
 pub mod simulator;
 pub mod telemetry;
+pub mod webhook;

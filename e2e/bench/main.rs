@@ -2,6 +2,7 @@
 //! docs/performance.md has the commands and the results.
 
 mod contender;
+mod gates;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -13,6 +14,7 @@ mod workload;
 
 use clap::{Parser, Subcommand};
 use contender::Contender;
+use gates::Binder;
 use harness::manifests;
 use trace::Trace;
 
@@ -42,6 +44,12 @@ enum Benchmark {
     Stream(Trace),
     /// Memory and CPU beside 1,000 nodes and 30,000 pods, while nothing happens
     Idle,
+    /// From ready containers to an open readiness gate. Here the peer is aws-load-balancer-controller
+    Gates {
+        /// The peer's file of CRDs
+        #[arg(long, requires = "peer")]
+        peer_crds: Option<String>,
+    },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -58,5 +66,9 @@ async fn main() {
         Benchmark::Workload(trace) => workload::there_and_back(&trace).await,
         Benchmark::Stream(trace) => workload::as_a_stream(&trace).await,
         Benchmark::Idle => idle::run(both).await,
+        Benchmark::Gates { peer_crds } => {
+            let peer = peer.clone().zip(peer_crds).map(|(program, crds)| Binder::Peer { program, crds });
+            gates::run([Binder::Tidegate].into_iter().chain(peer)).await;
+        }
     }
 }

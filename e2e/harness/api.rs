@@ -17,7 +17,9 @@ pub struct Api {
 impl Api {
     fn api_version(&self, kind: &str) -> String {
         match kind {
-            "AutoscalingPolicy" | "NodeGroupTemplate" => "tidegate.dev/v1".into(),
+            "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1".into(),
+            "EndpointSlice" => "discovery.k8s.io/v1".into(),
+            "AutoscalingPolicy" | "NodeGroupTemplate" | "TargetGroupBinding" => "tidegate.dev/v1".into(),
             "Deployment" | "DaemonSet" | "StatefulSet" => "apps/v1".into(),
             "PodDisruptionBudget" => "policy/v1".into(),
             "StorageClass" | "VolumeAttachment" => "storage.k8s.io/v1".into(),
@@ -39,11 +41,12 @@ impl Api {
     pub fn path_in(&self, namespace: &str, kind: &str) -> String {
         let version = self.api_version(kind);
         let root = if version == "v1" { "api" } else { "apis" };
-        let is_global =
-            ["tidegate", "storage", "node", "rbac", "apiextensions"].iter().any(|it| version.starts_with(it))
-                || ["Node", "Namespace", "PersistentVolume"].contains(&kind);
+        let is_global = ["tidegate", "storage", "node", "rbac", "apiextensions", "admission"]
+            .iter()
+            .any(|it| version.starts_with(it))
+            || ["Node", "Namespace", "PersistentVolume"].contains(&kind);
         let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural;
-        let scope = if is_global && kind != "CSIStorageCapacity" {
+        let scope = if is_global && !["CSIStorageCapacity", "TargetGroupBinding"].contains(&kind) {
             String::new()
         } else {
             format!("namespaces/{namespace}/")

@@ -9,7 +9,7 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{
     process::Command,
@@ -41,8 +41,10 @@ pub struct Cluster {
     api: Api,
     machines: Option<Process>,
     plane: ControlPlane,
-    _share: (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>),
+    _share: Share,
 }
+
+type Share = (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>);
 
 struct ControlPlane(TempDir);
 
@@ -70,9 +72,9 @@ impl ControlPlane {
 }
 
 /// Below the range that the kernel hands out, and apart from other runs on this machine.
-fn next_port() -> u16 {
+pub fn next_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
-    10_000 + (std::process::id() % 32) as u16 * 300 + NEXT.fetch_add(1, Ordering::Relaxed) % 100 * 3
+    10_000 + (std::process::id() % 16) as u16 * 600 + NEXT.fetch_add(1, Ordering::Relaxed) % 200 * 3
 }
 
 impl Cluster {
@@ -86,6 +88,15 @@ impl Cluster {
         } else {
             (Some(MACHINE.read().await), None)
         };
+        Self::start_sharing(options, share).await
+    }
+
+    /// A second cluster for the same test.
+    pub async fn start_another(&self) -> Self {
+        Self::start_sharing(Options::default(), (None, None)).await
+    }
+
+    async fn start_sharing(options: Options, share: Share) -> Self {
         let plane = ControlPlane(TempDir::new().expect("a temporary folder"));
         let variables = [
             ("ADDRESS", options.address.into()),
@@ -122,6 +133,23 @@ impl Cluster {
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir().join("kubeconfig")
+    }
+
+    /// For a user who has only these RBAC rules.
+    pub async fn kubeconfig_allowing(&self, rules: Value) -> PathBuf {
+        let name = json!({"name": "limited"});
+        self.apply(json!({"kind": "ClusterRole", "metadata": name, "rules": rules})).await;
+        let (role, user) =
+            (json!({"kind": "ClusterRole", "name": "limited"}), json!({"kind": "User", "name": "limited"}));
+        self.apply(
+            json!({"kind": "ClusterRoleBinding", "metadata": name, "roleRef": role, "subjects": [user]}),
+        )
+        .await;
+        let (path, admin) =
+            (self.dir().join("limited"), std::fs::read_to_string(self.kubeconfig()).expect("it is readable"));
+        std::fs::write(&path, admin.replace("user: {token", "user: {as: limited, token"))
+            .expect("it is written");
+        path
     }
 
     /// The operator, without leader election.

@@ -1,24 +1,29 @@
 //! A real control plane per test, the operator as a process, and ways to get between the two.
 
 mod api;
+pub mod bindings;
 pub mod cluster_api;
 mod control_plane;
+pub mod elb;
 pub mod manifests;
 mod process;
 mod proxy;
 mod relay;
 mod scenario;
+mod traffic;
 
 use std::time::Duration;
 
 pub use api::Api;
-pub use control_plane::{Cluster, Options};
+pub use control_plane::{Cluster, Options, next_port};
+pub use elb::FakeElb;
 use manifests::name_of;
 pub use process::Process;
 pub use proxy::{Call, Proxy};
 pub use relay::Relay;
 pub use scenario::{phase_of, taint_keys};
 use tokio::time::{Instant, sleep};
+pub use traffic::Traffic;
 
 /// Generous, because no test is about speed.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -12,6 +12,8 @@ use tokio::{
 
 use super::found;
 
+const RUN: [&str; 4] = ["run", "--listen", "127.0.0.1:0", "--simulated-machines=external"];
+
 /// A `tidegate` process. Dropping it is `kill -9`, and a failing test prints its log.
 pub struct Process {
     child: Mutex<Child>,
@@ -24,18 +26,36 @@ impl Process {
     }
 
     pub fn start_program(program: &str, kubeconfig: &Path, arguments: &[&str]) -> Self {
+        Self::start_with_aws(program, kubeconfig, arguments, "http://127.0.0.1:1")
+    }
+
+    pub fn start_with_aws(program: &str, kubeconfig: &Path, arguments: &[&str], aws_url: &str) -> Self {
         let log = NamedTempFile::new().expect("a temporary file");
         let mut command = Command::new(program);
-        command.args(arguments).env_clear().env("KUBECONFIG", kubeconfig);
+        command.args(arguments).env_clear().env("KUBECONFIG", kubeconfig).envs([
+            ("AWS_ENDPOINT_URL", aws_url),
+            ("AWS_REGION", "us-east-1"),
+            ("AWS_ACCESS_KEY_ID", "testing"),
+            ("AWS_SECRET_ACCESS_KEY", "not-a-real-secret"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ]);
         let child = command.stdin(Stdio::null()).stderr(log.reopen().expect("the log opens")).spawn();
         Self { child: Mutex::new(child.expect("the program starts")), log }
     }
 
     pub fn operator(kubeconfig: &Path, leader_elect: bool) -> Self {
         let election = format!("--leader-elect={leader_elect}");
-        Self::start(
+        Self::start(kubeconfig, &[&RUN[..], &[&election]].concat())
+    }
+
+    /// Without leader election, unless `arguments` ask for it.
+    pub fn operator_with_aws(kubeconfig: &Path, aws_url: &str, arguments: &[&str]) -> Self {
+        let alone: &[_] = if arguments.contains(&"--leader-elect") { &[] } else { &["--leader-elect=false"] };
+        Self::start_with_aws(
+            env!("CARGO_BIN_EXE_tidegate"),
             kubeconfig,
-            &["run", "--listen", "127.0.0.1:0", "--simulated-machines=external", &election],
+            &[&RUN, alone, arguments].concat(),
+            aws_url,
         )
     }
 

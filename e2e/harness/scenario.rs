@@ -21,7 +21,7 @@ pub fn phase_of(node: &Value) -> Option<String> {
     record["phase"].as_str().map(str::to_owned)
 }
 
-fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+pub(super) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
 }
 

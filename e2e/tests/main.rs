@@ -6,6 +6,8 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+#[cfg(feature = "aws")]
+mod bindings;
 mod cluster_api;
 mod crashes;
 mod differential;

@@ -1,20 +1,44 @@
-//! The two resources, as `kubectl` sees them.
+//! The resources, as `kubectl` sees them.
 
 use std::process::Command;
 
 use tidegate::{
-    api::{AutoscalingPolicy, NodeGroupTemplate, parse_strictly},
+    api::{AutoscalingPolicy, NodeGroupTemplate, TargetGroupBinding, parse_strictly},
     manifests,
 };
 
-use crate::prelude::*;
+use crate::prelude::{bindings::*, *};
 
 /// Each invalid manifest, with the field that its error must name.
 fn invalid_manifests() -> Vec<(Value, &'static str)> {
     let policy = |spec| policy().with_spec(spec);
     let template = |spec| template("t").with_spec(spec);
     let cluster_api = |spec| template(json!({"provider": {"simulated": null, "clusterAPI": spec}}));
+    let binding = |spec| binding("web").with_spec(spec);
+    let from = |peer| binding(json!({"networking": {"ingress": [{"from": [peer]}]}}));
     vec![
+        (binding(json!({"targetGroupARN": null})), "targetGroupARN"),
+        (binding(json!({"targetGroupARN": "web"})), "spec.targetGroupARN"),
+        (binding(json!({"targetGroupName": "no/slash"})), "spec.targetGroupName"),
+        (binding(json!({"serviceRef": {"port": 70_000}})), "spec.serviceRef.port"),
+        (binding(json!({"serviceRef": {"name": "Web"}})), "spec.serviceRef.name"),
+        (binding(json!({"targetType": "lambda"})), "spec.targetType"),
+        (binding(json!({"vpcID": "123"})), "spec.vpcID"),
+        (binding(json!({"targetType": "ip", "nodeSelector": {}})), "nodeSelector"),
+        (
+            binding(json!({"nodeSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}})),
+            "spec.nodeSelector.matchExpressions[0]",
+        ),
+        (
+            binding(
+                json!({"targetType": "instance", "iamRoleArnToAssume": "arn:aws:iam::111111111111:role/a"}),
+            ),
+            "iamRoleArnToAssume",
+        ),
+        (binding(json!({"healthPollInterval": "1ms"})), "spec.healthPollInterval"),
+        (from(json!({})), "spec.networking.ingress[0].from[0]"),
+        (from(json!({"ipBlock": {"cidr": "10.0.0.0"}})), "spec.networking.ingress[0].from[0].ipBlock.cidr"),
+        (from(json!({"securityGroup": {"groupID": "web"}})), "from[0].securityGroup.groupID"),
         (policy(json!({"mode": "Off"})), "spec.mode"),
         (policy(json!({"limits": {"nodes": -1}})), "spec.limits.nodes"),
         (policy(json!({"limits": {"nodes": 5_000_000_000u64}})), "spec.limits.nodes"),
@@ -74,6 +98,7 @@ async fn the_api_server_and_garde_refuse_the_same_manifests_and_name_the_field()
     for (manifest, field) in invalid_manifests() {
         let offline = match manifest["kind"].as_str() {
             Some(POLICY) => parse_strictly::<AutoscalingPolicy>(manifest.clone()).map(drop),
+            Some(BINDING) => parse_strictly::<TargetGroupBinding>(manifest.clone()).map(drop),
             _ => parse_strictly::<NodeGroupTemplate>(manifest.clone()).map(drop),
         };
         assert!(offline.as_ref().is_err_and(|error| error.contains(field)), "{manifest}: {offline:?}");

@@ -144,13 +144,7 @@ async fn without_leave_to_read_storage_it_works_on_and_a_pod_with_a_volume_keeps
         rule(&["storage.k8s.io"], &["*"]).with(json!({"verbs": ["list"]})),
         rule(&["apps", "batch", "policy", "coordination.k8s.io", "events.k8s.io", "tidegate.dev"], &["*"]),
     ];
-    cluster.apply(json!({"kind": "ClusterRole", "metadata": {"name": "limited"}, "rules": rules})).await;
-    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "limited"}, "subjects": [{"kind": "User", "name": "limited"}]});
-    cluster.apply(binding.with(json!({"kind": "ClusterRoleBinding", "metadata": {"name": "limited"}}))).await;
-    let (kubeconfig, admin) =
-        (cluster.dir().join("limited"), std::fs::read_to_string(cluster.kubeconfig()).unwrap());
-    std::fs::write(&kubeconfig, admin.replace("user: {token", "user: {as: limited, token")).unwrap();
-    let operator = Process::operator(&kubeconfig, false);
+    let operator = Process::operator(&cluster.kubeconfig_allowing(json!(rules)).await, false);
 
     let node = one_volume_to_move(&cluster).await;
     cluster.apply(eager_policy()).await;

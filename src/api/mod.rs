@@ -1,7 +1,12 @@
 //! The resources that users apply, and the formats that Tidegate stores in the cluster.
 
+mod access;
+mod binding;
+mod binding_status;
+mod departure;
 mod duration;
 pub mod names;
+mod networking;
 mod node;
 mod parse;
 mod policy;
@@ -10,13 +15,23 @@ mod provider;
 mod quantity;
 mod retirement;
 mod retry;
+mod selector;
 mod settings;
 mod status;
 mod template;
 mod template_status;
 mod validation;
 
+pub use access::Access;
+pub use binding::{
+    DeletionPolicy, IpFamily, Protocol, ServiceRef, TargetGroupBinding, TargetGroupBindingSpec, TargetType,
+};
+pub use binding_status::{TargetCounts, TargetGroupBindingStatus, WaitingPod};
+pub use departure::{Acknowledgement, Departure, Release};
 pub use duration::Duration;
+pub use networking::{
+    IngressPort, IngressRule, IpBlock, Networking, Peer, Port, SecurityGroupRef, Transport,
+};
 pub use node::{NodeDescription, NodeTaint, TaintEffect};
 pub use parse::{parse, parse_strictly};
 pub use policy::{AutoscalingPolicy, AutoscalingPolicySpec, Budget, Limits, NodeCount, ScaleUp, Strategy};
@@ -25,6 +40,7 @@ pub use provider::{ClusterApiKind, ClusterApiProvider, ProviderKind, ProviderSpe
 pub use quantity::Quantity;
 pub use retirement::{Phase, RemovalReason, Retirement};
 pub use retry::{LaunchRetry, RetryPolicy, RetryStatus};
+pub use selector::{LabelExpression, LabelOperator, LabelSelector};
 pub use settings::{
     BlockOn, BlockOnOverrides, Drain, DrainOverrides, Overrides, ScaleDown, ScaleDownOverrides,
     ScaleUpOverrides,

@@ -10,6 +10,20 @@ pub const RETIRING_TAINT: &str = "tidegate.dev/retiring";
 /// On a node: its [`DELETION_CANDIDATE_TAINT`] is ours, so we may take it off.
 pub const UNNEEDED: &str = "tidegate.dev/unneeded";
 
+/// On a pod: when the removal of its node asked for it to leave its load balancers.
+pub const LEAVING: &str = "tidegate.dev/leaving";
+/// On a node or a pod: a binding's JSON [`Acknowledgement`](super::Acknowledgement).
+pub const ACKNOWLEDGEMENT_PREFIX: &str = "targets.tidegate.dev/";
+pub const FINALIZER: &str = "tidegate.dev/targets";
+/// A readiness gate's type is one of these and a binding's name.
+pub const GATE_PREFIX: &str = "target-health.tidegate.dev/";
+pub const AWS_GATE_PREFIX: &str = "target-health.elbv2.k8s.aws/";
+/// On a namespace, with the value `enabled`: its pods get readiness gates.
+pub const INJECT_GATES: &str = "tidegate.dev/pod-readiness-gate-inject";
+pub const AWS_INJECT_GATES: &str = "elbv2.k8s.aws/pod-readiness-gate-inject";
+pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
+
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const SAFE_TO_EVICT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 pub const ENABLE_DAEMON_EVICTION: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
@@ -35,6 +49,7 @@ pub const GPU_LABELS: [&str; 4] = [
 ];
 
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";

@@ -60,5 +60,7 @@ fn camel_case(path: &str) -> String {
         joined.extend(letters.next().map(|initial| initial.to_ascii_uppercase()).into_iter().chain(letters));
         joined
     });
-    joined.replace("clusterApi", "clusterAPI")
+    let initials =
+        [("clusterApi", "clusterAPI"), ("GroupArn", "GroupARN"), ("vpcId", "vpcID"), ("groupId", "groupID")];
+    initials.iter().fold(joined, |joined, (ours, theirs)| joined.replace(ours, theirs))
 }

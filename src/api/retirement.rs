@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{ProviderKind, Time};
+use super::{Departure, ProviderKind, Time};
 
 /// The state of a node's removal. It is stored on the Node, so any replica can finish or undo it.
 #[skip_serializing_none]
@@ -24,6 +24,11 @@ pub struct Retirement {
     /// The keys of the taints that we added, which are all that we may take off.
     #[serde(default)]
     pub taints: Vec<String>,
+    /// The same, for labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    /// From the start of the drain.
+    pub departure: Option<Departure>,
     /// Since when every eviction has been refused.
     pub refused_since: Option<Time>,
     /// Since when its pods have been gone, and their volumes still attached.

@@ -65,6 +65,10 @@ pub struct Drain {
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
     pub block_on: BlockOn,
+    /// The longest wait for a target to leave its load balancer and drain. 0s turns the hold off.
+    pub load_balancer_timeout: Duration,
+    /// A fixed wait between the exclude label and the first eviction, for load balancers that no binding names.
+    pub load_balancer_delay: Duration,
     /// The longest wait for an emptied node's volumes to be detached, before its machine is ended. 0s turns it off.
     pub volume_detach_timeout: Duration,
 }
@@ -75,6 +79,8 @@ impl Default for Drain {
             timeout: Duration::minutes(60),
             max_pod_grace_period: None,
             block_on: BlockOn::default(),
+            load_balancer_timeout: Duration::minutes(6),
+            load_balancer_delay: Duration::ZERO,
             volume_detach_timeout: Duration::minutes(2),
         }
     }
@@ -144,6 +150,8 @@ pub struct DrainOverrides {
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
     pub block_on: Option<BlockOnOverrides>,
+    pub load_balancer_timeout: Option<Duration>,
+    pub load_balancer_delay: Option<Duration>,
     pub volume_detach_timeout: Option<Duration>,
 }
 

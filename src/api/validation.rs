@@ -1,6 +1,9 @@
 //! Rules that several fields share. Each has a twin in the CRD's schema.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{
+    collections::BTreeMap,
+    sync::{LazyLock, OnceLock},
+};
 
 use regex::Regex;
 use serde_json::{Value, json};
@@ -17,6 +20,26 @@ const BAD_KEY: &str = "each key must be a name of up to 63 letters, digits, '-',
 
 fn compiled(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is a constant")
+}
+
+/// What a text must look like, for the schema and for garde.
+pub(super) struct Form {
+    pub pattern: &'static str,
+    example: &'static str,
+    regex: OnceLock<Regex>,
+}
+
+impl Form {
+    pub const fn new(pattern: &'static str, example: &'static str) -> Self {
+        Self { pattern, example, regex: OnceLock::new() }
+    }
+
+    pub fn rule(&self) -> impl Fn(&String, &()) -> garde::Result {
+        move |text, ()| {
+            let regex = self.regex.get_or_init(|| compiled(self.pattern));
+            require(regex.is_match(text), &format!("must look like {}", self.example))
+        }
+    }
 }
 
 pub fn is_label_key(text: &str) -> bool {

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{ArgAction, Args, ValueEnum};
+use http::Uri;
 use kube::{
     Config,
     config::{KubeConfigOptions, KubeconfigError},
@@ -16,9 +17,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    api::Duration,
+    api::{Duration, is_label_value},
     cluster::{Connection, Election, Fence, run_terms},
     controllers, machines, telemetry,
+    webhook::{self, Webhook},
 };
 
 #[derive(Args)]
@@ -29,9 +31,15 @@ pub struct Operator {
     /// Act only while holding the Lease. Turn it off only where a second replica can never run
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     leader_elect: bool,
-    /// Names this cluster in the log
+    /// Names this cluster in the log, and in the tag kubernetes.io/cluster/NAME that picks among security groups
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
+    /// Serves the webhook that gives pods their readiness gates, such as on :9443
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    webhook_listen: Option<SocketAddr>,
+    /// The Service in the operator's namespace whose port 443 leads to the webhook, or else an https URL
+    #[arg(long, value_name = "SERVICE|URL", default_value = "tidegate", value_parser = webhook_address)]
+    webhook_address: webhook::Address,
     /// Who plays the simulated provider's machines
     #[arg(long, value_name = "WHERE", default_value = "embedded")]
     simulated_machines: Placement,
@@ -60,6 +68,20 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
         .map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080".into())
 }
 
+fn webhook_address(text: &str) -> Result<webhook::Address, &'static str> {
+    match text.parse::<Uri>() {
+        Ok(url) if url.scheme_str() == Some("https") && url.query().is_none() => {
+            Ok(webhook::Address::Url(url))
+        }
+        _ if !text.is_empty() && is_label_value(text) => Ok(webhook::Address::Service(text.into())),
+        _ => Err("write a Service's name, or a URL such as https://host:9443"),
+    }
+}
+
+async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}: change {flag}"))
+}
+
 pub fn serve(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     telemetry::start_logging();
     tokio::runtime::Runtime::new()?.block_on(command)
@@ -69,14 +91,17 @@ impl Operator {
     pub async fn run(self) -> anyhow::Result<()> {
         let shutdown = on_signal()?;
         let config = config().await?;
-        let listener = TcpListener::bind(self.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}: change --listen", self.listen))?;
+        let listener = bind(self.listen, "--listen").await?;
         let (version, listen) = (env!("CARGO_PKG_VERSION"), listener.local_addr()?);
         info!(version, cluster = self.cluster_name, namespace = config.default_namespace, %listen, "starting");
 
         let connection = Connection::open(config);
-        let operator = controllers::Operator::new(&connection);
+        let operator = controllers::Operator::new(&connection).in_cluster(self.cluster_name.clone());
+        let mut webhook = None;
+        if let Some(address) = self.webhook_listen {
+            let (listener, state) = (bind(address, "--webhook-listen").await?, operator.state.clone());
+            webhook = Some(Webhook::serve(listener, self.webhook_address.clone(), &connection, state));
+        }
         let freshness = operator.state.freshness.clone();
         tokio::spawn(telemetry::serve(listener, move || freshness.staleness()));
 
@@ -84,6 +109,7 @@ impl Operator {
         let fence = election.as_ref().map_or(Fence::Open, Election::fence);
         let terms = run_terms(&connection, &fence, &shutdown, |term| {
             operator.begin(term);
+            webhook.iter().for_each(|webhook| webhook.begin(term));
             if self.simulated_machines == Placement::Embedded {
                 machines::begin_when_used(&connection, term);
             }

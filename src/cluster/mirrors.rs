@@ -1,6 +1,6 @@
 //! How each watched kind enters the model.
 
-use std::{collections::BTreeMap, convert::identity, fmt::Debug};
+use std::{collections::BTreeMap, convert::identity, fmt::Debug, sync::Arc};
 
 use k8s_openapi::api::{
     apps::v1::{ReplicaSet, StatefulSet},
@@ -14,8 +14,9 @@ use k8s_openapi::api::{
 use kube::{Resource, ResourceExt, api::PartialObjectMeta};
 use serde::de::DeserializeOwned;
 
+use super::key_of;
 use crate::model::{
-    Change, Cluster, Labels, OwnerKind,
+    Change, Cluster, Labels, OwnerKind, Pod,
     decode::{DaemonSetObject, NodeObject, PodObject, default_requests, disruption_budget, storage},
 };
 
@@ -28,6 +29,12 @@ pub enum Purpose {
     Storage,
     /// Without it, a template's pods are taken as they are written.
     Admission,
+}
+
+pub enum Bearing {
+    Pod(Arc<Pod>),
+    /// With its pods.
+    Node(Vec<Arc<Pod>>),
 }
 
 /// Does something for each kind that the model is made of.
@@ -55,10 +62,12 @@ pub trait Modelled:
     const FIELDS: Option<&str> = None;
 
     fn key(&self) -> String {
-        match self.namespace() {
-            Some(namespace) => format!("{namespace}/{}", self.name_any()),
-            None => self.name_any(),
-        }
+        key_of(self)
+    }
+
+    /// What a change to this object means to the bindings.
+    fn bearing(_cluster: &Cluster, _key: &str) -> Option<Bearing> {
+        None
     }
 
     fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change;
@@ -90,6 +99,10 @@ impl Modelled for PodObject {
         self.uid().unwrap_or_default()
     }
 
+    fn bearing(cluster: &Cluster, key: &str) -> Option<Bearing> {
+        cluster.pod(key).cloned().map(Bearing::Pod)
+    }
+
     fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
         match object.and_then(|object| object.to_pod()) {
             Some(pod) => cluster.set_pod(pod),
@@ -103,6 +116,10 @@ impl Modelled for PodObject {
 }
 
 impl Modelled for NodeObject {
+    fn bearing(cluster: &Cluster, key: &str) -> Option<Bearing> {
+        Some(Bearing::Node(cluster.pods_on(key).to_vec()))
+    }
+
     fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
         match object {
             Some(object) => cluster.set_node(object.to_node()),

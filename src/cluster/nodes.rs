@@ -8,11 +8,14 @@ use kube::{
 };
 use serde_json::{Map, Value, json};
 
-use super::as_ourselves;
+use super::{
+    as_ourselves,
+    pods::{as_annotation, unless_gone},
+};
 use crate::{
-    api::{Phase, Retirement, TaintEffect, names},
+    api::{Acknowledgement, Phase, Retirement, TaintEffect, names},
     model::{
-        Pod,
+        Node, Pod,
         decode::{NodeObject, PodObject, annotation},
     },
 };
@@ -43,6 +46,10 @@ pub async fn record_retirement(
             retirement.taints.push(key.into());
         }
     }
+    if retirement.departure.is_some() && !node.labels().contains_key(names::EXCLUDE_FROM_BALANCERS) {
+        edit.labels.insert(names::EXCLUDE_FROM_BALANCERS.into(), "true".into());
+        retirement.labels = vec![names::EXCLUDE_FROM_BALANCERS.into()];
+    }
     let text = serde_json::to_string(&retirement).map_err(kube::Error::SerdeError)?;
     edit.annotations.insert(names::RETIREMENT.into(), text.into());
     edit.send(client).await
@@ -58,8 +65,19 @@ pub async fn undo_retirement(
     // A kubelet may write its node's annotations, and must not get other taints lifted that way.
     let is_ours = |key: &String| [names::RETIRING_TAINT, names::TO_BE_DELETED_TAINT].contains(&key.as_str());
     edit.taints.retain(|taint| !(is_ours(&taint.key) && retirement.taints.contains(&taint.key)));
-    edit.annotations.insert(names::RETIREMENT.into(), Value::Null);
+    if retirement.labels.iter().any(|key| key == names::EXCLUDE_FROM_BALANCERS) {
+        edit.labels.insert(names::EXCLUDE_FROM_BALANCERS.into(), Value::Null);
+    }
+    let answers = node.annotations().keys().filter(|key| key.starts_with(names::ACKNOWLEDGEMENT_PREFIX));
+    edit.annotations.extend(answers.cloned().chain([names::RETIREMENT.into()]).map(|key| (key, Value::Null)));
     edit.send(client).await
+}
+
+pub async fn acknowledge(client: &Client, node: &Node, answer: &Acknowledgement) -> kube::Result<()> {
+    let patch = json!({"metadata": {"uid": node.uid, "annotations": as_annotation(answer)}});
+    unless_gone(
+        Api::<NodeObject>::all(client.clone()).patch(&node.name, &as_ourselves(), &Patch::Merge(patch)).await,
+    )
 }
 
 /// Puts on, or takes off, the soft taint that steers new pods to other nodes.
@@ -77,12 +95,13 @@ pub async fn mark_unneeded(client: &Client, node: &NodeObject, unneeded: bool) -
 struct Edit<'a> {
     node: &'a NodeObject,
     taints: Vec<Taint>,
+    labels: Map<String, Value>,
     annotations: Map<String, Value>,
 }
 
 impl<'a> Edit<'a> {
     fn of(node: &'a NodeObject) -> Self {
-        Self { node, taints: node.taints().to_vec(), annotations: Map::new() }
+        Self { node, taints: node.taints().to_vec(), labels: Map::new(), annotations: Map::new() }
     }
 
     /// Returns false if the node has the taint already. The value is the time, as Cluster Autoscaler writes it.
@@ -107,7 +126,7 @@ impl<'a> Edit<'a> {
 
     async fn send(self, client: &Client) -> kube::Result<NodeObject> {
         let patch = json!({
-            "metadata": {"resourceVersion": self.node.resource_version(), "annotations": self.annotations},
+            "metadata": {"resourceVersion": self.node.resource_version(), "labels": self.labels, "annotations": self.annotations},
             "spec": {"taints": self.taints},
         });
         Api::all(client.clone()).patch(&self.node.name_any(), &as_ourselves(), &Patch::Merge(patch)).await

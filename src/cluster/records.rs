@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
     Api, Client,
-    api::{ListParams, ObjectMeta, PostParams},
+    api::{DeleteParams, ListParams, ObjectMeta, PostParams},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::pods::unless_gone;
 use crate::{api::names, model::digest};
 
 /// A label whose value is the kind of record.
@@ -62,6 +63,10 @@ impl Record {
         let name = map.metadata.name.as_deref().unwrap_or_default();
         serde_json::from_str(text)
             .map_err(|error| format!("ConfigMap {name} is damaged ({error}): delete it to start afresh"))
+    }
+
+    pub async fn delete(&self) -> kube::Result<()> {
+        unless_gone(self.api.delete(&self.name(), &DeleteParams::default()).await)
     }
 
     /// Fails with a conflict unless the record is still at `version`. It is deleted with its `owner`.

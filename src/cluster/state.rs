@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::{sync::RwLock, time::timeout};
 
 use super::{
-    Connection, Freshness, Mirror, Store, follow,
+    Connection, Freshness, Mirror, Store, Traffic, follow,
     mirrors::{KindVisitor, Modelled, Purpose, each_kind},
     snapshot::minor_version,
 };
@@ -37,6 +37,12 @@ pub enum Update<'a> {
     /// The spec of a policy, or its existence.
     Policy(&'a str),
     Template(&'a str),
+    /// Something that bears on this binding.
+    Binding(&'a str),
+    /// A gate may have lost its binding.
+    Gates,
+    /// Something that bears on every binding.
+    Traffic,
     /// A watch has caught up, or is failing.
     Freshness,
 }
@@ -46,15 +52,19 @@ pub struct ClusterState {
     pub policies: Store<AutoscalingPolicy>,
     pub templates: Store<NodeGroupTemplate>,
     pub freshness: Freshness,
+    pub traffic: Arc<Traffic>,
     /// When each of Cluster Autoscaler's Leases runs out, by namespace.
     rival_leases: Mutex<BTreeMap<String, Time>>,
     spec_changes: AtomicU64,
-    notify: Box<dyn Fn(Update<'_>) + Send + Sync>,
+    notify: Notify,
 }
+
+pub(super) type Notify = Arc<dyn Fn(Update<'_>) + Send + Sync>;
 
 impl ClusterState {
     /// Starts the watches, which run for as long as the runtime lives.
     pub fn watch(connection: &Connection, notify: impl Fn(Update<'_>) + Send + Sync + 'static) -> Arc<Self> {
+        let notify: Notify = Arc::new(notify);
         let state = Arc::new(Self {
             model: Arc::default(),
             policies: Store::default(),
@@ -62,7 +72,8 @@ impl ClusterState {
             freshness: Freshness::new(connection.clone()),
             rival_leases: Mutex::default(),
             spec_changes: AtomicU64::new(0),
-            notify: Box::new(notify),
+            traffic: Traffic::watch(connection, notify.clone()),
+            notify,
         });
         each_kind(&mut IntoModel(state.clone()));
         tokio::spawn(follow_version(connection.clone(), state.model.clone()));
@@ -123,8 +134,13 @@ impl<K: Modelled> Mirror<K> for IntoModel {
     }
 
     async fn set(&self, key: &str, object: Option<K>) {
-        let change = K::set(&mut *self.0.model.write().await, key, object);
+        let mut cluster = self.0.model.write().await;
+        let before = K::bearing(&cluster, key).filter(|_| object.is_none());
+        let change = K::set(&mut cluster, key, object);
+        let bearing = before.or_else(|| K::bearing(&cluster, key)).filter(|_| change != Change::None);
+        drop(cluster);
         (self.0.notify)(Update::Model(change));
+        bearing.into_iter().for_each(|bearing| self.0.traffic.model_changed(&bearing));
     }
 
     async fn keys(&self) -> Vec<String> {

@@ -11,8 +11,11 @@ use parking_lot::RwLock;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::api_code;
-use crate::api::{Managed, names, parse};
+use super::{api_code, as_ourselves};
+use crate::{
+    api::{Managed, Time, names, parse},
+    model::decode::time,
+};
 
 /// A resource as it was last seen. One that cannot be read is kept too, so that it can be told why.
 pub struct Stored<K> {
@@ -20,8 +23,18 @@ pub struct Stored<K> {
     pub generation: i64,
     pub resource: Result<Arc<K>, String>,
     pub status: Value,
-    is_deleting: bool,
+    /// Since when, if only finalizers keep it.
+    pub deleted: Option<Time>,
+    pub finalizers: Vec<String>,
     version: u128,
+}
+
+/// A name, after its namespace and a slash if it has one.
+pub fn key_of<K: ResourceExt>(object: &K) -> String {
+    match object.namespace() {
+        Some(namespace) => format!("{namespace}/{}", object.name_any()),
+        None => object.name_any(),
+    }
 }
 
 pub struct Store<K>(RwLock<BTreeMap<String, Arc<Stored<K>>>>);
@@ -38,7 +51,23 @@ impl<K: Managed> Store<K> {
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Stored<K>>> {
-        self.0.read().get(name).filter(|stored| !stored.is_deleting).cloned()
+        self.get_even_if_deleted(name).filter(|stored| stored.deleted.is_none())
+    }
+
+    pub fn get_even_if_deleted(&self, name: &str) -> Option<Arc<Stored<K>>> {
+        self.0.read().get(name).cloned()
+    }
+
+    /// The valid resources whose keys start so, and that pass the test.
+    pub fn find(&self, prefix: &str, test: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+        let all = self.0.read();
+        let near = all.range(prefix.to_owned()..).take_while(|(key, _)| key.starts_with(prefix));
+        let present = near.map(|(_, stored)| stored).filter(|stored| stored.deleted.is_none());
+        present.filter_map(|stored| stored.resource.as_ref().ok().filter(|it| test(it)).cloned()).collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.read().len()
     }
 
     /// The resource, if it is valid.
@@ -49,7 +78,7 @@ impl<K: Managed> Store<K> {
     /// The valid resources, by name.
     pub fn resources(&self) -> BTreeMap<String, Arc<K>> {
         let all = self.0.read();
-        let present = all.iter().filter(|(_, stored)| !stored.is_deleting);
+        let present = all.iter().filter(|(_, stored)| stored.deleted.is_none());
         present.filter_map(|(name, stored)| Some((name.clone(), stored.resource.clone().ok()?))).collect()
     }
 
@@ -79,17 +108,37 @@ impl<K: Managed> Store<K> {
         status: &impl Serialize,
     ) -> kube::Result<()> {
         let status = serde_json::to_value(status).map_err(kube::Error::SerdeError)?;
-        let Some(stored) = self.get(name).filter(|stored| !is_same(&stored.status, &status)) else {
+        let Some(stored) = self.get_even_if_deleted(name).filter(|stored| !is_same(&stored.status, &status))
+        else {
             return Ok(());
         };
         let patch = json!({
             "apiVersion": K::api_version(&()),
             "kind": K::kind(&()),
-            "metadata": {"name": name, "uid": stored.reference.uid},
+            "metadata": {"name": stored.reference.name, "uid": stored.reference.uid},
             "status": status,
         });
         let apply = PatchParams::apply(names::MANAGER).force();
-        let written = match Self::api(client.clone()).patch_status(name, &apply, &Patch::Apply(patch)).await {
+        let (api, short_name) = stored.api(client);
+        self.keep(name, api.patch_status(short_name, &apply, &Patch::Apply(patch)).await)
+    }
+
+    /// Puts our finalizer on, or takes it off, unless the resource has changed since it was seen.
+    pub async fn set_finalizer(&self, client: &Client, name: &str, is_wanted: bool) -> kube::Result<()> {
+        let Some(stored) = self.get_even_if_deleted(name).filter(|it| it.is_held() != is_wanted) else {
+            return Ok(());
+        };
+        let others = stored.finalizers.iter().map(String::as_str).filter(|it| *it != names::FINALIZER);
+        let finalizers: Vec<_> = others.chain(is_wanted.then_some(names::FINALIZER)).collect();
+        let patch =
+            json!({"metadata": {"resourceVersion": stored.version.to_string(), "finalizers": finalizers}});
+        let (api, short_name) = stored.api(client);
+        self.keep(name, api.patch(short_name, &as_ourselves(), &Patch::Merge(patch)).await)
+    }
+
+    /// Stores the reply to a write.
+    fn keep(&self, name: &str, reply: kube::Result<DynamicObject>) -> kube::Result<()> {
+        let written = match reply {
             Ok(written) => Stored::<K>::from(written),
             Err(error) if api_code(&error) == Some(404) => return Ok(()),
             Err(error) => return Err(error),
@@ -102,6 +151,22 @@ impl<K: Managed> Store<K> {
             *old = Arc::new(written);
         }
         Ok(())
+    }
+}
+
+impl<K: Managed> Stored<K> {
+    /// Whether it has our finalizer.
+    pub fn is_held(&self) -> bool {
+        self.finalizers.iter().any(|it| it == names::FINALIZER)
+    }
+
+    /// Where it is served, and under which name.
+    fn api(&self, client: &Client) -> (Api<DynamicObject>, &str) {
+        let api = match &self.reference.namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<K>(&())),
+            None => Store::<K>::api(client.clone()),
+        };
+        (api, self.reference.name.as_deref().unwrap_or_default())
     }
 }
 
@@ -131,7 +196,8 @@ impl<K: Managed> From<DynamicObject> for Stored<K> {
             },
             generation: object.metadata.generation.unwrap_or_default(),
             status: status.unwrap_or_default(),
-            is_deleting: object.metadata.deletion_timestamp.is_some(),
+            deleted: object.metadata.deletion_timestamp.as_ref().map(|deleted| time(deleted.0)),
+            finalizers: object.finalizers().to_vec(),
             version: object.resource_version().and_then(|version| version.parse().ok()).unwrap_or_default(),
             resource: parse(json!(object)).map(Arc::new),
         }

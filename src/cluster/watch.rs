@@ -37,6 +37,8 @@ const FAST_RETRIES_FOR: Duration = Duration::from_secs(20);
 const SLOW_RETRY: Duration = Duration::from_secs(2);
 /// How often we ask again for a kind that we may not read, and can do without.
 const FORBIDDEN_RETRY: Duration = Duration::from_secs(30);
+/// And for a kind whose CRD is not installed.
+const ABSENT_RETRY: Duration = Duration::from_secs(5);
 /// A failure is reported once it has lasted this long.
 const REPORT_AFTER: Duration = Duration::from_secs(3);
 
@@ -56,6 +58,11 @@ pub trait Mirror<K>: Send + Sync + 'static {
     /// If it is not, a watch that the API server forbids holds nothing up.
     fn is_essential(&self) -> bool {
         true
+    }
+
+    /// Whether a kind that the API server does not serve simply has no objects.
+    fn may_be_absent(&self) -> bool {
+        false
     }
 
     /// For a kind that is not essential.
@@ -158,7 +165,7 @@ impl Watch<'_> {
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
         let mut failing_since = Instant::now();
-        let (mut reported, mut is_forbidden) = (None, false);
+        let (mut reported, mut is_forbidden, mut is_absent) = (None, false, false);
         loop {
             // A watch that died of a panic would go on looking up to date.
             let attempt =
@@ -169,6 +176,14 @@ impl Watch<'_> {
                 (failing_since, reported) = (Instant::now(), None);
             }
             let was_forbidden = std::mem::take(&mut is_forbidden) && synced_at.is_none();
+            if error == NOT_SERVED && mirror.may_be_absent() {
+                if !std::mem::replace(&mut is_absent, true) || synced_at.is_some() {
+                    self.catch_up(&FxHashSet::default(), mirror).await;
+                }
+                sleep(ABSENT_RETRY).await;
+                continue;
+            }
+            is_absent = false;
             if failing_since.elapsed() < REPORT_AFTER {
                 self.freshness.set(self.kind, Standing::Listing);
             } else if is_refusal && !mirror.is_essential() {
@@ -192,6 +207,16 @@ impl Watch<'_> {
             }
             sleep(if failing_since.elapsed() < FAST_RETRIES_FOR { FAST_RETRY } else { SLOW_RETRY }).await;
         }
+    }
+
+    /// Forgets what a listing did not have.
+    async fn catch_up<K>(&self, listed: &FxHashSet<String>, mirror: &impl Mirror<K>) {
+        for key in mirror.keys().await.into_iter().filter(|key| !listed.contains(key)) {
+            mirror.set(&key, None).await;
+        }
+        mirror.set_readable(true).await;
+        self.freshness.set(self.kind, Standing::Synced(self.session.id));
+        mirror.freshness_changed();
     }
 
     async fn do_without<K>(&self, error: &str, mirror: &impl Mirror<K>) {
@@ -223,14 +248,8 @@ impl Watch<'_> {
                     listed.insert(key);
                 }
                 Some(Ok(Event::InitDone)) => {
-                    for key in mirror.keys().await.into_iter().filter(|key| !listed.contains(key)) {
-                        mirror.set(&key, None).await;
-                    }
-                    listed = FxHashSet::default();
-                    mirror.set_readable(true).await;
+                    self.catch_up(&std::mem::take(&mut listed), mirror).await;
                     synced_at = Some(Instant::now());
-                    self.freshness.set(self.kind, Standing::Synced(self.session.id));
-                    mirror.freshness_changed();
                 }
                 Some(Ok(Event::Apply(object))) => mirror.set(&mirror.key(&object), Some(object)).await,
                 Some(Ok(Event::Delete(object))) => mirror.set(&mirror.key(&object), None).await,

@@ -1,23 +1,30 @@
 //! One controller per resource, plus capacity and retirement. They never call each other:
 //! they meet in the cluster, in the fleet, and in the latest plan.
 
+mod binding;
 mod capacity;
+mod orphaned_gates;
 mod policy;
 mod retirement;
 mod template;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use chrono::Utc;
 use parking_lot::RwLock;
 
 use self::{
+    binding::Bindings,
     capacity::{Capacity, Trigger},
+    orphaned_gates::OrphanedGates,
     policy::Policies,
     retirement::Retirements,
     template::Templates,
 };
 use crate::{
-    cluster::{ClusterState, Connection, Term, Update},
+    api::Time,
+    balancers::Balancers,
+    cluster::{ClusterState, Connection, Freshness, Term, Update},
     fleet::Fleet,
     planner::{Clearance, Plan},
     queue::{Controller, Outcome, Queue},
@@ -28,6 +35,8 @@ pub struct Operator {
     pub state: Arc<ClusterState>,
     queue: Queue,
     trigger: Arc<Trigger>,
+    balancers: Arc<Balancers>,
+    cluster_name: Option<String>,
 }
 
 /// What the controllers of one term share.
@@ -36,6 +45,7 @@ struct Context {
     term: Term,
     queue: Queue,
     fleet: Fleet,
+    balancers: Arc<Balancers>,
     /// With the revision of the cluster's state that it was made from.
     plan: RwLock<(Arc<Plan>, Option<u64>)>,
 }
@@ -56,12 +66,26 @@ impl Operator {
                 waker.wake(Templates::NAME, name);
                 pass.arrival();
             }
+            Update::Binding(name) => waker.wake(Bindings::NAME, name),
+            Update::Gates => OrphanedGates::wake(&waker),
+            Update::Traffic => {
+                waker.wake_all(Bindings::NAME);
+                OrphanedGates::wake(&waker);
+            }
             Update::Freshness => {
-                [Policies::NAME, Templates::NAME].into_iter().for_each(|name| waker.wake_all(name));
+                OrphanedGates::wake(&waker);
+                [Policies::NAME, Templates::NAME, Bindings::NAME]
+                    .into_iter()
+                    .for_each(|name| waker.wake_all(name));
                 pass.now();
             }
         });
-        Self { state, queue, trigger }
+        Self { state, queue, trigger, balancers: Arc::default(), cluster_name: None }
+    }
+
+    /// The name in the cluster's `kubernetes.io/cluster/NAME` tags.
+    pub fn in_cluster(self, cluster_name: Option<String>) -> Self {
+        Self { cluster_name, ..self }
     }
 
     /// Starts every controller, for one term.
@@ -72,11 +96,14 @@ impl Operator {
             term: term.clone(),
             queue: self.queue.clone(),
             fleet: Fleet::new(term.client.clone(), move |change| trigger.fleet_changed(change)),
+            balancers: self.balancers.clone(),
             plan: RwLock::default(),
         });
         self.queue.start(term, Capacity::new(context.clone(), self.trigger.clone()));
         self.queue.start(term, Policies::new(context.clone()));
         self.queue.start(term, Templates::new(context.clone()));
+        self.queue.start(term, Bindings::new(context.clone(), self.cluster_name.clone()));
+        self.queue.start(term, OrphanedGates::new(context.clone()));
         self.queue.start(term, Retirements::new(context));
     }
 }
@@ -94,12 +121,23 @@ impl Context {
 
     /// What a resource is to say while the watches are behind. A watch that catches up wakes it.
     fn staleness(&self) -> Option<Outcome> {
-        let freshness = &self.state.freshness;
-        let outcome = || {
-            freshness
-                .failure()
-                .map_or(Outcome::POSTPONED, |failure| Outcome::waiting("WatchFailing", failure))
-        };
-        (!freshness.is_fresh()).then(outcome)
+        staleness(&self.state.freshness)
     }
+
+    /// The same, for what also reads Services and bindings.
+    fn traffic_staleness(&self) -> Option<Outcome> {
+        self.staleness().or_else(|| staleness(&self.state.traffic.freshness))
+    }
+}
+
+fn staleness(freshness: &Freshness) -> Option<Outcome> {
+    let outcome = || {
+        freshness.failure().map_or(Outcome::POSTPONED, |failure| Outcome::waiting("WatchFailing", failure))
+    };
+    (!freshness.is_fresh()).then(outcome)
+}
+
+/// A timer that fires a hair early would cost a second reconcile.
+fn until(moment: Time) -> Duration {
+    (moment - Utc::now()).to_std().unwrap_or_default() + Duration::from_millis(2)
 }

@@ -1,6 +1,10 @@
 //! What a kubelet does for pods: it starts them, honours their readiness gates, and finishes their deletion.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use chrono::Utc;
@@ -76,10 +80,16 @@ fn running_status(pod: &Pod) -> Option<Value> {
     let now = to_the_second(Utc::now());
     let condition = |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
     let container = |container: &k8s_openapi::api::core::v1::Container| json!({"name": container.name, "image": container.image, "imageID": "", "ready": true, "started": true, "restartCount": 0, "state": {"running": {"startedAt": now}}});
+    // No two pods have one version. An EndpointSlice may hold no loopback address, so these are private, and lead nowhere.
+    let number = pod.resource_version()?.parse::<u64>().ok()? as u32 & 0xff_ffff;
+    let addresses: [IpAddr; 2] =
+        [Ipv4Addr::from(10 << 24 | number).into(), Ipv6Addr::from(0xfd << 120 | u128::from(number)).into()];
     match status.phase.as_deref() {
         Some("Pending") | None => Some(json!({
             "phase": "Running",
             "startTime": now,
+            "podIP": addresses[0],
+            "podIPs": addresses.map(|ip| json!({"ip": ip})),
             "conditions": [condition("Initialized", true), condition("ContainersReady", true), condition("Ready", is_ready)],
             "containerStatuses": spec.containers.iter().map(container).collect::<Vec<_>>(),
         })),

@@ -1,11 +1,9 @@
 //! What the simulated machines see of the cluster.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
-use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
-use kube::{Api, Client, Resource, ResourceExt, api::DynamicObject, runtime::watcher::Config};
-use parking_lot::RwLock;
+use kube::{Api, Client, ResourceExt, api::DynamicObject, runtime::watcher::Config};
 
 use super::{
     cloud::Cloud,
@@ -15,7 +13,7 @@ use super::{
 use crate::{
     api::NodeGroupTemplate,
     cluster::{
-        Connection, Freshness, Mirror, Store, Stored, Term, follow,
+        Connection, Freshness, Store, Stored, Table, Term, follow, key_of,
         records::{KIND_LABEL, Record, SUBJECT_ANNOTATION},
     },
     providers::simulated::{CloudGroup, RECORD_KIND},
@@ -48,7 +46,7 @@ impl View {
         let template = |object: DynamicObject| {
             Stored::<NodeGroupTemplate>::from(object).resource.ok().map(Arc::unwrap_or_clone)
         };
-        let templates = view.templates.feed(queue, Cloud::NAME, ResourceExt::name_any, template);
+        let templates = view.templates.feed(key_of, template, waking(queue, Cloud::NAME));
         term.spawn_endless(follow(
             &view.freshness,
             "nodegrouptemplates",
@@ -59,8 +57,11 @@ impl View {
 
         let subject =
             |map: &ConfigMap| map.annotations().get(SUBJECT_ANNOTATION).cloned().unwrap_or_default();
-        let clouds =
-            view.clouds.feed(queue, Cloud::NAME, subject, |map| Record::parse(&map, RECORD_KIND).ok());
+        let clouds = view.clouds.feed(
+            subject,
+            |map| Record::parse(&map, RECORD_KIND).ok(),
+            waking(queue, Cloud::NAME),
+        );
         term.spawn_endless(follow(
             &view.freshness,
             "configmaps",
@@ -69,11 +70,11 @@ impl View {
             clouds,
         ));
 
-        let nodes = view.nodes.feed(queue, Nodes::NAME, Node::name_any, |node| Some(NodeView::from(node)));
+        let nodes =
+            view.nodes.feed(key_of::<Node>, |node| Some(NodeView::from(node)), waking(queue, Nodes::NAME));
         term.spawn_endless(follow(&view.freshness, "nodes", Api::all, Config::default(), nodes));
 
-        let pod_key = |pod: &Pod| format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
-        let pods = view.pods.feed(queue, Kubelet::NAME, pod_key, PodView::needing_work);
+        let pods = view.pods.feed(key_of::<Pod>, PodView::needing_work, waking(queue, Kubelet::NAME));
         term.spawn_endless(follow(
             &view.freshness,
             "pods",
@@ -85,63 +86,11 @@ impl View {
     }
 }
 
-/// A summary of each object of one kind.
-pub struct Table<V>(Arc<RwLock<HashMap<String, Arc<V>>>>);
-
-impl<V> Default for Table<V> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
-}
-
-impl<V> Table<V> {
-    pub fn get(&self, key: &str) -> Option<Arc<V>> {
-        self.0.read().get(key).cloned()
-    }
-
-    pub fn keys(&self) -> Vec<String> {
-        self.0.read().keys().cloned().collect()
-    }
-
-    fn feed<K>(
-        &self,
-        queue: &Queue,
-        controller: &'static str,
-        key: fn(&K) -> String,
-        summary: fn(K) -> Option<V>,
-    ) -> Feed<K, V> {
-        Feed { table: Self(self.0.clone()), queue: queue.clone(), controller, key, summary }
-    }
-}
-
-/// Fills a table, and wakes a controller for each object that changes.
-struct Feed<K, V> {
-    table: Table<V>,
-    queue: Queue,
-    controller: &'static str,
-    key: fn(&K) -> String,
-    summary: fn(K) -> Option<V>,
-}
-
-#[async_trait]
-impl<K: Resource + Send + 'static, V: Send + Sync + 'static> Mirror<K> for Feed<K, V> {
-    fn key(&self, object: &K) -> String {
-        (self.key)(object)
-    }
-
-    async fn set(&self, key: &str, object: Option<K>) {
-        match object.and_then(self.summary) {
-            Some(summary) => self.table.0.write().insert(key.into(), Arc::new(summary)),
-            None => self.table.0.write().remove(key),
-        };
-        self.queue.wake(self.controller, key);
-    }
-
-    async fn keys(&self) -> Vec<String> {
-        self.table.keys()
-    }
-
-    fn freshness_changed(&self) {
-        self.queue.wake_all(Cloud::NAME);
+/// Wakes a controller for each object that changes.
+fn waking(queue: &Queue, controller: &'static str) -> impl Fn(Option<&str>) + use<> {
+    let queue = queue.clone();
+    move |key| match key {
+        Some(key) => queue.wake(controller, key),
+        None => queue.wake_all(Cloud::NAME),
     }
 }

@@ -3,11 +3,15 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::api::{AutoscalingPolicy, NodeGroupTemplate};
+use crate::api::{AutoscalingPolicy, NodeGroupTemplate, TargetGroupBinding};
 
 /// Each as a YAML document.
 pub fn crds() -> anyhow::Result<Vec<String>> {
-    Ok(vec![manifest::<AutoscalingPolicy>()?, manifest::<NodeGroupTemplate>()?])
+    Ok(vec![
+        manifest::<AutoscalingPolicy>()?,
+        manifest::<NodeGroupTemplate>()?,
+        manifest::<TargetGroupBinding>()?,
+    ])
 }
 
 fn manifest<K: CustomResourceExt>() -> anyhow::Result<String> {

@@ -10,6 +10,7 @@ use super::{
     daemons::Daemons,
     decode::{Admission, DaemonSetObject},
 };
+use crate::api::Time;
 
 /// The cluster as decisions see it, updated one object at a time.
 #[derive(Debug, Default)]
@@ -22,6 +23,8 @@ pub struct Cluster {
     whereabouts: Whereabouts,
     /// The pods that use each claim.
     claim_users: FxHashMap<Symbol, Vec<Arc<Pod>>>,
+    /// The pods with a closed gate, by the namespace and name of its binding, and then by UID.
+    gated: BTreeMap<String, BTreeMap<Arc<str>, Arc<Pod>>>,
     daemons: Daemons,
     /// Kept so that they can be admitted again.
     daemon_templates: BTreeMap<String, DaemonSetObject>,
@@ -125,6 +128,25 @@ impl Cluster {
     /// In no order.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.values()
+    }
+
+    pub fn pod(&self, uid: &str) -> Option<&Arc<Pod>> {
+        self.pods.get(uid)
+    }
+
+    /// The `namespace/name` of each binding that a pod waits for, whether or not it exists.
+    pub fn awaited_bindings(&self) -> impl Iterator<Item = &String> {
+        self.gated.keys()
+    }
+
+    pub fn pods_awaiting(&self, binding: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        self.gated.get(binding).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// Since when the pod has been leaving its load balancers. A mark counts only during the drain that made it.
+    pub fn mark_of(&self, pod: &Pod) -> Option<Time> {
+        let mark = pod.serving.mark()?;
+        (mark >= self.node(pod.node()?)?.mark()?).then_some(mark)
     }
 
     pub fn pod_uids(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -233,6 +255,9 @@ impl Cluster {
         for claim in pod.claims() {
             self.claim_users.entry(claim.clone()).or_default().push(pod.clone());
         }
+        for binding in awaited_by(&pod) {
+            self.gated.entry(binding).or_default().insert(pod.uid.clone(), pod.clone());
+        }
         if let Some(node) = pod.node() {
             self.whereabouts.add(&pod, node.address());
             self.daemons.count(&pod, 1);
@@ -257,6 +282,13 @@ impl Cluster {
                 self.claim_users.remove(claim);
             }
         }
+        for binding in awaited_by(pod) {
+            let pods = self.gated.entry(binding.clone()).or_default();
+            pods.remove(&pod.uid);
+            if pods.is_empty() {
+                self.gated.remove(&binding);
+            }
+        }
         if let Some(node) = pod.node() {
             self.whereabouts.remove(pod, node.address());
             self.daemons.count(pod, -1);
@@ -272,4 +304,9 @@ impl Cluster {
             self.sites.remove(name);
         }
     }
+}
+
+fn awaited_by(pod: &Pod) -> impl Iterator<Item = String> {
+    let closed = pod.serving.closed_gates().filter(|_| !pod.is_terminating());
+    closed.map(|gate| format!("{}/{}", pod.identity.namespace, gate.binding()))
 }

@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use super::Symbol;
+use crate::api::{LabelOperator, LabelSelector};
 
 /// Labels, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -73,6 +74,25 @@ impl Selector {
 
     pub fn first_unmet(&self, labels: &Labels) -> Option<&Requirement> {
         self.0.iter().find(|requirement| !requirement.operator.admits(labels.get(&requirement.key)))
+    }
+}
+
+impl From<&LabelSelector> for Selector {
+    fn from(selector: &LabelSelector) -> Self {
+        let symbol = |text: &String| Symbol::from(text.as_str());
+        let labels =
+            selector.match_labels.iter().map(|(key, value)| Requirement::equal(symbol(key), symbol(value)));
+        let expressions = selector.match_expressions.iter().map(|expression| {
+            let values = expression.values.iter().map(symbol).collect();
+            let operator = match expression.operator {
+                LabelOperator::In => Operator::In(values),
+                LabelOperator::NotIn => Operator::NotIn(values),
+                LabelOperator::Exists => Operator::Exists,
+                LabelOperator::DoesNotExist => Operator::DoesNotExist,
+            };
+            Requirement { key: symbol(&expression.key), operator }
+        });
+        Self(labels.chain(expressions).collect())
     }
 }
 

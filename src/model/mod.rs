@@ -10,10 +10,13 @@ mod ledger;
 mod node;
 mod pod;
 mod resources;
+mod services;
+mod serving;
 mod shape;
 mod storage;
 mod symbol;
 mod taint;
+mod target;
 mod whereabouts;
 
 pub use cluster::{Change, Cluster, DisruptionBudget, Site};
@@ -24,6 +27,8 @@ pub use ledger::{Backoff, Definition, Layout, Ledger, Order, Reversal};
 pub use node::{Node, Readiness};
 pub use pod::{Handling, Identity, Owner, OwnerKind, Pod, Protection, Role, SafeToEvict, Scheduling};
 pub use resources::{Resource, Resources};
+pub use services::{Endpoint, Service, ServicePort, Services, Slice};
+pub use serving::{Gate, Serving};
 pub use shape::{HostPort, NodeFilter, NodeTerm, PodSelector, PodTerm, Shape, ShapeId, Spread};
 pub use storage::{
     Attachment, Capacity, Claim, Disk, Drivers, InlineDisk, Mount, Reach, Request, Storage, StorageClass,
@@ -31,4 +36,5 @@ pub use storage::{
 };
 pub use symbol::{Interned, Symbol};
 pub use taint::{Taint, Toleration};
+pub use target::{Healths, Holdings, Opening, Target, TargetGroup, TargetHealth, TargetState};
 pub use whereabouts::Whereabouts;

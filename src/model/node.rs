@@ -1,5 +1,5 @@
 use super::{Labels, Resources, Symbol, Taint};
-use crate::api::{Retirement, Time, names};
+use crate::api::{Acknowledgement, Retirement, Time, names};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -14,6 +14,8 @@ pub struct Node {
     pub awaits_cordon_taint: bool,
     pub allocatable: Resources,
     pub readiness: Readiness,
+    /// It is not ready for new pods, although its kubelet says Ready and its pods still serve.
+    pub is_impaired: bool,
     pub deleting: bool,
     /// The annotation by which its owner asks to keep it.
     pub kept_by: Option<&'static str>,
@@ -24,6 +26,7 @@ pub struct Node {
     pub retirement: Option<Box<Retirement>>,
     /// It has a retirement annotation that this version cannot read, and so leaves alone.
     pub unreadable_retirement: bool,
+    pub acknowledgements: Vec<Acknowledgement>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,6 +54,20 @@ impl Node {
             || self.unreadable_retirement
             || self.deleting
             || self.has_taint(names::TO_BE_DELETED_TAINT)
+    }
+
+    /// Since when our removal has had it leave its load balancers.
+    pub fn mark(&self) -> Option<Time> {
+        Some(self.retirement.as_ref()?.departure.as_ref()?.since)
+    }
+
+    /// What a target group knows its machine as.
+    pub fn instance_id(&self) -> Option<&str> {
+        match self.provider_id.split_once("://")? {
+            ("aws", path) => path.rsplit('/').next().filter(|id| id.starts_with("i-")),
+            ("simulated", _) => Some(&self.name),
+            _ => None,
+        }
     }
 
     /// Whether it is Ready, with no taint that says otherwise.

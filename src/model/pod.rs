@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc};
 
-use super::{Interned, Labels, Mount, Shape, Symbol};
+use super::{Interned, Labels, Mount, Serving, Shape, Symbol};
 use crate::api::{Duration, Time};
 
 /// A pod that has not finished.
@@ -14,6 +14,7 @@ pub struct Pod {
     /// Its volumes that bear on where it can run. They are no part of the shape, since each pod has its own.
     pub mounts: Box<[Mount]>,
     pub scheduling: Scheduling,
+    pub serving: Serving,
     pub created: Time,
     pub started: Option<Time>,
     /// When its grace period ends, once it is being deleted.

@@ -41,7 +41,7 @@ impl Taint {
         const PREFIXES: [&str; 7] = [
             "node.kubernetes.io/",
             "tidegate.dev/",
-            "karpenter.sh/disrupted",
+            names::DISRUPTED_TAINT,
             "node.cluster.x-k8s.io/outdated-revision",
             names::STATUS_TAINT_PREFIX,
             names::TO_BE_DELETED_TAINT,

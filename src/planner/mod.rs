@@ -12,6 +12,7 @@ mod preview;
 mod report;
 mod scale_down;
 mod scale_up;
+pub mod targets;
 
 use std::collections::BTreeMap;
 

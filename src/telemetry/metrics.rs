@@ -24,6 +24,9 @@ pub struct Metrics {
     pub launch_failures: IntCounterVec,
     pub nodes_removed: IntCounterVec,
     pub evictions: IntCounterVec,
+    pub balancer_calls: IntCounterVec,
+    pub targets: IntGaugeVec,
+    pub closed_gates: IntGaugeVec,
 }
 
 impl Metrics {
@@ -33,7 +36,9 @@ impl Metrics {
         let counters = |name, help, labels: &[&str]| {
             register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
         };
-        let machines = Opts::new("machines", "A template's machines, by state");
+        let gauges = |name, help, labels: &[&str]| {
+            register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
+        };
         let seconds = HistogramOpts::new("reconcile_duration_seconds", "The time that a reconcile took")
             .buckets(prometheus::exponential_buckets(0.001, 4.0, 8)?);
         Ok(Self {
@@ -54,7 +59,7 @@ impl Metrics {
             )?,
             pending_pods: gauge("pending_pods", "Pods that wait for room")?,
             unplaced_pods: gauge("unplaced_pods", "Pending pods for which no room exists or can be ordered")?,
-            machines: register(&registry, IntGaugeVec::new(machines, &["template", "state"])?)?,
+            machines: gauges("machines", "A template's machines, by state", &["template", "state"])?,
             nodes_ordered: counters("nodes_ordered_total", "Nodes ordered", &["template"])?,
             launch_failures: counters(
                 "launch_failures_total",
@@ -63,6 +68,17 @@ impl Metrics {
             )?,
             nodes_removed: counters("nodes_removed_total", "Machines ended", &["template", "reason"])?,
             evictions: counters("evictions_total", "Evictions asked for", &["result"])?,
+            balancer_calls: counters(
+                "balancer_calls_total",
+                "Calls to the load balancers' cloud",
+                &["call", "result"],
+            )?,
+            targets: gauges("targets", "A binding's targets, by state", &["binding", "state"])?,
+            closed_gates: gauges(
+                "closed_gates",
+                "Pods that wait for a binding to open their gate",
+                &["binding"],
+            )?,
             registry,
         })
     }

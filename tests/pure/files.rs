@@ -26,7 +26,13 @@ fn every_form_of_the_same_objects_gives_the_same_plan() {
     let pods = json!({"apiVersion": "v1", "kind": "PodList", "items": [pod.clone().with(json!({"apiVersion": null, "kind": null}))]});
     let chart = "---\n# Source: empty.yaml\n---\napiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {ports: 1}\n---\n\
         apiVersion: other.io/v1\nkind: AutoscalingPolicy\nmetadata: {name: default}\nspec: {rules: []}\n---\nreplicaCount: 2\n---\n";
-    let forms: [(&str, Vec<u8>); 15] = [
+    let binding = "apiVersion: tidegate.dev/v1\nkind: TargetGroupBinding\nmetadata: {name: web}\n\
+        spec: {serviceRef: {name: web, port: 80}, targetGroupName: web}\n---\n";
+    let forms: [(&str, Vec<u8>); 16] = [
+        (
+            "with a binding",
+            format!("{binding}{}{clean}", binding.replace("tidegate.dev/v1", "elbv2.k8s.aws/v1beta1")).into(),
+        ),
         ("a mark and CRLF", windows.clone().into()),
         ("PowerShell", utf16(&windows, u16::to_le_bytes)),
         ("UTF-16 without a mark", utf16(&clean, u16::to_be_bytes)),

@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 use tidegate::{
-    api::{Duration, Phase, Quantity, Retirement},
-    model::Ledger,
+    api::{Acknowledgement, Duration, Phase, Quantity, Retirement},
+    model::{Holdings, Ledger},
     providers::simulated::CloudGroup,
 };
 
@@ -108,4 +108,15 @@ fn stored_records_keep_their_format() {
         "detachingSince": time,
     }));
     assert_eq!(retirement.phase, Phase::Draining);
+    assert_kept::<Retirement>(json!(retirement).with(json!({
+        "labels": ["node.kubernetes.io/exclude-from-external-load-balancers"],
+        "departure": {"since": time, "addresses": {"default/web": ["10.0.0.1"]}, "emptiedSince": time, "reported": time},
+    })));
+    assert_kept::<Acknowledgement>(
+        json!({"binding": "default/web", "mark": time, "state": "Drained", "since": time}),
+    );
+    assert_kept::<Holdings>(json!({
+        "group": "arn", "targets": [{"id": "10.0.0.1", "port": 8080}],
+        "openings": [{"securityGroup": "sg-1", "protocol": "TCP", "ports": [80, 80], "source": "10.0.0.0/16"}],
+    }));
 }

@@ -1,5 +1,6 @@
 //! Tests that need no cluster.
 
+mod access;
 mod command_line;
 mod files;
 mod formats;
@@ -10,6 +11,7 @@ mod queue;
 mod scale_down;
 mod scale_up;
 mod simulator;
+mod targets;
 mod volumes;
 mod world;
 

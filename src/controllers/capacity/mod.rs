@@ -13,9 +13,8 @@ use tokio::time::Instant;
 pub use trigger::Trigger;
 
 use self::{announce::Announcer, dispatch::Dispatcher};
-use super::{Context, policy::Policies, retirement::Retirements, template::Templates};
+use super::{Context, policy::Policies, retirement::Retirements, template::Templates, until};
 use crate::{
-    api::Time,
     model::Cluster,
     planner::{Inputs, Pass, Plan, Timers},
     queue::{Controller, Outcome},
@@ -112,11 +111,6 @@ fn run_pass(context: &Context, dispatcher: &Dispatcher, cluster: &Cluster, timer
     dispatcher.change_nodes(std::mem::take(&mut plan.removals), std::mem::take(&mut plan.marks));
     plan.next_pass = plan.next_pass.into_iter().chain(rival_until).min();
     plan
-}
-
-fn until(moment: Time) -> Duration {
-    // A timer that fires a hair early would cost a second pass.
-    (moment - Utc::now()).to_std().unwrap_or_default() + Duration::from_millis(2)
 }
 
 #[async_trait]

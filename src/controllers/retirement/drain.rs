@@ -4,28 +4,31 @@ use std::time::Duration;
 
 use chrono::Utc;
 use futures::{StreamExt, stream};
-use k8s_openapi::api::{core::v1 as core, policy::v1::Eviction};
-use kube::{Api, api::PostParams, core::Status};
-use serde_json::json;
 
-use super::{Look, Removal, SOON, Step};
+use super::{
+    Look, Removal, SOON, Step,
+    eviction::{Fate, Progress, Refusal},
+};
 use crate::{
-    api::{Phase, RemovalReason},
-    cluster::{Event, api_code, describe},
+    api::{Drain, Phase, RemovalReason},
+    cluster::Event,
     model::{Pod, Role},
     planner::{Clearance, is_overdue},
     queue::Outcome,
-    telemetry::METRICS,
 };
 
 const EVICTIONS_AT_ONCE: usize = 8;
 /// How often a refused eviction is tried again, and a stopping pod looked at.
 const POLL_PERIOD: Duration = Duration::from_secs(2);
 
-enum Refusal {
-    /// Expected: a disruption budget has none left for now.
-    ByBudget(String),
-    Error(String),
+/// How one round over a node's pods went.
+#[derive(Default)]
+struct Tally<'p> {
+    has_evicted: bool,
+    awaited: Option<String>,
+    refusal: Option<Refusal>,
+    /// For pods that end with the machine.
+    remarks: Vec<(&'p Pod, Event)>,
 }
 
 impl Removal<'_> {
@@ -35,55 +38,97 @@ impl Removal<'_> {
             Look::TooSoon => return Ok(Outcome::POSTPONED.again_in(SOON)),
             Look::Objection(why) => return self.call_off(&why).await,
         };
-        if self.record.phase == Phase::Tainted {
-            self.enter(Phase::Draining).await?;
+        if self.record.departure.is_none() {
+            self.record.departure = Some(self.departure(&pods));
+            // A drain that an earlier version began keeps its start.
+            if self.record.phase == Phase::Tainted {
+                self.enter(Phase::Draining).await
+            } else {
+                self.save().await
+            }?;
         }
         let is_stopping = |pod: &&Pod| {
             pod.is_terminating() && pod.handling.role != Role::Mirror && !is_overdue(pod, Utc::now())
         };
         let stopping: Vec<_> = pods.iter().filter(is_stopping).collect();
-        // Logging, networking and storage daemons must outlive the pods that they serve.
-        let mut due: Vec<_> = pods.iter().filter(|pod| pod.is_workload()).map(|pod| (pod, true)).collect();
-        if due.is_empty() && stopping.iter().all(|pod| pod.handling.role == Role::Daemon) {
+        // Logging, networking and storage daemons must outlive the pods that they serve, and the node's last requests.
+        let mut due: Vec<_> =
+            pods.iter().filter(|pod| pod.is_workload()).map(|pod| (pod, Fate::MustGo)).collect();
+        let is_emptied = due.is_empty() && stopping.iter().all(|pod| pod.handling.role == Role::Daemon);
+        if is_emptied {
             if let Some(waiting) = self.await_volumes(&pods, clearance).await? {
                 return Ok(waiting);
             }
-            due = self.daemons_to_evict(&pods).await;
+            due = self.fates_of_daemons(&pods).await;
+        }
+        let drain = &clearance.rules.drain;
+        let mut tally = Tally { awaited: self.await_balancers(is_emptied, drain).await?, ..Tally::default() };
+        // One daemon's requests may need another, such as the network's, so none goes until all have parted.
+        if is_emptied {
+            self.see_all_out(&due, true, drain, &mut tally).await;
+        }
+        if !is_emptied || tally.awaited.is_none() {
+            self.see_all_out(&due, tally.awaited.is_some(), drain, &mut tally).await;
         }
 
-        let evictions: Vec<_> = due.iter().map(|(pod, _)| self.evict(pod, clearance)).collect();
-        let results: Vec<_> = stream::iter(evictions).buffered(EVICTIONS_AT_ONCE).collect().await;
-        let is_moving = !stopping.is_empty() || results.iter().any(Result::is_ok);
-        let refusal = results
-            .into_iter()
-            .zip(&due)
-            .find_map(|(result, (_, must_go))| result.err().filter(|_| *must_go));
-        match refusal {
-            Some(refusal) => self.bear(refusal, is_moving, clearance).await,
-            None if is_moving => {
-                Ok(Outcome::waiting("ScaleDownWaiting", "waiting for its pods to stop").again_in(POLL_PERIOD))
+        let is_moving = !stopping.is_empty() || tally.has_evicted || tally.awaited.is_some();
+        match (tally.refusal, tally.awaited) {
+            (Some(refusal @ Refusal::Error(_)), _) | (Some(refusal), None) => {
+                self.bear(refusal, is_moving, clearance).await
             }
-            None => {
+            (_, awaited) if is_moving => {
+                if self.record.refused_since.take().is_some() {
+                    self.save().await?;
+                }
+                let what = awaited.as_deref().unwrap_or("its pods to stop");
+                Ok(Outcome::waiting("ScaleDownWaiting", format!("waiting for {what}")).again_in(POLL_PERIOD))
+            }
+            _ => {
                 self.enter(Phase::Terminating).await?;
+                tally.remarks.into_iter().for_each(|(pod, event)| self.context.term.recorder.pod(pod, event));
                 self.terminate(clearance).await
             }
         }
     }
 
-    /// Each with whether it must go. One under a disruption budget must, or ending the machine would get around that.
-    async fn daemons_to_evict<'p>(&self, pods: &'p [Pod]) -> Vec<(&'p Pod, bool)> {
+    async fn see_all_out<'p>(
+        &self,
+        due: &[(&'p Pod, Fate)],
+        is_held: bool,
+        drain: &Drain,
+        tally: &mut Tally<'p>,
+    ) {
+        let steps: Vec<_> = due.iter().map(|(pod, fate)| self.see_out(pod, *fate, is_held, drain)).collect();
+        let results: Vec<_> = stream::iter(steps).buffered(EVICTIONS_AT_ONCE).collect().await;
+        for (result, (pod, fate)) in results.into_iter().zip(due) {
+            match result {
+                Ok(Progress::Evicted) => tally.has_evicted = true,
+                Ok(Progress::Awaited(what)) => _ = tally.awaited.get_or_insert(what),
+                Ok(Progress::Parted(remark)) => {
+                    tally.remarks.extend(remark.filter(|_| !is_held).map(|it| (*pod, it)))
+                }
+                Err(refusal) if is_held || *fate == Fate::MustGo => _ = tally.refusal.get_or_insert(refusal),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// One under a disruption budget must go, or ending the machine would get around that.
+    async fn fates_of_daemons<'p>(&self, pods: &'p [Pod]) -> Vec<(&'p Pod, Fate)> {
         let cluster = self.context.state.model.read().await;
-        // A daemon that tolerates every taint comes back, and is not chased.
-        let is_original = |pod: &&Pod| {
-            pod.handling.role == Role::Daemon && !pod.is_terminating() && pod.created <= self.record.since
-        };
-        let choose = |pod: &'p Pod| {
+        let fate = |pod: &Pod| {
             let has_budget = cluster.budgets.values().any(|budget| budget.covers(pod));
             let is_wanted =
                 pod.handling.evict_daemon.unwrap_or(has_budget || self.record.reason != RemovalReason::Empty);
-            is_wanted.then_some((pod, has_budget))
+            // A daemon that tolerates every taint comes back, and is not chased.
+            let is_original = pod.handling.role == Role::Daemon && pod.created <= self.record.since;
+            match is_wanted && is_original {
+                true if has_budget => Fate::MustGo,
+                true => Fate::MayGo,
+                false => Fate::Stays,
+            }
         };
-        pods.iter().filter(is_original).filter_map(choose).collect()
+        pods.iter().filter(|pod| !pod.is_terminating()).map(|pod| (pod, fate(pod))).collect()
     }
 
     /// The timeout runs only while nothing moves: pods that go in turn are refused while the one before them stops.
@@ -102,46 +147,5 @@ impl Removal<'_> {
             Refusal::ByBudget(why) => Outcome::waiting("ScaleDownWaiting", why).again_in(POLL_PERIOD),
             Refusal::Error(why) => Outcome::failed("ScaleDownFailed", why),
         })
-    }
-
-    async fn evict(&self, pod: &Pod, clearance: &Clearance) -> Result<(), Refusal> {
-        let term = &self.context.term;
-        let cap = clearance.rules.drain.max_pod_grace_period.map(|cap| cap.get().as_secs().max(1));
-        let eviction = json!({
-            "apiVersion": <Eviction as k8s_openapi::Resource>::API_VERSION,
-            "kind": "Eviction",
-            "metadata": {"name": pod.name},
-            "deleteOptions": {
-                "preconditions": {"uid": *pod.uid},
-                "gracePeriodSeconds": cap.filter(|cap| *cap < pod.handling.grace_seconds.into()),
-            },
-        });
-        let pods = Api::<core::Pod>::namespaced(term.client.clone(), &pod.identity.namespace);
-        let result = pods
-            .create_subresource::<_, Status>("eviction", &pod.name, &PostParams::default(), &eviction)
-            .await;
-        let (label, result) = match result {
-            Ok(_) => {
-                term.recorder.pod(
-                    pod,
-                    Event::normal(
-                        "ScaleDown",
-                        format!("evicted, because node {} is being removed", self.node.name),
-                    ),
-                );
-                ("evicted", Ok(()))
-            }
-            Err(error) => {
-                let why = format!("pod {pod} cannot be evicted: {}", describe(&error));
-                match api_code(&error) {
-                    // It is gone, or another pod has its name. The next look tells.
-                    Some(404 | 409) => ("gone", Ok(())),
-                    Some(429) => ("refused", Err(Refusal::ByBudget(why))),
-                    _ => ("error", Err(Refusal::Error(why))),
-                }
-            }
-        };
-        METRICS.evictions.with_label_values(&[label]).inc();
-        result
     }
 }

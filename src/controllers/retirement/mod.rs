@@ -3,20 +3,24 @@
 //! The capacity pass says whether a removal may go on. Each step that cannot be taken back
 //! first looks at the node and its pods again, in the API server and not in the model.
 
+mod balancers;
+mod budgets;
 mod detach;
 mod drain;
+mod eviction;
 mod terminate;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chrono::Utc;
+use tokio::sync::Mutex;
 use tracing::info;
 
 use super::Context;
 use crate::{
     api::{Phase, Retirement},
-    cluster::{Event, Recorder, nodes},
+    cluster::{Event, Recorder, nodes, pods},
     model::{GroupId, Node, Pod, decode::NodeObject},
     planner::{Clearance, Stay, Verdict},
     providers::ProviderError,
@@ -28,11 +32,14 @@ const SOON: Duration = Duration::from_millis(500);
 
 pub struct Retirements {
     context: Arc<Context>,
+    /// Budgets span nodes, so one removal at a time spends them.
+    budget_turn: Mutex<()>,
 }
 
 /// One node's removal, as the API server has it now.
 struct Removal<'a> {
     context: &'a Context,
+    budget_turn: &'a Mutex<()>,
     object: NodeObject,
     node: Node,
     record: Retirement,
@@ -42,7 +49,7 @@ type Step = Result<Outcome, ProviderError>;
 
 impl Retirements {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context }
+        Self { context, budget_turn: Mutex::default() }
     }
 
     async fn step(&self, name: &str, clearance: &Clearance) -> Step {
@@ -51,7 +58,8 @@ impl Retirements {
         };
         let node = object.to_node();
         let Some(record) = node.retirement.as_deref().cloned() else { return Ok(Outcome::DONE) };
-        let mut removal = Removal { context: &self.context, object, node, record };
+        let mut removal =
+            Removal { context: &self.context, budget_turn: &self.budget_turn, object, node, record };
         if removal.node.uid != clearance.node_uid {
             return Ok(Outcome::POSTPONED.again_in(SOON));
         } else if removal.node.provider_id != removal.record.provider_id {
@@ -171,6 +179,12 @@ impl Removal<'_> {
     async fn undo(&self, why: &str) -> Step {
         let term = &self.context.term;
         nodes::undo_retirement(&term.client, &self.object, &self.record).await?;
+        // The pods' marks have lapsed with the node's, so this is only tidying up.
+        for pod in nodes::pods(&term.client, &self.node.name).await.unwrap_or_default() {
+            if pod.serving.mark().is_some() {
+                _ = pods::unmark(&term.client, &pod).await;
+            }
+        }
         info!(node = %self.node.name, ?why, "called off a removal");
         term.recorder
             .node(&self.node, Event::warning("ScaleDownFailed", format!("the removal is called off: {why}")));

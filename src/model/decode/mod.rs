@@ -8,6 +8,8 @@ mod pod_spec;
 mod pod_volume;
 mod requests;
 mod selector;
+pub mod service;
+mod serving;
 pub mod storage;
 mod workload;
 

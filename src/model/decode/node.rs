@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
 
-use super::{Condition, annotation, created, metadata};
+use super::{Condition, annotation, created, metadata, serving::acknowledgements};
 use crate::{
     api::{Quantity, TaintEffect, names},
     model::{Labels, Node, Readiness, Resources, Symbol, Taint},
@@ -57,6 +57,7 @@ impl NodeObject {
             taints,
             allocatable: Resources::from(&self.status.allocatable),
             readiness: self.readiness(),
+            is_impaired: self.condition("Ready") == Some("True") && self.is_impaired(),
             deleting: metadata.deletion_timestamp.is_some(),
             kept_by: [names::SCALE_DOWN_DISABLED, names::DO_NOT_DISRUPT]
                 .into_iter()
@@ -65,6 +66,7 @@ impl NodeObject {
             marked_unneeded: annotation(metadata, names::UNNEEDED).is_some(),
             unreadable_retirement: matches!(retirement, Some(Err(_))),
             retirement: retirement.and_then(Result::ok),
+            acknowledgements: acknowledgements(metadata),
         }
     }
 
@@ -85,15 +87,18 @@ impl NodeObject {
         taints
     }
 
+    fn condition(&self, kind: &str) -> Option<&str> {
+        let condition = self.status.conditions.iter().find(|condition| condition.kind == kind);
+        condition.map(|condition| condition.status.as_str())
+    }
+
+    fn is_impaired(&self) -> bool {
+        ["DiskPressure", "NetworkUnavailable"].iter().any(|kind| self.condition(kind) == Some("True"))
+    }
+
     fn readiness(&self) -> Readiness {
-        let status = |kind: &str| {
-            let condition = self.status.conditions.iter().find(|condition| condition.kind == kind);
-            condition.map(|condition| condition.status.as_str())
-        };
-        let is_impaired =
-            ["DiskPressure", "NetworkUnavailable"].iter().any(|kind| status(kind) == Some("True"));
-        match status("Ready") {
-            Some("True") if !is_impaired => Readiness::Ready,
+        match self.condition("Ready") {
+            Some("True") if !self.is_impaired() => Readiness::Ready,
             Some("Unknown") => Readiness::Silent,
             _ => Readiness::NotReady,
         }

@@ -5,6 +5,7 @@ use super::{
     Condition, annotation, created, metadata,
     pod_spec::PodSpec,
     requests::{ContainerStatus, Granted},
+    serving::serving,
     time,
 };
 use crate::{
@@ -65,6 +66,7 @@ impl PodObject {
             identity: Interned::new(identity),
             handling: Interned::new(handling),
             scheduling,
+            serving: serving(metadata, &self.spec, &self.status.conditions),
             created: created(metadata),
             started: self.status.start_time,
             deadline: metadata.deletion_timestamp.as_ref().map(|deadline| time(deadline.0)),

@@ -10,6 +10,7 @@ use super::{
     pod_volume::PodVolume,
     requests::{Container, Granted, Requirements},
     selector::{label_selector, node_terms},
+    serving::ReadinessGate,
 };
 use crate::model::{
     HostPort, Identity, NodeFilter, Operator, PodSelector, PodTerm, Requirement, Selector, Shape, Spread,
@@ -23,6 +24,7 @@ pub(super) struct PodSpec {
     pub scheduling_gates: Vec<IgnoredAny>,
     pub termination_grace_period_seconds: Option<i64>,
     pub host_network: bool,
+    pub readiness_gates: Vec<ReadinessGate>,
     pub volumes: Vec<PodVolume>,
     pub tolerations: Vec<core::Toleration>,
     pub containers: Vec<Container>,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{amounts::Amounts, pod_spec::PodSpec};
+use super::{amounts::Amounts, pod_spec::PodSpec, serving::Lifecycle};
 use crate::model::{Resource, Resources, Symbol};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -11,6 +11,7 @@ pub(super) struct Container {
     name: String,
     pub resources: Requirements,
     pub ports: Vec<Port>,
+    pub lifecycle: Option<Box<Lifecycle>>,
     restart_policy: Option<String>,
     restart_policy_rules: Vec<RestartRule>,
     volume_mounts: Vec<VolumeMount>,
@@ -26,6 +27,7 @@ pub(super) struct Requirements {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Port {
+    pub name: Option<Symbol>,
     pub container_port: u16,
     pub host_port: u16,
     pub protocol: Option<Symbol>,

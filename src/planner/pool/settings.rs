@@ -73,6 +73,16 @@ impl Layers<'_> {
                 |it| it.drain.max_pod_grace_period,
                 policy.max_pod_grace_period,
             ),
+            load_balancer_timeout: self.pick(
+                "drain.loadBalancerTimeout",
+                |it| it.drain.load_balancer_timeout,
+                policy.load_balancer_timeout,
+            ),
+            load_balancer_delay: self.pick(
+                "drain.loadBalancerDelay",
+                |it| it.drain.load_balancer_delay,
+                policy.load_balancer_delay,
+            ),
             volume_detach_timeout: self.pick(
                 "drain.volumeDetachTimeout",
                 |it| it.drain.volume_detach_timeout,

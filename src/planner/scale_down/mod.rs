@@ -235,6 +235,8 @@ impl<'a> ScaleDown<'a> {
             group: pool.group.id.name.clone(),
             instance: candidate.instance.id.clone(),
             taints: Vec::new(),
+            labels: Vec::new(),
+            departure: None,
             refused_since: None,
             detaching_since: None,
         };

@@ -1,0 +1,128 @@
+//! Objects and steps for tests of bindings.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{
+    Api, Cluster, FakeElb, Process, elb::group_arn, eventually, found, manifests::*, scenario::condition,
+};
+
+pub const BINDING: &str = "TargetGroupBinding";
+pub const GATE: &str = "target-health.tidegate.dev/web";
+pub const AWS_GATE: &str = "target-health.elbv2.k8s.aws/web";
+pub const AWS_BINDINGS: &str = "/apis/elbv2.k8s.aws/v1beta1/namespaces/default/targetgroupbindings";
+pub const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// Passes port 80 to port 8080 of the pods labelled `app=NAME`.
+pub fn service(name: &str) -> Value {
+    object("Service", name, json!({"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]}))
+}
+
+pub fn node_port_service(name: &str) -> Value {
+    service(name).with_spec(json!({"type": "NodePort"}))
+}
+
+/// Binds the Service `web` to the group of the binding's own name. It never resyncs within a test.
+pub fn binding(name: &str) -> Value {
+    let spec = json!({"serviceRef": {"name": "web", "port": 80}, "targetGroupARN": group_arn(name)});
+    object(
+        BINDING,
+        name,
+        spec.with(json!({"healthPollInterval": "500ms", "resyncInterval": "1h", "propagationDelay": "2s"})),
+    )
+}
+
+pub fn gated(pod: Value, gate: &str) -> Value {
+    pod.with_spec(json!({"readinessGates": [{"conditionType": gate}]}))
+}
+
+pub fn web_pod(name: &str) -> Value {
+    pod(name, "10m").with(json!({"metadata": {"labels": {"app": "web"}}}))
+}
+
+fn conditions(kinds: &[&str], status: &str) -> Value {
+    kinds.iter().map(|kind| json!({"type": kind, "status": status})).collect()
+}
+
+impl Cluster {
+    /// The operator, with AWS at this URL.
+    pub fn operator_with_aws(&self, url: &str, arguments: &[&str]) -> Process {
+        Process::operator_with_aws(&self.kubeconfig(), url, arguments)
+    }
+
+    /// A control plane with the Service `web`, and a target group `web` of this type.
+    pub async fn with_group(kind: &'static str) -> (Self, FakeElb) {
+        let (cluster, elb) = (Self::start().await, FakeElb::start().await);
+        elb.add_group("web", kind);
+        cluster.apply(if kind == "ip" { service("web") } else { node_port_service("web") }).await;
+        (cluster, elb)
+    }
+}
+
+/// Nodes and pods "by hand" have no kubelet, so a test decides their status.
+impl Api {
+    pub async fn add_node_by_hand(&self, number: usize) {
+        let spec = json!({"providerID": format!("aws:///us-east-1a/i-{number}")});
+        let status = json!({"conditions": conditions(&["Ready"], "True")});
+        self.create(object("Node", &format!("hand-{number}"), spec).with(json!({"status": status}))).await;
+    }
+
+    /// Its containers are ready, unless it has a gate.
+    pub async fn add_pod_by_hand(&self, pod: Value, node: usize, address: &str) {
+        let status = if pod["spec"]["readinessGates"].is_null() { "True" } else { "False" };
+        let conditions = conditions(&["ContainersReady", "Ready"], status);
+        let status = json!({"phase": "Running", "podIP": address, "podIPs": [{"ip": address}], "conditions": conditions});
+        self.create(
+            pod.with_spec(json!({"nodeName": format!("hand-{node}")})).with(json!({"status": status})),
+        )
+        .await;
+    }
+
+    pub async fn set_condition(&self, kind: &str, name: &str, condition: &str, status: &str) {
+        let (path, patch) = (
+            format!("{}/{name}/status", self.path(kind)),
+            json!({"status": {"conditions": conditions(&[condition], status)}}),
+        );
+        self.send(Method::PATCH, &path, "application/strategic-merge-patch+json", &patch)
+            .await
+            .expect("it is set");
+    }
+
+    /// Null until it is written.
+    pub async fn condition(&self, kind: &str, name: &str, condition_type: &str) -> Value {
+        condition(&self.get(kind, name).await, condition_type).cloned().unwrap_or_default()
+    }
+
+    pub async fn await_gate(&self, pod: &str, gate: &str, reason: &str) -> Value {
+        let look = async || Some(self.condition("Pod", pod, gate).await).filter(|it| it["reason"] == reason);
+        found(&format!("the gate of {pod} says {reason}"), look).await
+    }
+
+    pub async fn await_healthy(&self, binding: &str, count: usize) {
+        let counts = json!({"healthy": count, "initial": 0, "unhealthy": 0, "draining": 0});
+        let holds = async || self.status(BINDING, binding).await["targets"] == counts;
+        eventually(&format!("{binding} has just {count} healthy targets"), holds).await;
+    }
+
+    pub async fn await_gone(&self, kind: &str, name: &str) {
+        eventually(&format!("{kind} {name} is gone"), async || self.get(kind, name).await.is_null()).await;
+    }
+
+    /// A CRD that takes any `elbv2.k8s.aws` binding.
+    pub async fn serve_aws_bindings(&self) {
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version = json!({"name": "v1beta1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+        let names = json!({"kind": BINDING, "plural": "targetgroupbindings"});
+        let spec =
+            json!({"group": "elbv2.k8s.aws", "scope": "Namespaced", "names": names, "versions": [version]});
+        self.apply(object("CustomResourceDefinition", "targetgroupbindings.elbv2.k8s.aws", spec)).await;
+        eventually("AWS's bindings are served", async || self.try_list_at(AWS_BINDINGS).await.is_ok()).await;
+    }
+
+    pub async fn add_aws_binding(&self, name: &str, kind: &str) {
+        let spec = json!({"serviceRef": {"name": "web", "port": 80}, "targetGroupARN": group_arn(name), "targetType": kind});
+        let binding = object(BINDING, name, spec).with(json!({"apiVersion": "elbv2.k8s.aws/v1beta1"}));
+        self.send(Method::POST, AWS_BINDINGS, "application/json", &binding).await.expect("it is created");
+    }
+}

@@ -1,0 +1,186 @@
+//! The wire formats of Elastic Load Balancing, EC2 and STS, against an implementation that is not ours.
+
+use std::process::Stdio;
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    process::{Child, Command},
+};
+
+use super::prelude::*;
+
+const MARKER: &str = "tidegate.dev/targetGroupBinding=prod";
+
+struct Moto {
+    address: String,
+    _process: Child,
+}
+
+/// The texts of the elements of this name.
+fn texts(xml: &str, name: &str) -> Vec<String> {
+    let document = roxmltree::Document::parse(xml).unwrap_or_else(|_| panic!("not XML: {xml}"));
+    document
+        .descendants()
+        .filter(|node| node.has_tag_name(name))
+        .filter_map(|node| node.text().map(Into::into))
+        .collect()
+}
+
+impl Moto {
+    async fn start() -> Self {
+        let port = next_port().to_string();
+        let mut command = Command::new("moto_server");
+        command.args(["-H", "127.0.0.1", "-p", &port]).env("AWS_EC2_METADATA_DISABLED", "true");
+        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn();
+        let moto = Self {
+            address: format!("127.0.0.1:{port}"),
+            _process: process.expect("run the tests with e2e/test"),
+        };
+        eventually("moto listens", async || TcpStream::connect(&moto.address).await.is_ok()).await;
+        moto
+    }
+
+    /// moto checks no signature, and tells the service by the credential's scope.
+    async fn call(&self, service: &str, form: &str) -> String {
+        let version = if service == "ec2" { "2016-11-15" } else { "2015-12-01" };
+        let body = format!("Version={version}&Action={form}");
+        let head = format!(
+            "POST / HTTP/1.0\r\nHost: {}\r\nAuthorization: AWS4-HMAC-SHA256 Credential=testing/20300101/us-east-1/{service}/aws4_request\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: {}",
+            self.address,
+            body.len()
+        );
+        let (mut stream, mut reply) =
+            (TcpStream::connect(&self.address).await.expect("it accepts"), String::new());
+        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.expect("it reads");
+        stream.read_to_string(&mut reply).await.expect("it answers");
+        assert!(reply.contains(" 200 "), "{form}: {reply}");
+        reply.split_once("\r\n\r\n").expect("a body").1.trim().into()
+    }
+
+    async fn make(&self, form: &str, id: &str) -> String {
+        texts(&self.call("ec2", form).await, id).remove(0)
+    }
+
+    async fn add_group(&self, name: &str, kind: &str, vpc: &str) -> String {
+        let form =
+            format!("CreateTargetGroup&Name={name}&TargetType={kind}&Protocol=HTTP&Port=80&VpcId={vpc}");
+        texts(&self.call("elasticloadbalancing", &form).await, "TargetGroupArn").remove(0)
+    }
+
+    async fn targets(&self, arn: &str) -> Vec<String> {
+        texts(
+            &self.call("elasticloadbalancing", &format!("DescribeTargetHealth&TargetGroupArn={arn}")).await,
+            "Id",
+        )
+    }
+
+    /// The security group's ingress rules: each source with its first port and description.
+    async fn rules(&self, group: &str) -> Vec<String> {
+        let xml = self.call("ec2", &format!("DescribeSecurityGroups&GroupId.1={group}")).await;
+        let document = roxmltree::Document::parse(&xml).expect("XML");
+        let ingress = document.descendants().find(|node| node.has_tag_name("ipPermissions"));
+        let sources = ingress
+            .iter()
+            .flat_map(|it| it.descendants())
+            .filter(|it| it.has_tag_name("cidrIp") || it.has_tag_name("groupId"));
+        let rule = |source: roxmltree::Node<'_, '_>| {
+            let near = |name| {
+                source.ancestors().flat_map(|it| it.children()).find(|it| it.has_tag_name(name))?.text()
+            };
+            [near("fromPort"), source.text(), near("description")].map(Option::unwrap_or_default).join(" ")
+        };
+        let mut rules: Vec<_> = sources.map(rule).collect();
+        rules.sort();
+        rules
+    }
+}
+
+#[tokio::test]
+async fn targets_rules_and_roles_work_against_moto() {
+    let (cluster, moto) = (Cluster::start().await, Moto::start().await);
+    let vpc = moto.make("CreateVpc&CidrBlock=10.0.0.0/16", "vpcId").await;
+    let subnet = moto.make(&format!("CreateSubnet&VpcId={vpc}&CidrBlock=10.0.0.0/24"), "subnetId").await;
+    let security_group = async |name: &str| {
+        moto.make(&format!("CreateSecurityGroup&VpcId={vpc}&GroupName={name}&GroupDescription=x"), "groupId")
+            .await
+    };
+    let (workers, other, balancer) =
+        (security_group("workers").await, security_group("other").await, security_group("balancer").await);
+    moto.call(
+        "ec2",
+        &format!("CreateTags&ResourceId.1={workers}&Tag.1.Key=kubernetes.io/cluster/prod&Tag.1.Value=owned"),
+    )
+    .await;
+    let theirs = "IpPermissions.1.IpProtocol=tcp&IpPermissions.1.FromPort=8080&IpPermissions.1.ToPort=8080&IpPermissions.1.IpRanges.1.CidrIp=10.1.0.0/16&IpPermissions.1.IpRanges.1.Description=theirs";
+    moto.call("ec2", &format!("AuthorizeSecurityGroupIngress&GroupId={workers}&{theirs}")).await;
+    let machine = format!(
+        "RunInstances&ImageId=ami-12c6146b&MinCount=1&MaxCount=1&SubnetId={subnet}&SecurityGroupId.1={other}&SecurityGroupId.2={workers}"
+    );
+    let instance = moto.make(&machine, "instanceId").await;
+    let (pods, nodes) =
+        (moto.add_group("web", "ip", &vpc).await, moto.add_group("nodes", "instance", &vpc).await);
+
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    cluster
+        .create(
+            object("Node", "hand-1", json!({"providerID": format!("aws:///us-east-1a/{instance}")}))
+                .with(ready),
+        )
+        .await;
+    cluster.apply(node_port_service("web")).await;
+    let container =
+        json!({"name": "main", "image": "none", "ports": [{"name": "serve", "containerPort": 8080}]});
+    cluster
+        .add_pod_by_hand(
+            gated(web_pod("web").with_spec(json!({"containers": [container]})), GATE),
+            1,
+            "10.0.0.200",
+        )
+        .await;
+    cluster.set_condition("Pod", "web", "ContainersReady", "True").await;
+    let role = "arn:aws:iam::123456789012:role/balancers";
+    let rules =
+        format!("- {{namespaces: [default], targetGroups: ['*'], roles: ['{role}'], networking: true}}");
+    cluster.apply(json!({"kind": "ConfigMap", "metadata": {"name": "tidegate-access"}, "data": {"rules.yaml": rules}})).await;
+    let opening = |from: Value, port: Value| json!({"networking": {"ingress": [{"from": from, "ports": [{"port": port}]}]}});
+    let from_balancer = json!({"securityGroup": {"groupID": balancer}});
+    let sources =
+        json!([from_balancer, {"ipBlock": {"cidr": "10.1.0.0/16"}}, {"ipBlock": {"cidr": "10.2.3.4/16"}}]);
+    let by_name = json!({"targetGroupARN": null, "targetGroupName": "web", "iamRoleArnToAssume": role, "assumeRoleExternalId": "word"});
+    cluster.apply(binding("web").with_spec(by_name).with_spec(opening(sources, json!("serve")))).await;
+    cluster
+        .apply(
+            binding("nodes")
+                .with_spec(json!({"targetGroupARN": nodes}))
+                .with_spec(opening(json!([from_balancer]), json!(8080))),
+        )
+        .await;
+    cluster.apply(binding("missing")).await;
+    let _operator =
+        cluster.operator_with_aws(&format!("http://{}", moto.address), &["--cluster-name", "prod"]);
+
+    cluster.await_gate("web", GATE, "TargetHealthy").await;
+    cluster.await_condition(BINDING, "missing", "Reconciling", "TargetGroupNotFound").await;
+    for name in ["web", "nodes"] {
+        cluster.await_ready(BINDING, name).await;
+    }
+    assert_eq!(
+        (moto.targets(&pods).await, moto.targets(&nodes).await),
+        (vec!["10.0.0.200".into()], vec![instance])
+    );
+    let (foreign, shared) = ("8080 10.1.0.0/16 theirs".to_owned(), format!("8080 {balancer} {MARKER}"));
+    assert_eq!(
+        moto.rules(&workers).await,
+        [foreign.clone(), format!("8080 10.2.0.0/16 {MARKER}"), shared.clone()]
+    );
+    assert_eq!(moto.rules(&other).await, [""; 0]);
+    cluster.await_condition(BINDING, "web", "RulesOwned", "RuleMadeByOthers").await;
+
+    for (name, arn, left) in [("web", &pods, vec![foreign.clone(), shared]), ("nodes", &nodes, vec![foreign])]
+    {
+        cluster.delete(BINDING, name).await;
+        cluster.await_gone(BINDING, name).await;
+        assert_eq!((moto.targets(arn).await, moto.rules(&workers).await), (Vec::new(), left));
+    }
+}

@@ -1,0 +1,129 @@
+use std::{borrow::Cow, fmt};
+
+use garde::Validate;
+use ipnet::IpNet;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use super::validation::{Form, is_label_value, require, rule};
+
+static SECURITY_GROUP_ID: Form = Form::new("^sg-[0-9a-f]{8,32}$", "sg-0123abcd");
+const ONE_SOURCE: &str = "set exactly one of ipBlock and securityGroup";
+const NOT_A_RANGE: &str = "must be a range such as 10.0.0.0/16 or 2001:db8::/56";
+
+/// Rules to add to the targets' security groups, so that the load balancer reaches them.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(default)]
+pub struct Networking {
+    #[garde(dive, length(max = 16))]
+    pub ingress: Vec<IngressRule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+pub struct IngressRule {
+    #[garde(dive, length(min = 1, max = 32))]
+    pub from: Vec<Peer>,
+    /// Every TCP port, if there are none.
+    #[serde(default)]
+    #[garde(length(max = 32))]
+    pub ports: Vec<IngressPort>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rule("has(self.ipBlock) != has(self.securityGroup)", ONE_SOURCE)))]
+pub struct Peer {
+    #[garde(dive, custom(|it: &Option<_>, _| require(it.is_some() != self.security_group.is_some(), ONE_SOURCE)))]
+    pub ip_block: Option<IpBlock>,
+    #[garde(dive)]
+    pub security_group: Option<SecurityGroupRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+pub struct IpBlock {
+    #[garde(custom(|it: &String, _| require(it.parse::<IpNet>().is_ok(), NOT_A_RANGE)))]
+    #[schemars(length(max = 49), extend("format" = "cidr"))]
+    pub cidr: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+pub struct SecurityGroupRef {
+    #[serde(rename = "groupID")]
+    #[schemars(pattern(SECURITY_GROUP_ID.pattern))]
+    #[garde(custom(SECURITY_GROUP_ID.rule()))]
+    pub group_id: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct IngressPort {
+    pub protocol: Transport,
+    /// A number, or for ip targets the name of a container's port. Every port by default.
+    pub port: Option<Port>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Transport {
+    #[default]
+    Tcp,
+    Udp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "Value", into = "Value")]
+pub enum Port {
+    Number(u16),
+    Name(String),
+}
+
+impl TryFrom<Value> for Port {
+    type Error = String;
+
+    /// A number in quotes is that number.
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        match text.parse() {
+            Ok(number @ 1..) => Ok(Self::Number(number)),
+            _ if value.is_string() && !text.is_empty() && is_label_value(&text) => Ok(Self::Name(text)),
+            _ => Err(format!("{value} is not a port: write a number from 1 to 65535, or a port's name")),
+        }
+    }
+}
+
+impl From<Port> for Value {
+    fn from(port: Port) -> Self {
+        match port {
+            Port::Number(number) => number.into(),
+            Port::Name(name) => name.into(),
+        }
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => name.fmt(f),
+        }
+    }
+}
+
+impl JsonSchema for Port {
+    fn schema_name() -> Cow<'static, str> {
+        "Port".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "x-kubernetes-int-or-string": true,
+            "minimum": 1,
+            "maximum": u16::MAX,
+            "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$",
+        })
+    }
+}

@@ -1,0 +1,50 @@
+use std::collections::BTreeMap;
+
+use garde::Validate;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::validation::{LABEL_KEY, label_key, label_map, label_map_schema, require, rule};
+
+const VALUES_RULE: &str = "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)";
+const WRONG_VALUES: &str = "In and NotIn need values, and Exists and DoesNotExist take none";
+
+/// Kubernetes' label selector, whose mistakes are refused instead of matching nothing.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LabelSelector {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[garde(custom(label_map))]
+    #[schemars(transform = label_map_schema)]
+    pub match_labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[garde(dive, length(max = 64))]
+    pub match_expressions: Vec<LabelExpression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[schemars(extend("x-kubernetes-validations" = rule(VALUES_RULE, WRONG_VALUES)))]
+pub struct LabelExpression {
+    #[garde(custom(label_key))]
+    #[schemars(pattern(LABEL_KEY))]
+    pub key: String,
+    #[garde(skip)]
+    pub operator: LabelOperator,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[garde(custom(|it: &Vec<_>, _| require(it.is_empty() != self.operator.takes_values(), WRONG_VALUES)))]
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum LabelOperator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl LabelOperator {
+    fn takes_values(self) -> bool {
+        matches!(self, Self::In | Self::NotIn)
+    }
+}

@@ -1,0 +1,49 @@
+//! Many targets in few calls, without letting one bad target block the others.
+
+use super::{Balancer, BalancerError, Change, Placement};
+use crate::model::Target;
+
+const BATCH_SIZE: usize = 200;
+/// Enough to find one bad target in a full batch. What is still unsorted after that counts as refused.
+const MAX_REFUSED_CALLS: usize = 12;
+
+#[derive(Debug, Default)]
+pub struct Sent {
+    pub done: Vec<Placement>,
+    /// Each with the reason.
+    pub refused: Vec<(Target, String)>,
+    /// What stopped it before the end.
+    pub error: Option<BalancerError>,
+}
+
+impl dyn Balancer {
+    pub async fn change_all(&self, change: Change, group_arn: &str, targets: &[Placement]) -> Sent {
+        let mut batches: Vec<_> = targets.chunks(BATCH_SIZE).rev().map(<[_]>::to_vec).collect();
+        let (mut sent, mut refusals) = (Sent::default(), 0);
+        while let Some(mut batch) = batches.pop() {
+            let why = match self.change(change, group_arn, &batch).await {
+                Ok(()) => {
+                    sent.done.append(&mut batch);
+                    continue;
+                }
+                Err(BalancerError::Refused(why)) => why,
+                Err(error) => return Sent { error: Some(error), ..sent },
+            };
+            refusals += 1;
+            let mut bad: Vec<_> = batch.extract_if(.., |it| names(&why, &it.target)).collect();
+            if bad.is_empty() && (batch.len() == 1 || refusals > MAX_REFUSED_CALLS) {
+                bad.append(&mut batch);
+            } else if bad.is_empty() {
+                batches.push(batch.split_off(batch.len() / 2));
+            }
+            batches.extend((!batch.is_empty()).then_some(batch));
+            sent.refused.extend(bad.into_iter().map(|it| (it.target, why.clone())));
+        }
+        sent
+    }
+}
+
+/// AWS often says which targets it minds, which saves halving the batch.
+fn names(message: &str, target: &Target) -> bool {
+    message.split(|c: char| c.is_whitespace() || "'\",[]".contains(c)).any(|word| word == target.id)
+}

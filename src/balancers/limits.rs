@@ -1,0 +1,91 @@
+//! Keeps an account's calls within its rate limits, and keeps part of them for what is urgent.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Urgency {
+    /// Nothing is known to have changed.
+    Resync,
+    /// The binding is new.
+    FirstSync,
+    /// A gate or a removal waits for a target's health.
+    Poll,
+    /// The targets have changed.
+    Change,
+    /// They have, and a gate or a removal waits for that.
+    Awaited,
+}
+
+impl Urgency {
+    /// The shares of the bursts for reads and for writes that it leaves to more urgent work. Below zero, it waits in line.
+    fn reserves(self) -> [f64; 2] {
+        match self {
+            Self::Resync => [0.6, 0.6],
+            Self::FirstSync => [0.4, 0.4],
+            Self::Poll => [0.2, f64::NEG_INFINITY],
+            Self::Change => [-0.2, -0.2],
+            Self::Awaited => [f64::NEG_INFINITY; 2],
+        }
+    }
+}
+
+pub struct Limits {
+    pub reads: Rate,
+    pub writes: Rate,
+    /// For security groups and networks.
+    pub network: Rate,
+}
+
+/// AWS's defaults for an account and region. Those of EC2 are shared with more tools, so this is half.
+impl Default for Limits {
+    fn default() -> Self {
+        Self { reads: Rate::new(10.0, 40.0), writes: Rate::new(4.0, 20.0), network: Rate::new(10.0, 50.0) }
+    }
+}
+
+impl Limits {
+    /// Whether work may start now. What may not comes back later, and so holds no worker and no place in line.
+    pub fn admit(&self, urgency: Urgency) -> Result<(), Duration> {
+        let mut rates = [&self.reads, &self.writes].into_iter().zip(urgency.reserves());
+        if rates.all(|(rate, reserve)| rate.spend(0.0) >= reserve * rate.burst) {
+            return Ok(());
+        }
+        let soonest = Duration::from_millis(if matches!(urgency, Urgency::Resync | Urgency::FirstSync) {
+            1000
+        } else {
+            100
+        });
+        Err(soonest.mul_f64(1.0 + 2.0 * fastrand::f64()))
+    }
+}
+
+/// A token bucket that goes into debt, so that calls are served in the order in which they came.
+pub struct Rate {
+    per_second: f64,
+    burst: f64,
+    tokens: Mutex<(f64, Instant)>,
+}
+
+impl Rate {
+    fn new(per_second: f64, burst: f64) -> Self {
+        Self { per_second, burst, tokens: Mutex::new((burst, Instant::now())) }
+    }
+
+    /// Returns what is left.
+    fn spend(&self, amount: f64) -> f64 {
+        let (tokens, counted) = &mut *self.tokens.lock();
+        let earned = std::mem::replace(counted, Instant::now()).elapsed().as_secs_f64() * self.per_second;
+        *tokens = (*tokens + earned).min(self.burst) - amount;
+        *tokens
+    }
+
+    pub async fn turn(&self) {
+        let debt = -self.spend(1.0);
+        if debt > 0.0 {
+            sleep(Duration::from_secs_f64(debt / self.per_second)).await;
+        }
+    }
+}

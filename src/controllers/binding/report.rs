@@ -1,0 +1,192 @@
+//! A binding's status, which answers "why is my rollout stuck".
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+
+use super::Round;
+use crate::{
+    api::{ConditionStatus, TargetCounts, TargetGroupBindingStatus, TargetType, WaitingPod, names},
+    model::{Healths, Pod, Target, TargetState},
+    planner::targets::{GateState, Roster, Shortage, shortage},
+    queue::Finding,
+    telemetry::METRICS,
+};
+
+const MAX_PODS_LISTED: usize = 10;
+const MAX_TARGETS_LISTED: usize = 50;
+const STATES: [&str; 4] = ["healthy", "initial", "unhealthy", "draining"];
+
+#[derive(Clone)]
+pub struct Report {
+    pub status: TargetGroupBindingStatus,
+    pub findings: Vec<Finding>,
+}
+
+/// The pods whose gate stays closed, the oldest first.
+pub fn waiting_pods(roster: &Roster, states: &[GateState]) -> Vec<WaitingPod> {
+    let mut closed: Vec<_> =
+        roster.gates.iter().zip(states).filter(|(_, it)| it.status != ConditionStatus::True).collect();
+    closed.sort_by_key(|((pod, _), _)| (pod.created, &pod.name));
+    closed.dedup_by_key(|((pod, _), _)| &pod.name);
+    let waiting = |pod: &Pod, state: &GateState| WaitingPod {
+        name: pod.name.to_string(),
+        reason: state.reason.clone(),
+        message: state.message.clone(),
+    };
+    closed.into_iter().map(|((pod, _), state)| waiting(pod, state)).collect()
+}
+
+pub fn forget_metrics(key: &str) {
+    STATES.iter().for_each(|state| _ = METRICS.targets.remove_label_values(&[key, state]));
+    _ = METRICS.closed_gates.remove_label_values(&[key]);
+}
+
+impl Round<'_> {
+    pub(super) async fn report(&self, mut waiting: Vec<WaitingPod>) -> Report {
+        let (memory, last) =
+            (&self.memory, self.memory.report.as_ref().map_or(&self.memory.inherited, |it| &it.status));
+        let (roster, healths) = (&memory.roster, memory.reading.as_ref().map(|it| &it.healths));
+        let shortage = shortage(&*self.context.state.model.read().await, &roster.pods);
+        let name = self.binding.name_any();
+        let pods = || roster.backends.values().filter_map(|backend| backend.pod.as_ref());
+        let ungated: Vec<_> =
+            pods().filter(|pod| pod.serving.gates().iter().all(|gate| gate.binding() != name)).collect();
+
+        let mut findings = vec![room(shortage.as_ref()), outage(roster.kept_through_outage)];
+        findings.extend(healths.map(health));
+        findings.extend(
+            self.context.state.traffic.mistake_in_access().map(|mistake| {
+                Finding::new("AccessRulesValid", false, "InvalidAccessRules", mistake).trouble()
+            }),
+        );
+        if roster.kind == TargetType::Ip {
+            findings.extend([gates(&waiting), self.rollout(&ungated, pods().collect())]);
+        }
+        findings.extend(memory.firewall.borrowed.first().map(|rule| {
+            let message = format!("Rule {rule} was made by something else, which may revoke it");
+            Finding::new("RulesOwned", false, "RuleMadeByOthers", message)
+        }));
+
+        let (closed_gates, group) = (waiting.len() as u32, memory.group.as_ref());
+        waiting.truncate(MAX_PODS_LISTED);
+        let listed =
+            |targets: &[Target]| targets.iter().take(MAX_TARGETS_LISTED).map(ToString::to_string).collect();
+        let status = TargetGroupBindingStatus {
+            common: Default::default(),
+            target_group_arn: group.map(|group| group.arn.clone()).or_else(|| last.target_group_arn.clone()),
+            target_type: group.and_then(|group| group.kind).or(last.target_type),
+            ip_address_type: group.map(|group| group.family).or(last.ip_address_type),
+            targets: healths.map(count).or(last.targets),
+            closed_gates: Some(closed_gates),
+            waiting_pods: waiting,
+            pods_without_gate: Some(ungated.len() as u32),
+            pods_without_room: Some(shortage.map_or(0, |it| it.pods)),
+            would_register: listed(&memory.withheld.register),
+            would_deregister: listed(&memory.withheld.deregister),
+            checkpoint: memory.checkpoint.clone(),
+        };
+        let TargetCounts { healthy, initial, unhealthy, draining } = status.targets.unwrap_or_default();
+        for (state, count) in STATES.into_iter().zip([healthy, initial, unhealthy, draining]) {
+            METRICS.targets.with_label_values(&[self.key, state]).set(count.into());
+        }
+        METRICS.closed_gates.with_label_values(&[self.key]).set(closed_gates.into());
+        Report { status, findings }
+    }
+
+    /// Whether a rollout, which no removal of ours is part of, can go without dropping requests.
+    fn rollout(&self, ungated: &[&Arc<Pod>], pods: Vec<&Arc<Pod>>) -> Finding {
+        let delay = self.spec.propagation_delay;
+        let lasts = |pod: &Pod| pod.serving.pre_stop_seconds().min(pod.handling.grace_seconds);
+        let hasty = pods.into_iter().find(|pod| u64::from(lasts(pod)) < delay.get().as_secs());
+        let (reason, message) = match (ungated.first(), hasty) {
+            (Some(pod), _) => (
+                "PodsWithoutGate",
+                format!(
+                    "Pod {} has no readiness gate, so a rollout does not wait for its target: label the namespace {}=enabled, and restart it",
+                    pod.name,
+                    names::INJECT_GATES
+                ),
+            ),
+            (None, Some(pod)) => (
+                "PodsExitTooSoon",
+                format!(
+                    "Pod {} is told to stop {}s after its deletion, and may get requests for {delay}: give it a preStop sleep that long, within its grace period",
+                    pod.name,
+                    lasts(pod)
+                ),
+            ),
+            (None, None) => {
+                return Finding::new(
+                    "RolloutSafe",
+                    true,
+                    "RolloutSafe",
+                    "Every target has a gate, and outlasts its deregistration",
+                );
+            }
+        };
+        Finding::new("RolloutSafe", false, reason, message).trouble()
+    }
+}
+
+fn count(healths: &Healths) -> TargetCounts {
+    let count = |state| healths.values().filter(|health| health.state == state).count() as u32;
+    TargetCounts {
+        healthy: count(TargetState::Healthy),
+        initial: count(TargetState::Initial),
+        unhealthy: count(TargetState::Unhealthy),
+        draining: count(TargetState::Draining),
+    }
+}
+
+fn health(healths: &Healths) -> Finding {
+    let finding = |holds, reason, message: &str| Finding::new("TargetsHealthy", holds, reason, message);
+    match (healths.iter().find(|(_, it)| it.state == TargetState::Unhealthy), count(healths)) {
+        (Some((target, it)), _) => {
+            finding(false, "TargetsUnhealthy", &format!("Target {target}: {}: {}", it.reason, it.description))
+                .trouble()
+        }
+        (None, TargetCounts { healthy: 0, .. }) => {
+            finding(false, "NoHealthyTarget", "No target is healthy yet")
+        }
+        (None, _) => finding(true, "TargetsHealthy", "No target is unhealthy"),
+    }
+}
+
+fn gates(waiting: &[WaitingPod]) -> Finding {
+    match waiting.first() {
+        Some(WaitingPod { name, reason, message }) => Finding::new(
+            "GatesOpen",
+            false,
+            "GatesClosed",
+            format!("Pod {name} has waited longest: {reason}: {message}"),
+        ),
+        None => Finding::new("GatesOpen", true, "GatesOpen", "No pod waits for its gate"),
+    }
+}
+
+fn room(shortage: Option<&Shortage>) -> Finding {
+    match shortage {
+        Some(it) => {
+            Finding::new("PodsHaveRoom", false, "NoRoom", format!("No node has room for pod {}", it.example))
+                .trouble()
+        }
+        None => {
+            Finding::new("PodsHaveRoom", true, "PodsHaveRoom", "None of the Service's pods waits for room")
+        }
+    }
+}
+
+fn outage(kept: usize) -> Finding {
+    if kept == 0 {
+        return Finding::new(
+            "NodesHealthy",
+            true,
+            "EnoughNodesReady",
+            "Enough nodes are ready for their readiness to count",
+        );
+    }
+    let message =
+        format!("So many nodes are unready that the fault is likely elsewhere. Targets kept on them: {kept}");
+    Finding::new("NodesHealthy", false, "NodesUnready", message).trouble()
+}

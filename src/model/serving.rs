@@ -1,0 +1,79 @@
+//! What load balancers need to know of a pod.
+
+use super::{Interned, Symbol};
+use crate::api::{Acknowledgement, ConditionStatus, Time, names};
+
+/// Small for the many pods that have nothing to do with one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Serving {
+    pub containers_ready: bool,
+    pub(super) listening: Option<Interned<Listening>>,
+    pub(super) signals: Option<Box<Signals>>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Listening {
+    pub named_ports: Vec<(Symbol, u16)>,
+    pub pre_stop_seconds: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Signals {
+    pub gates: Vec<Gate>,
+    pub mark: Option<Time>,
+    pub acknowledgements: Vec<Acknowledgement>,
+}
+
+/// A readiness gate that waits for a target's health.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gate {
+    /// The type of its condition.
+    pub kind: Symbol,
+    /// `None` until the condition is written.
+    pub status: Option<ConditionStatus>,
+    pub reason: Symbol,
+}
+
+impl Gate {
+    /// The name of the binding that a gate of this type waits for.
+    pub fn binding_of(kind: &str) -> Option<&str> {
+        kind.strip_prefix(names::GATE_PREFIX).or_else(|| kind.strip_prefix(names::AWS_GATE_PREFIX))
+    }
+
+    pub fn binding(&self) -> &str {
+        Self::binding_of(&self.kind).unwrap_or_default()
+    }
+
+    pub fn has_aws_name(&self) -> bool {
+        self.kind.starts_with(names::AWS_GATE_PREFIX)
+    }
+}
+
+impl Serving {
+    pub fn gates(&self) -> &[Gate] {
+        self.signals.as_ref().map_or(&[], |signals| &signals.gates)
+    }
+
+    pub fn closed_gates(&self) -> impl Iterator<Item = &Gate> {
+        self.gates().iter().filter(|gate| gate.status != Some(ConditionStatus::True))
+    }
+
+    /// As written, whether or not its node is still being removed.
+    pub fn mark(&self) -> Option<Time> {
+        self.signals.as_ref()?.mark
+    }
+
+    pub fn acknowledgements(&self) -> &[Acknowledgement] {
+        self.signals.as_ref().map_or(&[], |signals| &signals.acknowledgements)
+    }
+
+    pub fn named_port(&self, name: &str) -> Option<u16> {
+        let ports = &self.listening.as_ref()?.named_ports;
+        ports.iter().find(|(known, _)| known.as_str() == name).map(|(_, port)| *port)
+    }
+
+    /// How long its preStop hooks put off SIGTERM. One that is not a sleep counts as endless.
+    pub fn pre_stop_seconds(&self) -> u32 {
+        self.listening.as_ref().map_or(0, |listening| listening.pre_stop_seconds)
+    }
+}

@@ -1,0 +1,119 @@
+//! A load balancer's side of a binding, and what a binding has to remember of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    net::IpAddr,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{IpFamily, TargetType, Transport};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TargetGroup {
+    pub arn: String,
+    /// `None` for a group of functions or of load balancers.
+    pub kind: Option<TargetType>,
+    pub family: IpFamily,
+    pub protocol: String,
+    pub vpc: String,
+    /// How long its health checks take to notice that a target has stopped answering.
+    pub detection_time: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct Target {
+    /// An address or an instance.
+    pub id: String,
+    pub port: u16,
+}
+
+impl Target {
+    /// An IPv6 address has many spellings, of which this keeps one.
+    pub fn new(id: &str, port: u16) -> Self {
+        Self { id: id.parse::<IpAddr>().map_or_else(|_| id.into(), |address| address.to_string()), port }
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        self.id.parse().ok()
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { id, port } = self;
+        if id.contains(':') { write!(f, "[{id}]:{port}") } else { write!(f, "{id}:{port}") }
+    }
+}
+
+/// The targets that a group has, the draining ones among them.
+pub type Healths = BTreeMap<Target, TargetHealth>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TargetHealth {
+    pub state: TargetState,
+    /// In the load balancer's words.
+    pub reason: String,
+    pub description: String,
+    /// As it was registered, and so as it must be deregistered.
+    pub zone: Option<String>,
+}
+
+/// From the least use to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TargetState {
+    /// Failing its checks, unused or unchecked.
+    Unhealthy,
+    Draining,
+    Initial,
+    Healthy,
+}
+
+impl TargetHealth {
+    /// What a call that has just succeeded makes of a target.
+    pub fn after_call(state: TargetState, zone: Option<String>) -> Self {
+        let (reason, description) = match state {
+            TargetState::Draining => {
+                ("Target.DeregistrationInProgress", "Target deregistration is in progress")
+            }
+            _ => ("Elb.RegistrationInProgress", "Target registration is in progress"),
+        };
+        Self { state, reason: reason.into(), description: description.into(), zone }
+    }
+
+    pub fn is_registered(&self) -> bool {
+        self.state != TargetState::Draining
+    }
+}
+
+/// One ingress rule of a security group.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Opening {
+    pub security_group: String,
+    pub protocol: Transport,
+    /// The first and the last.
+    pub ports: (u16, u16),
+    /// A range of addresses, or a security group.
+    pub source: String,
+}
+
+impl fmt::Display for Opening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { security_group, protocol, ports: (first, last), source } = self;
+        write!(f, "{security_group} {protocol:?} {first}-{last} from {source}")
+    }
+}
+
+/// What a binding may take away again. Each entry is stored before the call that makes it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Holdings {
+    /// The ARN of the group that the targets are in.
+    pub group: String,
+    /// Only in a shared group.
+    pub targets: BTreeSet<Target>,
+    pub openings: BTreeSet<Opening>,
+}

@@ -1,0 +1,96 @@
+//! Whether a gate may open, and if not, why.
+
+use std::collections::BTreeMap;
+
+use super::{Backend, Roster, Standing};
+use crate::{
+    api::{ConditionStatus, TargetType, Time},
+    model::{Gate, Healths, Pod, Target, TargetGroup, TargetState},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GateState {
+    pub status: ConditionStatus,
+    pub reason: String,
+    pub message: String,
+}
+
+impl GateState {
+    pub fn new(status: ConditionStatus, reason: &str, message: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), message: message.into() }
+    }
+
+    fn closed(reason: &str, message: impl Into<String>) -> Self {
+        Self::new(ConditionStatus::False, reason, message)
+    }
+}
+
+impl Roster {
+    /// The state of each of `gates`. `reading` is the load balancer's side, or what to say for want of it.
+    pub fn gate_states(
+        &self,
+        reading: Result<(&TargetGroup, &Healths), &GateState>,
+        refusal: impl Fn(&Target) -> Option<String>,
+        now: Time,
+    ) -> Vec<GateState> {
+        let by_pod: BTreeMap<_, _> = self
+            .backends
+            .iter()
+            .filter_map(|(target, backend)| Some((backend.pod_uid()?, (target, backend))))
+            .collect();
+        let state = |pod: &Pod, gate: &Gate| match (by_pod.get(&pod.uid), reading) {
+            (_, Ok(_)) if self.kind == TargetType::Instance => {
+                GateState::new(ConditionStatus::True, "NotATarget", "The group's targets are nodes, not pods")
+            }
+            (None, _) if !pod.serving.containers_ready => {
+                GateState::closed("ContainersNotReady", "It is registered once its containers are ready")
+            }
+            (_, Err(unknown)) => unknown.clone(),
+            (None, _) => {
+                GateState::closed("NotAnEndpoint", "The Service does not list it for the binding's port")
+            }
+            (Some((target, _)), _) if let Some(why) = refusal(target) => {
+                GateState::closed("TargetRefused", why)
+            }
+            (Some((target, backend)), Ok((group, healths))) => {
+                judge(gate, target, backend, group, healths, now)
+            }
+        };
+        self.gates.iter().map(|(pod, gate)| state(pod, gate)).collect()
+    }
+}
+
+fn judge(
+    gate: &Gate,
+    target: &Target,
+    backend: &Backend,
+    group: &TargetGroup,
+    healths: &Healths,
+    now: Time,
+) -> GateState {
+    // Such a reason was written while the target stood for this pod, perhaps by an earlier leader.
+    let has_own_health =
+        backend.has_own_health || ["Elb.", "Target."].iter().any(|it| gate.reason.starts_with(it));
+    match healths.get(target).filter(|health| health.is_registered()) {
+        None if backend.standing == Standing::Leaving => {
+            GateState::closed("NodeLeaving", "Its node is being removed")
+        }
+        None if backend.standing != Standing::Serving => {
+            GateState::closed("NodeNotReady", "Its node is not ready")
+        }
+        None => GateState::closed("Target.NotRegistered", "Target is not registered to the target group"),
+        Some(health) if health.state != TargetState::Healthy => {
+            GateState::closed(&health.reason, &health.description)
+        }
+        Some(_) if !has_own_health && now < backend.since + group.detection_time => GateState::closed(
+            "AddressReused",
+            format!(
+                "Target {target} was healthy before it was this pod's, and must stay so for {:?}",
+                group.detection_time
+            ),
+        ),
+        Some(_) => {
+            GateState::new(ConditionStatus::True, "TargetHealthy", format!("Target {target} is healthy"))
+        }
+    }
+}

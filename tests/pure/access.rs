@@ -1,0 +1,68 @@
+//! The administrator's rules for bindings.
+
+use tidegate::api::Access;
+
+use crate::prelude::*;
+
+const RULES: &str = "\
+# Each team has its own groups.
+- namespaces: [shop, shop-*]
+  targetGroups: [shop-*]
+- namespaces: [edge]
+  targetGroups: ['arn:aws:elasticloadbalancing:*:111111111111:targetgroup/edge/*']
+  roles: ['arn:aws:iam::111111111111:role/edge']
+  networking: true
+";
+
+fn arn(account: &str, name: &str) -> String {
+    format!("arn:aws:elasticloadbalancing:us-east-1:{account}:targetgroup/{name}/0123")
+}
+
+/// The field that would have to allow it.
+fn lacking(access: &Access, namespace: &str, spec: Value, arn: Option<&str>) -> Option<String> {
+    let spec = typed(spec.with(json!({"serviceRef": {"name": "web", "port": 80}})));
+    Some(access.refusal(namespace, &spec, arn)?.split(" under ").nth(1)?.split(' ').next()?.into())
+}
+
+#[test]
+fn one_rule_must_allow_the_namespace_the_group_the_role_and_the_networking() {
+    let access = Access::parse(RULES.as_bytes()).expect("the rules are valid");
+    let named = |name: &str| json!({"targetGroupName": name});
+    let role = json!({"iamRoleArnToAssume": "arn:aws:iam::111111111111:role/edge"});
+    let (ours, theirs) = (arn("111111111111", "edge"), arn("222222222222", "edge"));
+    let cases = [
+        ("shop-eu", named("shop-web"), None, None),
+        ("shop", named("edge"), None, Some("targetGroups")),
+        ("shop", named("shop-web").with(json!({"targetGroupARN": ours})), None, Some("targetGroups")),
+        ("shop", named("shop-web").with(role.clone()), None, Some("roles")),
+        ("shop", named("shop-web").with(json!({"networking": {}})), None, Some("networking")),
+        ("edge", named("edge").with(role.clone()).with(json!({"networking": {}})), None, None),
+        ("edge", named("edge"), Some(&*ours), None),
+        ("edge", named("edge"), Some(&*theirs), Some("targetGroups")),
+        ("edge", named("shop-web"), None, Some("targetGroups")),
+        ("other", named("shop-web"), None, Some("targetGroups")),
+    ];
+    for (namespace, spec, arn, field) in cases {
+        assert_eq!(lacking(&access, namespace, spec.clone(), arn).as_deref(), field, "{namespace}: {spec}");
+    }
+    assert_eq!(lacking(&Access::default(), "any", named("any"), None), None);
+    assert_eq!(lacking(&Access::default(), "any", named("any").with(role), None).as_deref(), Some("roles"));
+}
+
+#[test]
+fn rules_read_the_same_however_they_were_saved_and_a_mistake_allows_nothing() {
+    let clean = Access::parse(RULES.as_bytes());
+    let windows = format!("\u{feff}{}", RULES.replace('\n', "\r\n"));
+    assert_eq!(Access::parse(windows.as_bytes()), clean);
+    assert_eq!(Access::parse(&Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes))), clean);
+    let mistakes = [
+        ("", "list of rules"),
+        ("- namespaces: [a]", "targetGroups"),
+        ("- {namespaces: a}", "[0].namespaces"),
+        ("- [", "line 1"),
+    ];
+    for (text, hint) in mistakes {
+        let parsed = Access::parse(text.as_bytes());
+        assert!(parsed.as_ref().is_err_and(|error| error.contains(hint)), "{text}: {parsed:?}");
+    }
+}

@@ -1,0 +1,319 @@
+//! What a binding decides, without a load balancer.
+
+use std::time::Duration;
+
+use tidegate::{
+    api::{IpFamily, Release, TargetGroupBinding, TargetType},
+    model::{Healths, Services, Target, TargetGroup, TargetHealth, TargetState, decode::service},
+    planner::targets::{Roster, Survey},
+};
+
+use crate::prelude::*;
+
+const GATE: &str = "target-health.tidegate.dev/web";
+const NODE_PORT: u16 = 30000;
+
+/// The Service `web`, its binding, and a group that does as it is told.
+struct Scene {
+    world: World,
+    kind: TargetType,
+    services: Services,
+    endpoints: Vec<Value>,
+    /// As the slice has it.
+    port_name: &'static str,
+    roster: Roster,
+    healths: Healths,
+}
+
+impl Scene {
+    /// Has the nodes `i-1` to `i-3`.
+    fn new(kind: TargetType, policy: &str) -> Self {
+        let (mut world, mut services) = (World::new(crate::prelude::policy()), Services::default());
+        for name in ["i-1", "i-2", "i-3"] {
+            world.set_node(node(name).with_spec(json!({"providerID": format!("aws:///zone/{name}")})));
+        }
+        let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 80, "nodePort": NODE_PORT}], "externalTrafficPolicy": policy});
+        services.all.insert("default/web".into(), service::service(typed(json!({"spec": spec}))));
+        Self {
+            world,
+            kind,
+            services,
+            endpoints: Vec::new(),
+            port_name: "",
+            roster: Roster::default(),
+            healths: Healths::new(),
+        }
+    }
+
+    fn of_pods() -> Self {
+        Self::new(TargetType::Ip, "Cluster")
+    }
+
+    /// Adds or replaces the pod `pN`, whose containers are ready, at the address `10.0.0.N`.
+    fn pod(&mut self, number: u8, node: &str, is_ready: bool, more: Value) {
+        let name = format!("p{number}");
+        let status = json!({"status": {"conditions": [{"type": "ContainersReady", "status": "True"}]}});
+        let pod = labelled(pod(&name, "0"), json!({"app": "web"})).with(status).with(more);
+        let (address, pod_name) = (format!("10.0.0.{number}"), name_of(&pod).to_owned());
+        self.world.bind(node, pod);
+        self.endpoints.retain(|endpoint| endpoint["addresses"][0] != address);
+        self.endpoints.push(json!({"addresses": [address], "conditions": {"ready": is_ready}, "targetRef": {"kind": "Pod", "uid": pod_name}}));
+    }
+
+    fn set_ready(&mut self, node: &str, status: &str) {
+        self.world
+            .change_node(node, json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}));
+    }
+
+    fn drain(&mut self, node: &str) {
+        let now = self.world.now;
+        let record = json!({
+            "reason": "Underutilized", "phase": "Draining", "since": now, "providerID": "p", "template": "t",
+            "provider": "simulated", "group": "g", "instance": node, "departure": {"since": now},
+        });
+        self.world.change_node(node, json!({}).annotated("tidegate.dev/retirement", &record.to_string()));
+    }
+
+    fn mark(&self) -> Value {
+        json!({}).annotated("tidegate.dev/leaving", &self.world.now.to_rfc3339())
+    }
+
+    fn set_state(&mut self, id: &str, state: TargetState) {
+        let port = if self.kind == TargetType::Ip { 8080 } else { NODE_PORT };
+        self.healths.insert(Target::new(id, port), TargetHealth::after_call(state, None));
+    }
+
+    /// One reconcile. Returns the ids that are then registered.
+    fn sync(&mut self) -> Vec<String> {
+        let metadata = json!({"namespace": "default", "labels": {"kubernetes.io/service-name": "web"}});
+        let slice = json!({"metadata": metadata, "addressType": "IPv4", "ports": [{"name": self.port_name, "port": 8080}], "endpoints": self.endpoints});
+        self.services.set_slice("default/web-1", service::slice(typed(slice)));
+        let spec = json!({"serviceRef": {"name": "web", "port": 80}, "targetGroupName": "web"});
+        let binding: TargetGroupBinding =
+            typed(json!({"metadata": {"name": "web", "namespace": "default"}, "spec": spec}));
+        let (cluster, services, now) = (&self.world.cluster, &self.services, self.world.now);
+        let survey = Survey {
+            binding: &binding,
+            kind: self.kind,
+            family: IpFamily::Ipv4,
+            serves_aws_gate: true,
+            cluster,
+            services,
+            now,
+        };
+        self.roster = survey.roster(&self.roster);
+        let changes = self.roster.changes(&self.healths);
+        changes.register.iter().for_each(|target| self.set_state(&target.id, TargetState::Initial));
+        changes.deregister.iter().for_each(|target| self.set_state(&target.id, TargetState::Draining));
+        self.healths
+            .iter()
+            .filter(|(_, it)| it.is_registered())
+            .map(|(target, _)| target.id.clone())
+            .collect()
+    }
+
+    /// Syncs, and has what is registered turn healthy and the rest finish draining.
+    fn settle(&mut self) -> Vec<String> {
+        let registered = self.sync();
+        self.healths.clear();
+        registered.iter().for_each(|id| self.set_state(id, TargetState::Healthy));
+        registered
+    }
+
+    /// Syncs, and answers each mark: pods by name, then nodes.
+    fn answers(&mut self) -> Vec<Release> {
+        self.sync();
+        let releases = self.roster.releases(&self.healths, Duration::from_secs(15), self.world.now);
+        for (departing, release) in self.roster.departing.iter_mut().zip(&releases) {
+            departing.answer =
+                departing.answering("default/web", *release, self.world.now).or(departing.answer.take());
+        }
+        releases
+    }
+
+    fn gate(&mut self) -> String {
+        self.sync();
+        let group = TargetGroup {
+            arn: String::new(),
+            kind: Some(self.kind),
+            family: IpFamily::Ipv4,
+            protocol: "HTTP".into(),
+            vpc: String::new(),
+            detection_time: Duration::from_secs(65),
+        };
+        self.roster.gate_states(Ok((&group, &self.healths)), |_| None, self.world.now).remove(0).reason
+    }
+}
+
+fn gated() -> Value {
+    json!({"spec": {"readinessGates": [{"conditionType": GATE}, {"conditionType": "example.com/other"}]}})
+}
+
+#[test]
+fn a_pod_is_a_target_once_its_containers_are_ready_and_until_its_deletion_starts() {
+    let mut scene = Scene::of_pods();
+    scene.pod(1, "i-1", true, json!({}));
+    scene.pod(2, "i-1", false, gated());
+    scene.pod(3, "i-1", false, json!({"status": null}));
+    scene.pod(4, "i-1", true, json!({"status": null}));
+    scene.pod(5, "i-1", true, json!({"metadata": {"deletionTimestamp": scene.world.now}}));
+    scene.pod(6, "gone", false, json!({}));
+    scene.pod(8, "gone", true, json!({}));
+    scene.pod(7, "i-1", true, json!({"metadata": {"namespace": "other"}}));
+    assert_eq!(scene.sync(), ["10.0.0.1", "10.0.0.2", "10.0.0.4"]);
+}
+
+#[test]
+fn an_endpoint_that_vanishes_while_its_pod_runs_stays_for_a_moment() {
+    let mut scene = Scene::of_pods();
+    scene.pod(1, "i-1", true, json!({}));
+    scene.settle();
+    scene.endpoints.clear();
+    assert_eq!(scene.sync(), ["10.0.0.1"]);
+    scene.world.advance(2);
+    assert_eq!(scene.sync(), [""; 0]);
+}
+
+#[test]
+fn slices_that_lag_behind_their_service_take_no_target_away() {
+    let mut scene = Scene::of_pods();
+    (1..=2).for_each(|number| scene.pod(number, "i-1", true, json!({})));
+    let all = scene.settle();
+    scene.port_name = "old-name";
+    scene.sync();
+    scene.world.advance(600);
+    assert_eq!(scene.sync(), all);
+
+    // The Service is made anew, and the first of its slices comes.
+    let service = std::mem::take(&mut scene.services.all);
+    assert_eq!(scene.sync(), all);
+    (scene.services.all, scene.port_name) = (service, "");
+    scene.endpoints.pop();
+    assert_eq!(scene.sync(), all);
+}
+
+#[test]
+fn nodes_are_left_out_for_the_same_labels_and_taints_as_by_awss_controller() {
+    let label = |key: &str, value: &str| labelled(json!({}), json!({key: value}));
+    let cases = [
+        (label("node.kubernetes.io/exclude-from-external-load-balancers", ""), false),
+        (label("alpha.service-controller.kubernetes.io/exclude-balancer", "true"), false),
+        (label("node-role.kubernetes.io/master", ""), false),
+        (label("eks.amazonaws.com/compute-type", "fargate"), false),
+        (json!({"spec": {"taints": [taint("ToBeDeletedByClusterAutoscaler")]}}), false),
+        (json!({"spec": {"taints": [taint("karpenter.sh/disrupted")]}}), false),
+        (json!({"spec": {"providerID": "gce://project/zone/name"}}), false),
+        (json!({"spec": {"unschedulable": true}}), true),
+        (label("node-role.kubernetes.io/control-plane", ""), true),
+        (
+            json!({"status": {"conditions": [{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "True"}]}}),
+            true,
+        ),
+    ];
+    for (change, is_target) in cases {
+        let mut scene = Scene::new(TargetType::Instance, "Cluster");
+        scene.world.change_node("i-1", change.clone());
+        assert_eq!(scene.sync().contains(&"i-1".into()), is_target, "{change}");
+    }
+}
+
+#[test]
+fn nodes_that_turn_unready_one_after_another_keep_their_targets() {
+    let mut scene = Scene::new(TargetType::Instance, "Cluster");
+    let all = scene.settle();
+    for node in &all {
+        scene.set_ready(node, "Unknown");
+        assert_eq!(scene.sync(), all);
+        scene.world.advance(5);
+    }
+    scene.world.advance(600);
+    assert_eq!((scene.sync(), scene.roster.kept_through_outage), (all.clone(), 3));
+    scene.world.advance(600);
+    scene.set_ready("i-1", "True");
+    assert_eq!(scene.sync(), all, "the others get time to follow");
+    scene.world.advance(15);
+    assert_eq!(scene.sync(), ["i-1"]);
+}
+
+#[test]
+fn a_new_pod_is_not_credited_with_the_health_of_its_addresss_last_owner() {
+    let mut scene = Scene::of_pods();
+    scene.pod(1, "i-1", false, gated());
+    assert_eq!(scene.gate(), "Elb.RegistrationInProgress");
+    scene.settle();
+    assert_eq!(scene.gate(), "TargetHealthy");
+
+    scene.world.cluster.remove_pod("p1");
+    scene.pod(1, "i-1", false, gated().with(json!({"metadata": {"name": "successor"}})));
+    assert_eq!(scene.gate(), "AddressReused");
+    scene.world.advance(65);
+    assert_eq!(scene.gate(), "TargetHealthy");
+}
+
+#[test]
+fn the_last_healthy_target_waits_for_a_successor_and_one_that_is_needed_again_comes_back() {
+    let mut scene = Scene::of_pods();
+    scene.pod(1, "i-1", true, json!({}));
+    scene.pod(2, "i-1", true, json!({}));
+    scene.settle();
+    scene.drain("i-1");
+    (1..=2).for_each(|number| scene.pod(number, "i-1", true, scene.mark()));
+    assert_eq!(scene.answers(), [Release::Draining, Release::Needed]);
+    scene.settle();
+    assert_eq!(scene.answers(), [Release::Draining, Release::Needed], "it may still get requests");
+    scene.world.advance(15);
+    assert_eq!(scene.answers(), [Release::Drained, Release::Needed]);
+
+    scene.world.cluster.remove_pod("p1");
+    assert_eq!(scene.answers(), [Release::Needed]);
+    scene.pod(3, "i-2", true, json!({}));
+    assert_eq!(scene.settle(), ["10.0.0.2", "10.0.0.3"]);
+    assert_eq!(scene.answers(), [Release::Draining]);
+    scene.set_state("10.0.0.3", TargetState::Unhealthy);
+    assert_eq!((scene.answers(), scene.sync().len()), (vec![Release::Needed], 2));
+}
+
+#[test]
+fn a_mark_counts_only_during_the_drain_that_made_it() {
+    let mut scene = Scene::of_pods();
+    scene.pod(1, "i-1", true, scene.mark());
+    scene.pod(2, "i-2", true, json!({}));
+    assert_eq!(scene.settle().len(), 2);
+    scene.world.advance(1);
+    scene.drain("i-1");
+    assert_eq!((scene.answers(), scene.sync().len()), (Vec::new(), 2));
+}
+
+#[test]
+fn a_node_that_serves_only_its_own_pods_leaves_with_the_last_of_them() {
+    let mut scene = Scene::new(TargetType::Instance, "Local");
+    (1..=2).for_each(|number| scene.pod(number, "i-1", true, json!({})));
+    let all = scene.settle();
+    scene.drain("i-1");
+    scene.pod(1, "i-1", true, scene.mark());
+    assert_eq!((scene.answers(), scene.sync()), (vec![Release::Drained], all));
+    scene.world.cluster.remove_pod("p1");
+    scene.pod(2, "i-1", true, scene.mark());
+    assert_eq!(scene.answers(), [Release::Draining; 2]);
+    assert_eq!(scene.sync(), ["i-2", "i-3"]);
+}
+
+#[test]
+fn a_pre_stop_hook_is_measured_only_where_it_just_sleeps() {
+    let cases = [
+        (json!(null), 0),
+        (json!({"sleep": {"seconds": 20}}), 20),
+        (json!({"exec": {"command": ["/bin/sleep", "5"]}}), 5),
+        (json!({"exec": {"command": ["sh", "-c", "sleep 30s"]}}), 30),
+        (json!({"exec": {"command": ["sh", "-c", "sleep 1; nginx -s quit"]}}), u32::MAX),
+        (json!({"httpGet": {"port": "admin"}}), u32::MAX),
+    ];
+    for (hook, seconds) in cases {
+        let pod = to_pod(object(
+            "Pod",
+            "p",
+            json!({"containers": [{"name": "main", "lifecycle": {"preStop": hook}}]}),
+        ));
+        assert_eq!(pod.serving.pre_stop_seconds(), seconds, "{hook}");
+    }
+}
