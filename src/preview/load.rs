@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Situation, files::Object, some_of};
 use crate::{
-    api::{AutoscalingPolicy, NodeGroupTemplate, Quantity},
+    api::{AutoscalingPolicy, NodeGroupTemplate, Quantity, TargetGroupBinding},
     cluster::mirrors::{KindVisitor, Modelled, Purpose, each_kind},
     model::{
         Cluster,
@@ -72,6 +72,9 @@ impl Situation {
                 template.metadata = known.metadata.clone();
             }
             self.templates.insert(object.key(), template);
+        } else if object.is::<TargetGroupBinding>() {
+            // It bears on no plan, but a mistake in it is worth knowing of.
+            object.decode_own::<TargetGroupBinding>()?;
         }
         Ok(())
     }

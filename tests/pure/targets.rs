@@ -88,7 +88,7 @@ impl Scene {
         let metadata = json!({"namespace": "default", "labels": {"kubernetes.io/service-name": "web"}});
         let slice = json!({"metadata": metadata, "addressType": "IPv4", "ports": [{"name": self.port_name, "port": 8080}], "endpoints": self.endpoints});
         self.services.set_slice("default/web-1", service::slice(typed(slice)));
-        let spec = json!({"serviceRef": {"name": "web", "port": 80}, "targetGroupName": "web"});
+        let spec = json!({"serviceRef": {"name": "web", "port": 80}, "targetGroupName": "web", "targetType": self.kind});
         let binding: TargetGroupBinding =
             typed(json!({"metadata": {"name": "web", "namespace": "default"}, "spec": spec}));
         let (cluster, services, now) = (&self.world.cluster, &self.services, self.world.now);

@@ -219,7 +219,10 @@ impl<'a> Survey<'a> {
         for (target, new) in &mut roster.backends {
             if let Some(old) = last.backends.get(target).filter(|old| old.pod_uid() == new.pod_uid()) {
                 (new.since, new.has_own_health) = (old.since, old.has_own_health);
-                new.doubted_since = new.doubted_since.map(|now| old.doubted_since.unwrap_or(now));
+                // Once the others are back from an outage, a node gets the whole grace to follow them.
+                if last.kept_through_outage == 0 || new.node.is_none() {
+                    new.doubted_since = new.doubted_since.map(|now| old.doubted_since.unwrap_or(now));
+                }
             }
         }
     }
@@ -232,8 +235,6 @@ impl<'a> Survey<'a> {
             let (Some(since), Some(node)) = (backend.doubted_since, &backend.node) else { continue };
             if !is_any_up || *is_outage.get_or_insert_with(|| Health::of(&[], self.cluster).is_poor()) {
                 roster.kept_through_outage += 1;
-                // Once the others are back, it gets the same time to follow them.
-                backend.doubted_since = Some(self.now);
                 if !is_any_up && node.readiness == Readiness::Silent {
                     backend.standing = Standing::Serving;
                 }

@@ -23,7 +23,7 @@ const KINDS: [(&str, &[&str], &[&str]); 8] = [
     ),
     ("node.k8s.io/v1", &[], &["RuntimeClass"]),
     ("scheduling.k8s.io/v1", &[], &["PriorityClass"]),
-    ("tidegate.dev/v1", &[], &["AutoscalingPolicy", "NodeGroupTemplate"]),
+    ("tidegate.dev/v1", &["TargetGroupBinding"], &["AutoscalingPolicy", "NodeGroupTemplate"]),
 ];
 
 fn all() -> impl Iterator<Item = Kind> {
