@@ -1,9 +1,10 @@
 //! Tidegate adds nodes for pending pods, and removes them without losing work.
 //!
-//! Dependencies point one way: `cli`, then `controllers`, `webhook` and `preview`, then `queue`, `fleet`, `providers`,
-//! `balancers` and `cluster`, then `planner`, `simulator`, `model` and `api`. Those last four are pure: they have
-//! no client, runtime or clock.
+//! Dependencies point one way: `cli`, then `controllers`, `agent`, `webhook` and `preview`, then `queue`, `fleet`,
+//! `providers`, `balancers`, `probes` and `cluster`, then `planner`, `simulator`, `model` and `api`. Those last four
+//! are pure: they have no client, runtime or clock.
 
+pub mod agent;
 pub mod api;
 pub mod balancers;
 pub mod cli;
@@ -15,6 +16,7 @@ pub mod manifests;
 pub mod model;
 pub mod planner;
 pub mod preview;
+pub mod probes;
 pub mod providers;
 pub mod queue;
 pub mod simulator;

@@ -1,6 +1,6 @@
 //! What a controller adds to the time until a pod's gate opens, against the stand-in for Elastic Load Balancing.
 
-use std::{collections::BTreeMap, fmt, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
@@ -19,7 +19,7 @@ const ROLLOUT: usize = 200;
 /// Each runs with its defaults, except for a retry ceiling of 2 s.
 pub enum Binder {
     Tidegate,
-    /// aws-load-balancer-controller, and the folder of its CRDs.
+    /// aws-load-balancer-controller, and the file of its CRDs.
     Peer {
         program: String,
         crds: String,
@@ -40,13 +40,10 @@ impl Binder {
             cluster.apply(binding("web").with_spec(defaults)).await;
             return cluster.operator_with_aws(&elb.url, &[]);
         };
-        let mut kubectl = std::process::Command::new("kubectl");
-        let applied =
-            kubectl.arg("--kubeconfig").arg(cluster.kubeconfig()).args(["create", "-f", crds]).output();
-        assert!(applied.is_ok_and(|output| output.status.success()), "the peer's CRDs are refused");
+        cluster.kubectl(&["create", "-f", crds]).expect("the peer's CRDs are accepted");
         eventually("they are served", async || cluster.try_list_at(AWS_BINDINGS).await.is_ok()).await;
         cluster.add_aws_binding("web", "ip").await;
-        let arguments = peer_arguments(&cluster.dir().join("certs"));
+        let arguments = peer_arguments(cluster);
         Process::start_with_aws(
             program,
             &cluster.kubeconfig(),
@@ -56,13 +53,14 @@ impl Binder {
     }
 }
 
-fn peer_arguments(certificates: &Path) -> String {
+fn peer_arguments(cluster: &Cluster) -> String {
     format!(
-        "--cluster-name=bench --aws-region=us-east-1 --aws-vpc-id={VPC} --enable-leader-election=false \
+        "--kubeconfig={} --cluster-name=bench --aws-region=us-east-1 --aws-vpc-id={VPC} --enable-leader-election=false \
          --metrics-bind-addr=0 --health-probe-bind-addr=127.0.0.1:0 --webhook-bind-port={} --webhook-cert-dir={} \
          --webhook-cert-file=apiserver.crt --webhook-key-file=apiserver.key --targetgroupbinding-max-exponential-backoff-delay=2s",
+        cluster.kubeconfig().display(),
         next_port(),
-        certificates.display()
+        cluster.dir().join("certs").display()
     )
 }
 

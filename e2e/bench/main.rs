@@ -7,6 +7,7 @@ mod gates;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod idle;
+mod probes;
 mod reaction;
 mod retries;
 mod trace;
@@ -44,6 +45,8 @@ enum Benchmark {
     Stream(Trace),
     /// Memory and CPU beside 1,000 nodes and 30,000 pods, while nothing happens
     Idle,
+    /// Probes of 5,000 nodes, a tenth of which hang. It needs `ulimit -n 10000`
+    Probes,
     /// From ready containers to an open readiness gate. Here the peer is aws-load-balancer-controller
     Gates {
         /// The peer's file of CRDs
@@ -66,6 +69,7 @@ async fn main() {
         Benchmark::Workload(trace) => workload::there_and_back(&trace).await,
         Benchmark::Stream(trace) => workload::as_a_stream(&trace).await,
         Benchmark::Idle => idle::run(both).await,
+        Benchmark::Probes => probes::run().await,
         Benchmark::Gates { peer_crds } => {
             let peer = peer.clone().zip(peer_crds).map(|(program, crds)| Binder::Peer { program, crds });
             gates::run([Binder::Tidegate].into_iter().chain(peer)).await;

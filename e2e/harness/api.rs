@@ -19,7 +19,9 @@ impl Api {
         match kind {
             "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1".into(),
             "EndpointSlice" => "discovery.k8s.io/v1".into(),
-            "AutoscalingPolicy" | "NodeGroupTemplate" | "TargetGroupBinding" => "tidegate.dev/v1".into(),
+            "AutoscalingPolicy" | "NodeGroupTemplate" | "TargetGroupBinding" | "HealthProbePolicy" => {
+                "tidegate.dev/v1".into()
+            }
             "Deployment" | "DaemonSet" | "StatefulSet" => "apps/v1".into(),
             "PodDisruptionBudget" => "policy/v1".into(),
             "StorageClass" | "VolumeAttachment" => "storage.k8s.io/v1".into(),

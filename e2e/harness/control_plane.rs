@@ -91,6 +91,11 @@ impl Cluster {
         Self::start_sharing(options, share).await
     }
 
+    /// For a test that starts its cluster in another process.
+    pub async fn share() -> impl Drop {
+        MACHINE.read().await
+    }
+
     /// A second cluster for the same test.
     pub async fn start_another(&self) -> Self {
         Self::start_sharing(Options::default(), (None, None)).await
@@ -133,6 +138,15 @@ impl Cluster {
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir().join("kubeconfig")
+    }
+
+    /// What it prints, or its error.
+    pub fn kubectl(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut command = std::process::Command::new("kubectl");
+        command.env("KUBECONFIG", self.kubeconfig()).arg("--cache-dir").arg(self.dir());
+        let output = command.args(arguments).output().expect("kubectl runs");
+        let text = |bytes| String::from_utf8(bytes).expect("text");
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }
 
     /// For a user who has only these RBAC rules.

@@ -52,6 +52,22 @@ pub fn eager_policy() -> Value {
     policy().with_spec(json!({"scaleDown": {"unneededFor": "1s", "delayAfterScaleUp": "0s"}, "budgets": [{"nodes": "100%"}]}))
 }
 
+/// The HealthProbePolicy `default`. Its probes run five times a second, on nodes of any age.
+pub fn health_policy(probes: &[Value]) -> Value {
+    let quick = json!({"period": "200ms", "timeout": "2s", "startupGrace": "0s"});
+    let probes: Vec<_> = probes.iter().map(|probe| quick.clone().with(probe.clone())).collect();
+    object("HealthProbePolicy", "default", json!({"probes": probes}))
+}
+
+pub fn proxy_probe(port: u16) -> Value {
+    json!({"name": "proxy", "component": "KubeProxy", "port": port})
+}
+
+/// A probe that has this done without a wait.
+pub fn remedied(probe: Value, action: &str) -> Value {
+    probe.with(json!({"remediation": {"action": action, "after": "0s"}}))
+}
+
 /// Up to 10 simulated machines with 4 CPUs and 16Gi.
 pub fn template(name: &str) -> Value {
     let node = json!({"allocatable": {"cpu": "4", "memory": "16Gi"}});

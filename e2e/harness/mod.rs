@@ -9,6 +9,7 @@ pub mod manifests;
 mod process;
 mod proxy;
 mod relay;
+pub mod responder;
 mod scenario;
 mod traffic;
 

@@ -11,6 +11,7 @@ mod bindings;
 mod cluster_api;
 mod crashes;
 mod differential;
+mod health;
 mod launch_failures;
 mod outages;
 mod preview;
@@ -27,5 +28,6 @@ mod prelude {
     pub use crate::harness::{manifests::*, *};
 
     pub const POLICY: &str = "AutoscalingPolicy";
+    pub const HEALTH: &str = "HealthProbePolicy";
     pub const TEMPLATE: &str = "NodeGroupTemplate";
 }

@@ -1,9 +1,7 @@
 //! The resources, as `kubectl` sees them.
 
-use std::process::Command;
-
 use tidegate::{
-    api::{AutoscalingPolicy, NodeGroupTemplate, TargetGroupBinding, parse_strictly},
+    api::{AutoscalingPolicy, HealthProbePolicy, NodeGroupTemplate, TargetGroupBinding, parse_strictly},
     manifests,
 };
 
@@ -16,7 +14,36 @@ fn invalid_manifests() -> Vec<(Value, &'static str)> {
     let cluster_api = |spec| template(json!({"provider": {"simulated": null, "clusterAPI": spec}}));
     let binding = |spec| binding("web").with_spec(spec);
     let from = |peer| binding(json!({"networking": {"ingress": [{"from": [peer]}]}}));
+    let probe = |more| health_policy(&[proxy_probe(1).with(more)]);
+    let custom =
+        |more: Value| probe(json!({"component": null, "port": null, "conditionType": "Bad"}).with(more));
     vec![
+        (probe(json!({"name": "Not a name"})), "spec.probes[0].name"),
+        (probe(json!({"component": "Etcd"})), "spec.probes[0].component"),
+        (probe(json!({"tcpSocket": {"port": 1}, "conditionType": "Bad"})), "exactly one of component"),
+        (custom(json!({})), "exactly one of component"),
+        (custom(json!({"tcpSocket": {"port": 1}, "conditionType": null})), "need a conditionType"),
+        (custom(json!({"tcpSocket": {"port": 70_000}})), "spec.probes[0].tcpSocket.port"),
+        (custom(json!({"httpGet": {"port": 0}})), "spec.probes[0].httpGet.port"),
+        (custom(json!({"httpGet": {"port": 1, "path": "/a HTTP/1.1\r\n"}})), "spec.probes[0].httpGet.path"),
+        (custom(json!({"httpGet": {"port": 1, "host": "example.com"}})), "httpGet.host"),
+        (custom(json!({"nodeCondition": {"type": "Ready", "statuses": []}})), "nodeCondition.statuses"),
+        (
+            custom(json!({"nodeCondition": {"type": "Ready", "statuses": [false]}})),
+            "nodeCondition.statuses[0]",
+        ),
+        (custom(json!({"nodeCondition": {"type": "a b", "statuses": ["True"]}})), "nodeCondition.type"),
+        (probe(json!({"conditionType": "Ready"})), "this conditionType is not for probes"),
+        (probe(json!({"component": "ContainerRuntime"})), "port is only for"),
+        (
+            probe(json!({"component": "ContainerRuntime", "port": null, "prober": "Operator"})),
+            "remove prober",
+        ),
+        (probe(json!({"period": "1ms"})), "spec.probes[0].period"),
+        (probe(json!({"failureThreshold": 0})), "spec.probes[0].failureThreshold"),
+        (probe(json!({"remediation": {"action": "Reboot"}})), "spec.probes[0].remediation.action"),
+        (health_policy(&[proxy_probe(1), proxy_probe(2)]), ".probes"),
+        (health_policy(&[]).with_spec(json!({"maxUnhealthy": "120%"})), "spec.maxUnhealthy"),
         (binding(json!({"targetGroupARN": null})), "targetGroupARN"),
         (binding(json!({"targetGroupARN": "web"})), "spec.targetGroupARN"),
         (binding(json!({"targetGroupName": "no/slash"})), "spec.targetGroupName"),
@@ -98,6 +125,7 @@ async fn the_api_server_and_garde_refuse_the_same_manifests_and_name_the_field()
     for (manifest, field) in invalid_manifests() {
         let offline = match manifest["kind"].as_str() {
             Some(POLICY) => parse_strictly::<AutoscalingPolicy>(manifest.clone()).map(drop),
+            Some(HEALTH) => parse_strictly::<HealthProbePolicy>(manifest.clone()).map(drop),
             Some(BINDING) => parse_strictly::<TargetGroupBinding>(manifest.clone()).map(drop),
             _ => parse_strictly::<NodeGroupTemplate>(manifest.clone()).map(drop),
         };
@@ -124,14 +152,7 @@ async fn resources_are_defaulted_and_say_whether_they_are_fine() {
     let _operator = cluster.operator();
     cluster.apply(template("general")).await;
     cluster.await_condition(TEMPLATE, "general", "Reconciling", "PolicyNotFound").await;
-    let table = Command::new("kubectl")
-        .arg("--kubeconfig")
-        .arg(cluster.kubeconfig())
-        .arg("--cache-dir")
-        .arg(cluster.dir())
-        .args(["get", "tidegate", "-A"])
-        .output();
-    let table = String::from_utf8(table.expect("kubectl runs").stdout).expect("text");
+    let table = cluster.kubectl(&["get", "tidegate", "-A"]).expect("a table");
     assert!(
         table.contains("there is no valid AutoscalingPolicy default") && table.contains("/bare"),
         "{table}"

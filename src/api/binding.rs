@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 
 use super::{
     Duration, LabelSelector, Managed, Mode, Networking, Port, RetryPolicy, TargetGroupBindingStatus,
-    validation::{Form, OBJECT_NAME, object_name, require, rule},
+    validation::{Form, OBJECT_NAME, not_too_often, not_too_often_schema, object_name, require, seconds},
 };
 
 static GROUP_ARN: Form = Form::new(
@@ -26,7 +26,6 @@ const NO_GROUP: &str = "set targetGroupARN or targetGroupName";
 const SELECTOR_NEEDS_INSTANCES: &str = "nodeSelector is only for targetType instance: remove it";
 const ROLE_NEEDS_IPS: &str = "iamRoleArnToAssume is only for targetType ip: remove it";
 const LONG_NAME: &str = "metadata.name must have at most 63 characters, since it names a readiness gate";
-const TOO_OFTEN: &str = "must be at least 100ms";
 
 /// Keeps a Service's pods or nodes registered in a target group that exists.
 #[skip_serializing_none]
@@ -108,18 +107,6 @@ pub struct TargetGroupBindingSpec {
     #[serde(default)]
     #[garde(dive)]
     pub retry: RetryPolicy,
-}
-
-fn seconds<const N: u64>() -> Duration {
-    Duration::seconds(N)
-}
-
-fn not_too_often(period: &Duration, _: &()) -> garde::Result {
-    require(*period >= Duration::millis(100), TOO_OFTEN)
-}
-
-fn not_too_often_schema(schema: &mut Schema) {
-    schema.insert("x-kubernetes-validations".into(), rule("duration(self) >= duration('100ms')", TOO_OFTEN));
 }
 
 fn rules_between_fields(schema: &mut Schema) {

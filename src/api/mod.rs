@@ -5,12 +5,16 @@ mod binding;
 mod binding_status;
 mod departure;
 mod duration;
+mod health;
+mod health_records;
+mod health_status;
 pub mod names;
 mod networking;
 mod node;
 mod parse;
 mod policy;
 mod policy_status;
+mod probe;
 mod provider;
 mod quantity;
 mod retirement;
@@ -29,6 +33,9 @@ pub use binding::{
 pub use binding_status::{TargetCounts, TargetGroupBindingStatus, WaitingPod};
 pub use departure::{Acknowledgement, Departure, Release};
 pub use duration::Duration;
+pub use health::{HealthProbePolicy, HealthProbePolicySpec};
+pub use health_records::{AgentReport, Diagnosis, ProbeState, Reading};
+pub use health_status::{HealthCounts, HealthProbePolicyStatus, ProbeTrouble};
 pub use networking::{
     IngressPort, IngressRule, IpBlock, Networking, Peer, Port, SecurityGroupRef, Transport,
 };
@@ -36,9 +43,10 @@ pub use node::{NodeDescription, NodeTaint, TaintEffect};
 pub use parse::{parse, parse_strictly};
 pub use policy::{AutoscalingPolicy, AutoscalingPolicySpec, Budget, Limits, NodeCount, ScaleUp, Strategy};
 pub use policy_status::{AutoscalingPolicyStatus, MachineCounts, PlannedRemoval};
+pub use probe::{Component, ConditionMatch, HttpGet, Probe, Prober, Remediation, Remedy, TcpSocket};
 pub use provider::{ClusterApiKind, ClusterApiProvider, ProviderKind, ProviderSpec, SimulatedProvider};
 pub use quantity::Quantity;
-pub use retirement::{Phase, RemovalReason, Retirement};
+pub use retirement::{Phase, RemovalReason, Repair, Retirement};
 pub use retry::{LaunchRetry, RetryPolicy, RetryStatus};
 pub use selector::{LabelExpression, LabelOperator, LabelSelector};
 pub use settings::{
@@ -50,7 +58,7 @@ pub use template::{NodeGroupTemplate, NodeGroupTemplateSpec};
 pub use template_status::{
     ExpectedNodeStatus, GroupStatus, LaunchBackoffStatus, NodeGroupTemplateStatus, Source, Sourced,
 };
-pub use validation::{is_label_key, is_label_value};
+pub use validation::{is_label_key, is_label_value, is_object_name};
 
 /// A moment on the wall clock. Pure code is handed one and never reads the clock.
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -10,6 +10,11 @@ pub const RETIRING_TAINT: &str = "tidegate.dev/retiring";
 /// On a node: its [`DELETION_CANDIDATE_TAINT`] is ours, so we may take it off.
 pub const UNNEEDED: &str = "tidegate.dev/unneeded";
 
+/// The taint of a node that fails a probe, and the annotation with its JSON [`Diagnosis`](super::Diagnosis).
+pub const UNHEALTHY: &str = "tidegate.dev/unhealthy";
+/// The node condition whose message is a JSON [`AgentReport`](super::AgentReport).
+pub const AGENT_CONDITION: &str = "TidegateAgent";
+
 /// On a pod: when the removal of its node asked for it to leave its load balancers.
 pub const LEAVING: &str = "tidegate.dev/leaving";
 /// On a node or a pod: a binding's JSON [`Acknowledgement`](super::Acknowledgement).

@@ -60,7 +60,12 @@ fn camel_case(path: &str) -> String {
         joined.extend(letters.next().map(|initial| initial.to_ascii_uppercase()).into_iter().chain(letters));
         joined
     });
-    let initials =
-        [("clusterApi", "clusterAPI"), ("GroupArn", "GroupARN"), ("vpcId", "vpcID"), ("groupId", "groupID")];
+    let initials = [
+        ("clusterApi", "clusterAPI"),
+        ("GroupArn", "GroupARN"),
+        ("vpcId", "vpcID"),
+        ("groupId", "groupID"),
+        ("r#", ""),
+    ];
     initials.iter().fold(joined, |joined, (ours, theirs)| joined.replace(ours, theirs))
 }

@@ -27,12 +27,23 @@ pub struct Retirement {
     /// The same, for labels.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
+    /// If a HealthProbePolicy asked for the removal.
+    pub repair: Option<Repair>,
     /// From the start of the drain.
     pub departure: Option<Departure>,
     /// Since when every eviction has been refused.
     pub refused_since: Option<Time>,
     /// Since when its pods have been gone, and their volumes still attached.
     pub detaching_since: Option<Time>,
+}
+
+/// What becomes of a broken node's place in its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Repair {
+    /// Its pods have room elsewhere, so the size falls.
+    Shrink,
+    /// The size stays, so the provider launches another machine.
+    Relaunch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]

@@ -16,6 +16,7 @@ pub(super) const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0
 pub(super) const OBJECT_NAME: &str = "^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$";
 pub(super) const MAX_ENTRIES: usize = 64;
 
+const TOO_OFTEN: &str = "must be at least 100ms";
 const BAD_KEY: &str = "each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional prefix such as example.com/";
 
 fn compiled(pattern: &str) -> Regex {
@@ -52,6 +53,11 @@ pub fn is_label_value(text: &str) -> bool {
     VALUE.is_match(text)
 }
 
+pub fn is_object_name(text: &str) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| compiled(OBJECT_NAME));
+    NAME.is_match(text)
+}
+
 pub(super) fn require(holds: bool, message: &str) -> garde::Result {
     if holds { Ok(()) } else { Err(garde::Error::new(message)) }
 }
@@ -69,6 +75,19 @@ pub(super) fn positive_rule() -> Value {
     rule("duration(self) > duration('0s')", "must be longer than 0s")
 }
 
+/// For a field's default.
+pub(super) fn seconds<const N: u64>() -> Duration {
+    Duration::seconds(N)
+}
+
+pub(super) fn not_too_often(period: &Duration, _: &()) -> garde::Result {
+    require(*period >= Duration::millis(100), TOO_OFTEN)
+}
+
+pub(super) fn not_too_often_schema(schema: &mut schemars::Schema) {
+    schema.insert("x-kubernetes-validations".into(), rule("duration(self) >= duration('100ms')", TOO_OFTEN));
+}
+
 pub(super) fn label_key(key: &str, _: &()) -> garde::Result {
     require(is_label_key(key), BAD_KEY)
 }
@@ -78,8 +97,7 @@ pub(super) fn label_value(value: &str, _: &()) -> garde::Result {
 }
 
 pub(super) fn object_name(name: &str, _: &()) -> garde::Result {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| compiled(OBJECT_NAME));
-    require(NAME.is_match(name), "must be a Kubernetes name: lower-case letters, digits, '-' and '.'")
+    require(is_object_name(name), "must be a Kubernetes name: lower-case letters, digits, '-' and '.'")
 }
 
 pub(super) fn qualified_keys<V>(map: &BTreeMap<String, V>, context: &()) -> garde::Result {

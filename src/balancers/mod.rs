@@ -121,8 +121,10 @@ pub struct Balancers {
     #[cfg(feature = "aws")]
     aws: aws::Accounts,
     /// By the group's ARN or name.
-    glances: Mutex<HashMap<String, (Instant, Result<Arc<Healths>>)>>,
+    glances: Mutex<HashMap<String, Glance>>,
 }
+
+type Glance = (Instant, Result<Arc<Healths>>);
 
 impl Balancers {
     /// A group's targets, for those who only look. However many do, it is read once in a while.

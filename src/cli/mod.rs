@@ -14,6 +14,8 @@ use crate::manifests;
 pub enum Command {
     /// Runs the operator, against KUBECONFIG or the cluster that it is in
     Run(run::Operator),
+    /// Probes what listens only on one node, for the HealthProbePolicies that ask
+    Agent(run::Agent),
     /// Shows which nodes would be added and removed, and changes nothing
     Plan(preview::Plan),
     /// Says why a pod waits, or why a node stays
@@ -28,6 +30,7 @@ impl Command {
     pub fn execute(self) -> anyhow::Result<()> {
         match self {
             Self::Run(operator) => run::serve(operator.run()),
+            Self::Agent(agent) => run::serve(agent.run()),
             Self::Machines(machines) => run::serve(machines.run()),
             Self::Plan(plan) => plan.run(),
             Self::Explain(explain) => explain.run(),

@@ -1,6 +1,6 @@
 //! The commands that run until they are told to stop.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{ArgAction, Args, ValueEnum};
@@ -17,8 +17,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    api::{Duration, is_label_value},
-    cluster::{Connection, Election, Fence, run_terms},
+    agent,
+    api::{Duration, is_label_value, is_object_name},
+    cluster::{Connection, Election, Fence, describe, run_terms, standalone},
     controllers, machines, telemetry,
     webhook::{self, Webhook},
 };
@@ -58,6 +59,28 @@ pub struct Machines {
     /// How often each node renews its Lease
     #[arg(long, value_name = "DURATION", default_value_t = machines::DEFAULT_HEARTBEAT)]
     heartbeat: Duration,
+}
+
+#[derive(Args)]
+pub struct Agent {
+    /// The node that it runs on
+    #[arg(long, value_name = "NAME", env = "NODE_NAME", value_parser = node_name)]
+    node_name: String,
+    /// Where the container runtime serves CRI
+    #[arg(long, value_name = "PATH", default_value = "/run/containerd/containerd.sock", value_parser = socket_path)]
+    runtime_socket: PathBuf,
+}
+
+fn node_name(text: &str) -> Result<String, &'static str> {
+    is_object_name(text).then(|| text.into()).ok_or("write a node's name, as `kubectl get nodes` shows it")
+}
+
+/// Takes crictl's `unix://` too.
+fn socket_path(text: &str) -> Result<PathBuf, &'static str> {
+    match text.trim_start_matches("unix://") {
+        path if path.is_empty() || path.contains("://") => Err("write the path of a Unix socket"),
+        path => Ok(path.into()),
+    }
 }
 
 /// Takes Go's `:8080` too.
@@ -125,6 +148,16 @@ impl Operator {
             None => terms.await,
         }
         info!("stopped");
+        Ok(())
+    }
+}
+
+impl Agent {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let shutdown = on_signal()?;
+        let client = standalone(config().await?).map_err(|error| anyhow!("{}", describe(&error)))?;
+        info!(version = env!("CARGO_PKG_VERSION"), node = self.node_name, "starting");
+        shutdown.run_until_cancelled(agent::run(client, &self.node_name, self.runtime_socket)).await;
         Ok(())
     }
 }

@@ -51,10 +51,15 @@ pub(super) fn with_deadlines(inner: Client) -> Client {
     Client::new(service, namespace)
 }
 
-/// A client that refuses to send any write.
-pub fn read_only(mut config: Config) -> kube::Result<Client> {
+/// A client for a process that has no [`Connection`](super::Connection).
+pub fn standalone(mut config: Config) -> kube::Result<Client> {
     config.connect_timeout = Some(CONNECT_DEADLINE);
-    Ok(fenced(with_deadlines(Client::try_from(config)?), Fence::Leased(Arc::default())))
+    Ok(with_deadlines(Client::try_from(config)?))
+}
+
+/// A client that refuses to send any write.
+pub fn read_only(config: Config) -> kube::Result<Client> {
+    Ok(fenced(standalone(config)?, Fence::Leased(Arc::default())))
 }
 
 /// A client that sends a write only while the fence is open, and counts it.

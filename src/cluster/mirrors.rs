@@ -60,6 +60,8 @@ pub trait Modelled:
     const PURPOSE: Purpose = Purpose::Essential;
     /// A field selector for the objects that matter.
     const FIELDS: Option<&str> = None;
+    /// Whether the probes must hear of every change, even of one that changes no plan.
+    const IS_PROBED: bool = false;
 
     fn key(&self) -> String {
         key_of(self)
@@ -116,11 +118,14 @@ impl Modelled for PodObject {
 }
 
 impl Modelled for NodeObject {
+    const IS_PROBED: bool = true;
+
     fn bearing(cluster: &Cluster, key: &str) -> Option<Bearing> {
         Some(Bearing::Node(cluster.pods_on(key).to_vec()))
     }
 
     fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
+        put(&mut cluster.vitals, key, object.as_ref().map(NodeObject::to_vitals));
         match object {
             Some(object) => cluster.set_node(object.to_node()),
             None => cluster.remove_node(key),

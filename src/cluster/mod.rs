@@ -16,7 +16,7 @@ mod term;
 mod traffic;
 mod watch;
 
-pub use client::{Fence, api_code, as_ourselves, describe, read_only};
+pub use client::{Fence, api_code, as_ourselves, describe, read_only, standalone};
 pub use connection::{Connection, Session};
 pub use events::{Event, Recorder};
 pub use leadership::Election;
@@ -25,4 +25,4 @@ pub use store::{Store, Stored, key_of};
 pub use table::Table;
 pub use term::{Term, run_terms};
 pub use traffic::{AwsBinding, Obstacle, Traffic};
-pub use watch::{Freshness, Mirror, NOT_SERVED, follow};
+pub use watch::{Freshness, Mirror, NOT_SERVED, explain, follow};

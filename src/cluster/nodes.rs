@@ -13,11 +13,15 @@ use super::{
     pods::{as_annotation, unless_gone},
 };
 use crate::{
-    api::{Acknowledgement, Phase, Retirement, TaintEffect, names},
+    api::{
+        Acknowledgement, AgentReport, ConditionStatus, Diagnosis, Phase, Retirement, TaintEffect, Time,
+        names, to_the_second,
+    },
     model::{
         Node, Pod,
         decode::{NodeObject, PodObject, annotation},
     },
+    planner::health::ConditionChange,
 };
 
 /// Reads from the API server, not from the model.
@@ -90,6 +94,71 @@ pub async fn mark_unneeded(client: &Client, node: &NodeObject, unneeded: bool) -
         edit.unmark_unneeded();
     }
     edit.send(client).await
+}
+
+/// Puts on the unhealthy taint with its reason, or takes both off.
+pub async fn diagnose(
+    client: &Client,
+    node: &NodeObject,
+    diagnosis: Option<&Diagnosis>,
+) -> kube::Result<NodeObject> {
+    let mut edit = Edit::of(node);
+    match diagnosis {
+        Some(_) => _ = edit.add_taint(names::UNHEALTHY, TaintEffect::NoSchedule),
+        None => edit.taints.retain(|taint| taint.key != names::UNHEALTHY),
+    }
+    edit.annotations.insert(names::UNHEALTHY.into(), diagnosis.map(|it| json!(it).to_string()).into());
+    edit.send(client).await
+}
+
+/// By compare-and-swap, so that no alarm lands on a node whose removal has just begun.
+pub async fn change_conditions(
+    client: &Client,
+    node: &NodeObject,
+    changes: &[ConditionChange],
+) -> kube::Result<NodeObject> {
+    let conditions = changes.iter().map(|change| match change {
+        ConditionChange::Set { kind, state, reason, message, since, .. } => {
+            condition(kind, (*state).into(), reason, message, *since)
+        }
+        ConditionChange::Remove(kind) => json!({"type": kind, "$patch": "delete"}),
+    });
+    patch_conditions(client, node, json!({"resourceVersion": node.resource_version()}), conditions.collect())
+        .await
+}
+
+/// The agent's one write. `since` is when it began to report.
+pub async fn report(
+    client: &Client,
+    node: &NodeObject,
+    report: &AgentReport,
+    since: Time,
+) -> kube::Result<NodeObject> {
+    let message = json!(report).to_string();
+    let condition = condition(names::AGENT_CONDITION, ConditionStatus::True, "Reporting", &message, since);
+    patch_conditions(client, node, json!({"uid": node.uid()}), vec![condition]).await
+}
+
+fn condition(kind: &str, status: ConditionStatus, reason: &str, message: &str, since: Time) -> Value {
+    json!({
+        "type": kind,
+        "status": status,
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": to_the_second(since),
+        "lastHeartbeatTime": to_the_second(Utc::now()),
+    })
+}
+
+/// The API server merges them by type, so the others stay as they are.
+async fn patch_conditions(
+    client: &Client,
+    node: &NodeObject,
+    metadata: Value,
+    conditions: Vec<Value>,
+) -> kube::Result<NodeObject> {
+    let patch = json!({"metadata": metadata, "status": {"conditions": conditions}});
+    Api::all(client.clone()).patch_status(&node.name_any(), &as_ourselves(), &Patch::Strategic(patch)).await
 }
 
 struct Edit<'a> {

@@ -22,7 +22,7 @@ use super::{
     snapshot::minor_version,
 };
 use crate::{
-    api::{AutoscalingPolicy, Managed, NodeGroupTemplate, Time},
+    api::{AutoscalingPolicy, HealthProbePolicy, Managed, NodeGroupTemplate, Time},
     model::{Change, Cluster, decode::time},
 };
 
@@ -43,6 +43,8 @@ pub enum Update<'a> {
     Gates,
     /// Something that bears on every binding.
     Traffic,
+    /// A node or a HealthProbePolicy.
+    Health,
     /// A watch has caught up, or is failing.
     Freshness,
 }
@@ -52,6 +54,9 @@ pub struct ClusterState {
     pub policies: Store<AutoscalingPolicy>,
     pub templates: Store<NodeGroupTemplate>,
     pub freshness: Freshness,
+    pub health_policies: Store<HealthProbePolicy>,
+    /// Apart from the rest, so that no fault in it holds up scaling.
+    pub health_freshness: Freshness,
     pub traffic: Arc<Traffic>,
     /// When each of Cluster Autoscaler's Leases runs out, by namespace.
     rival_leases: Mutex<BTreeMap<String, Time>>,
@@ -70,6 +75,8 @@ impl ClusterState {
             policies: Store::default(),
             templates: Store::default(),
             freshness: Freshness::new(connection.clone()),
+            health_policies: Store::default(),
+            health_freshness: Freshness::new(connection.clone()),
             rival_leases: Mutex::default(),
             spec_changes: AtomicU64::new(0),
             traffic: Traffic::watch(connection, notify.clone()),
@@ -79,6 +86,8 @@ impl ClusterState {
         tokio::spawn(follow_version(connection.clone(), state.model.clone()));
         state.own_kind(|state| &state.policies, |name| Update::Policy(name));
         state.own_kind(|state| &state.templates, |name| Update::Template(name));
+        let (api, mirror) = (Store::<HealthProbePolicy>::api, HealthPolicies(state.clone()));
+        tokio::spawn(follow(&state.health_freshness, "healthprobepolicies", api, Config::default(), mirror));
         let rival = Config::default().fields("metadata.name=cluster-autoscaler");
         tokio::spawn(follow(
             &state.freshness,
@@ -140,6 +149,9 @@ impl<K: Modelled> Mirror<K> for IntoModel {
         let bearing = before.or_else(|| K::bearing(&cluster, key)).filter(|_| change != Change::None);
         drop(cluster);
         (self.0.notify)(Update::Model(change));
+        if K::IS_PROBED {
+            (self.0.notify)(Update::Health);
+        }
         bearing.into_iter().for_each(|bearing| self.0.traffic.model_changed(&bearing));
     }
 
@@ -186,6 +198,33 @@ impl<K: Managed> Mirror<DynamicObject> for IntoStore<K> {
 
     fn freshness_changed(&self) {
         (self.state.notify)(Update::Freshness);
+    }
+}
+
+struct HealthPolicies(Arc<ClusterState>);
+
+#[async_trait]
+impl Mirror<DynamicObject> for HealthPolicies {
+    fn key(&self, object: &DynamicObject) -> String {
+        object.name_any()
+    }
+
+    async fn set(&self, key: &str, object: Option<DynamicObject>) {
+        if self.0.health_policies.set(key, object) {
+            (self.0.notify)(Update::Health);
+        }
+    }
+
+    async fn keys(&self) -> Vec<String> {
+        self.0.health_policies.names()
+    }
+
+    fn may_be_absent(&self) -> bool {
+        true
+    }
+
+    fn freshness_changed(&self) {
+        (self.0.notify)(Update::Health);
     }
 }
 

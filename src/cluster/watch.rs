@@ -253,7 +253,7 @@ impl Watch<'_> {
                 }
                 Some(Ok(Event::Apply(object))) => mirror.set(&mirror.key(&object), Some(object)).await,
                 Some(Ok(Event::Delete(object))) => mirror.set(&mirror.key(&object), None).await,
-                Some(Err(error)) => return (explain(error), synced_at),
+                Some(Err(error)) => return (error.into(), synced_at),
                 None => return ("the watch ended".into(), synced_at),
             }
         }
@@ -273,15 +273,22 @@ impl From<&str> for Break {
     }
 }
 
-fn explain(error: watcher::Error) -> Break {
-    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    let (error, code) = match error {
-        InitialListFailed(error) if api_code(&error) == Some(404) => (NOT_SERVED.into(), None),
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
-            (describe(&error), api_code(&error))
-        }
-        WatchError(status) => (status.message, Some(status.code)),
-        other => (other.to_string(), None),
-    };
-    Break { error, is_refusal: code == Some(403) }
+impl From<watcher::Error> for Break {
+    fn from(error: watcher::Error) -> Self {
+        use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+        let (error, code) = match error {
+            InitialListFailed(error) if api_code(&error) == Some(404) => (NOT_SERVED.into(), None),
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+                (describe(&error), api_code(&error))
+            }
+            WatchError(status) => (status.message, Some(status.code)),
+            other => (other.to_string(), None),
+        };
+        Self { error, is_refusal: code == Some(403) }
+    }
+}
+
+/// A watch's error as a user should read it.
+pub fn explain(error: watcher::Error) -> String {
+    Break::from(error).error
 }

@@ -3,6 +3,7 @@
 
 mod binding;
 mod capacity;
+mod health;
 mod orphaned_gates;
 mod policy;
 mod retirement;
@@ -16,6 +17,7 @@ use parking_lot::RwLock;
 use self::{
     binding::Bindings,
     capacity::{Capacity, Trigger},
+    health::Sweep,
     orphaned_gates::OrphanedGates,
     policy::Policies,
     retirement::Retirements,
@@ -43,6 +45,7 @@ pub struct Operator {
 struct Context {
     state: Arc<ClusterState>,
     term: Term,
+    began: Time,
     queue: Queue,
     fleet: Fleet,
     balancers: Arc<Balancers>,
@@ -72,7 +75,9 @@ impl Operator {
                 waker.wake_all(Bindings::NAME);
                 OrphanedGates::wake(&waker);
             }
+            Update::Health => Sweep::wake(&waker),
             Update::Freshness => {
+                Sweep::wake(&waker);
                 OrphanedGates::wake(&waker);
                 [Policies::NAME, Templates::NAME, Bindings::NAME]
                     .into_iter()
@@ -94,6 +99,7 @@ impl Operator {
         let context = Arc::new(Context {
             state: self.state.clone(),
             term: term.clone(),
+            began: Utc::now(),
             queue: self.queue.clone(),
             fleet: Fleet::new(term.client.clone(), move |change| trigger.fleet_changed(change)),
             balancers: self.balancers.clone(),
@@ -104,6 +110,7 @@ impl Operator {
         self.queue.start(term, Templates::new(context.clone()));
         self.queue.start(term, Bindings::new(context.clone(), self.cluster_name.clone()));
         self.queue.start(term, OrphanedGates::new(context.clone()));
+        health::start(context.clone());
         self.queue.start(term, Retirements::new(context));
     }
 }
@@ -127,6 +134,10 @@ impl Context {
     /// The same, for what also reads Services and bindings.
     fn traffic_staleness(&self) -> Option<Outcome> {
         self.staleness().or_else(|| staleness(&self.state.traffic.freshness))
+    }
+
+    fn health_staleness(&self) -> Option<Outcome> {
+        self.staleness().or_else(|| staleness(&self.state.health_freshness))
     }
 }
 

@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::api::{AutoscalingPolicy, NodeGroupTemplate, TargetGroupBinding};
+use crate::api::{AutoscalingPolicy, HealthProbePolicy, NodeGroupTemplate, TargetGroupBinding};
 
 /// Each as a YAML document.
 pub fn crds() -> anyhow::Result<Vec<String>> {
@@ -11,6 +11,7 @@ pub fn crds() -> anyhow::Result<Vec<String>> {
         manifest::<AutoscalingPolicy>()?,
         manifest::<NodeGroupTemplate>()?,
         manifest::<TargetGroupBinding>()?,
+        manifest::<HealthProbePolicy>()?,
     ])
 }
 
@@ -48,7 +49,7 @@ fn tidy(schema: &mut Value) {
         values.retain(|value| !value.is_null());
     }
     // The API server does not enforce these formats, so it would admit numbers that we cannot read.
-    if fields.get("format").is_some_and(|format| format == "uint32") {
+    if fields.get("format").is_some_and(|format| format == "uint32" || format == "uint16") {
         fields.insert("format".into(), "int64".into());
         fields.entry("maximum").or_insert(u32::MAX.into());
     }

@@ -6,7 +6,8 @@ use std::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Labels, Node, Owner, OwnerKind, Pod, Resources, Scheduling, Selector, Storage, Symbol, Whereabouts,
+    Labels, Node, Owner, OwnerKind, Pod, Resources, Scheduling, Selector, Storage, Symbol, Vitals,
+    Whereabouts,
     daemons::Daemons,
     decode::{Admission, DaemonSetObject},
 };
@@ -31,6 +32,8 @@ pub struct Cluster {
     admission: Admission,
 
     pub storage: Storage,
+    /// By node.
+    pub vitals: BTreeMap<String, Vitals>,
     /// By namespace and name.
     pub budgets: BTreeMap<String, DisruptionBudget>,
     pub namespaces: BTreeMap<String, Labels>,

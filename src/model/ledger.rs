@@ -31,6 +31,9 @@ pub struct Ledger {
     /// The size as we last set it, where the provider records who sets it.
     pub size_set: Option<u32>,
     pub reversal: Option<Reversal>,
+    /// The last few hours' attempts to replace a broken node, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<RepairRecord>,
 }
 
 /// One resize, recorded before the provider is called.
@@ -123,6 +126,19 @@ pub struct Reversal {
     pub at: Time,
     /// It has set that same size before, so it will again.
     pub repeated: bool,
+    /// The template's generation at the time. A new one gives the group another try.
+    pub generation: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RepairRecord {
+    /// The node's UID and the time of its diagnosis, which together name the attempt.
+    pub node: String,
+    pub diagnosed: Time,
+    pub at: Time,
+    /// The node was born broken, or has been tried before, so replacing may not be helping.
+    pub is_suspect: bool,
     /// The template's generation at the time. A new one gives the group another try.
     pub generation: i64,
 }

@@ -17,13 +17,14 @@ mod storage;
 mod symbol;
 mod taint;
 mod target;
+mod vitals;
 mod whereabouts;
 
 pub use cluster::{Change, Cluster, DisruptionBudget, Site};
 pub use digest::digest;
 pub use group::{Fault, Group, GroupId, Instance, InstanceState};
 pub use labels::{Labels, Operator, Requirement, Selector};
-pub use ledger::{Backoff, Definition, Layout, Ledger, Order, Reversal};
+pub use ledger::{Backoff, Definition, Layout, Ledger, Order, RepairRecord, Reversal};
 pub use node::{Node, Readiness};
 pub use pod::{Handling, Identity, Owner, OwnerKind, Pod, Protection, Role, SafeToEvict, Scheduling};
 pub use resources::{Resource, Resources};
@@ -37,4 +38,5 @@ pub use storage::{
 pub use symbol::{Interned, Symbol};
 pub use taint::{Taint, Toleration};
 pub use target::{Healths, Holdings, Opening, Target, TargetGroup, TargetHealth, TargetState};
+pub use vitals::{Attribution, NodeCondition, Vitals};
 pub use whereabouts::Whereabouts;

@@ -1,5 +1,5 @@
 use super::{Labels, Resources, Symbol, Taint};
-use crate::api::{Acknowledgement, Retirement, Time, names};
+use crate::api::{Acknowledgement, Diagnosis, Remedy, Retirement, Time, names};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -27,6 +27,7 @@ pub struct Node {
     /// It has a retirement annotation that this version cannot read, and so leaves alone.
     pub unreadable_retirement: bool,
     pub acknowledgements: Vec<Acknowledgement>,
+    pub diagnosis: Option<Box<Diagnosis>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +57,11 @@ impl Node {
             || self.has_taint(names::TO_BE_DELETED_TAINT)
     }
 
+    /// Its diagnosis, if that is to replace it.
+    pub fn condemnation(&self) -> Option<&Diagnosis> {
+        self.diagnosis.as_deref().filter(|diagnosis| diagnosis.action == Remedy::Replace)
+    }
+
     /// Since when our removal has had it leave its load balancers.
     pub fn mark(&self) -> Option<Time> {
         Some(self.retirement.as_ref()?.departure.as_ref()?.since)
@@ -68,6 +74,11 @@ impl Node {
             ("simulated", _) => Some(&self.name),
             _ => None,
         }
+    }
+
+    /// Whether its kubelet says Ready, so that its pods serve.
+    pub fn is_up(&self) -> bool {
+        self.readiness == Readiness::Ready || self.is_impaired
     }
 
     /// Whether it is Ready, with no taint that says otherwise.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     api::Time,
-    model::{GroupId, Symbol},
+    model::{GroupId, Node, Symbol},
 };
 
 /// How long certain things have been true. This is all that a pass remembers in memory:
@@ -13,9 +13,15 @@ use crate::{
 pub struct Timers {
     started: FxHashMap<Timer, Time>,
     is_long_idle: bool,
+    /// When this leader began.
+    began: Time,
 }
 
 impl Timers {
+    pub fn starting_at(began: Time) -> Self {
+        Self { began, ..Self::default() }
+    }
+
     /// As if each node that is unneeded had always been.
     pub(super) fn long_idle() -> Self {
         Self { is_long_idle: true, ..Self::default() }
@@ -34,6 +40,8 @@ pub(super) enum Timer {
     Returned(Arc<str>),
     /// Its removal has been on hold.
     Held(Symbol),
+    /// It is broken, and its pods have nowhere to go.
+    Roomless(Symbol),
     Unregistered(GroupId, String),
     /// The group has launched nothing since this instance.
     Unfilled(GroupId, Option<Time>),
@@ -57,7 +65,7 @@ pub(super) struct Clock<'a> {
 
 impl<'a> Clock<'a> {
     pub fn new(now: Time, stored: &'a mut Timers) -> Self {
-        Self { now, stored, running: Timers::default(), next: None }
+        Self { now, running: Timers::starting_at(stored.began), stored, next: None }
     }
 
     /// Asks for a pass at this moment, if it is still ahead.
@@ -80,6 +88,11 @@ impl<'a> Clock<'a> {
         let since = self.stored.started.get(&timer).copied().unwrap_or(self.now);
         self.running.started.insert(timer, since);
         since
+    }
+
+    /// Whether this leader has condemned the node. It may have recovered while none was probing.
+    pub fn has_confirmed(&self, node: &Node) -> bool {
+        node.condemnation().is_some_and(|diagnosis| diagnosis.confirmed >= self.stored.began)
     }
 
     pub fn is_running(&self, timer: &Timer) -> bool {

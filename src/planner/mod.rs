@@ -3,6 +3,7 @@
 //! The same inputs give the same plan. Searches are bounded by counted steps, never by time.
 
 mod clock;
+pub mod health;
 mod inputs;
 mod ownership;
 mod packing;
@@ -25,12 +26,7 @@ pub use preview::{Destination, GroupSummary, Preview};
 pub use report::{PolicyReport, TemplateReport};
 pub use scale_down::{Blocker, EvictionRules, Stay, is_overdue};
 
-use self::{
-    clock::Clock,
-    pool::{Health, Pool},
-    scale_down::ScaleDown,
-    scale_up::Room,
-};
+use self::{clock::Clock, pool::Pool, scale_down::ScaleDown, scale_up::Room};
 use crate::api::Mode;
 
 /// The most pairs of a kind of pod and a group that one pass explains.
@@ -41,7 +37,7 @@ pub struct Pass<'a> {
     inputs: &'a Inputs<'a>,
     clock: Clock<'a>,
     pools: Vec<Pool<'a>>,
-    health: Health,
+    down: ScaleDown<'a>,
     conflicts: BTreeMap<&'a str, Conflict>,
     room: Room<'a>,
 }
@@ -52,21 +48,22 @@ impl<'a> Pass<'a> {
         let mut clock = Clock::new(inputs.now, timers);
         let (owned, conflicts) = ownership::resolve(inputs);
         let (mut pools, health) = pool::survey(owned, inputs, &mut clock);
-        let mut room = Room::survey(&pools, inputs, &mut clock);
+        let mut down = ScaleDown::new(&pools, health, inputs);
+        let patients = down.admit_patients(&mut pools, &mut clock);
+        let mut room = Room::survey(&pools, inputs, &patients, &mut clock);
         room.buy(&mut pools, Mode::Active, &mut clock);
         room.stagger(&mut pools, &mut clock);
         let changes = pools.iter_mut().filter_map(|pool| pool.change(&room, inputs.now)).collect();
-        (Self { inputs, clock, pools, health, conflicts, room }, changes)
+        (Self { inputs, clock, pools, down, conflicts, room }, changes)
     }
 
     /// Decides on removals, plans the groups in DryRun on top of all that, and reports.
     pub fn conclude(self) -> Plan {
-        let Self { inputs, mut clock, mut pools, health, conflicts, mut room } = self;
-        let mut down = ScaleDown::new(&pools, health, inputs);
+        let Self { inputs, mut clock, mut pools, mut down, conflicts, mut room } = self;
         // DryRun leaves no events on pods.
         let is_active = pools.iter().any(|pool| pool.mode == Mode::Active);
         let mut plan = Plan {
-            clearances: down.clear(&pools, &room, &mut clock),
+            clearances: down.clear(&pools, &mut room, &mut clock),
             unplaced: if is_active { room.explain(&pools, MAX_REASONS, inputs.now) } else { Vec::new() },
             staggered: room.explain_stagger(&pools),
             pending_pods: room.pending_pods(),

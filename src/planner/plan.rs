@@ -1,6 +1,9 @@
 //! What a pass decides.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use rustc_hash::FxHashSet;
 
@@ -71,6 +74,10 @@ pub struct Plan {
     pub marks: Vec<Mark>,
     /// Why each other node of an active group stays.
     pub stays: Vec<(Arc<Node>, Stay)>,
+    /// Why each condemned node of any group is not being replaced yet.
+    pub repairs: BTreeMap<Symbol, Stay>,
+    /// The nodes whose provider is ending their machines.
+    pub ending: BTreeSet<Symbol>,
     pub unplaced: Vec<Unplaced>,
     /// The pods whose nodes are to be ordered later.
     pub staggered: Vec<Unplaced>,

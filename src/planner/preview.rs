@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Inputs, Pass, Removal, Stay, Timers, Unplaced, pool::Pool, scale_down::ScaleDown};
+use super::{Inputs, Pass, Removal, Stay, Timers, Unplaced, pool::Pool};
 use crate::{
     api::{self, Mode},
     model::{Node, Pod, Symbol},
@@ -52,7 +52,7 @@ impl Preview {
     /// Of the groups that are Active.
     pub fn of(inputs: &Inputs<'_>) -> Self {
         let mut timers = Timers::long_idle();
-        let (Pass { mut clock, pools, health, conflicts, mut room, .. }, _) =
+        let (Pass { mut clock, pools, mut down, conflicts, mut room, .. }, _) =
             Pass::scale_up(inputs, &mut timers);
         let pods_on = |host| {
             room.simulation.host(host).placed().iter().filter(|pod| pod.is_workload()).cloned().collect()
@@ -61,7 +61,6 @@ impl Preview {
         let additions =
             bought.map(|(pool, host)| (summary(pool), host.map(pods_on).unwrap_or_default())).collect();
         let (rooms, unplaced) = (room.destinations(&pools), room.explain(&pools, MAX_REASONS, inputs.now));
-        let mut down = ScaleDown::new(&pools, health, inputs);
         down.search(&pools, &mut room, Mode::Active, &mut clock);
 
         let of_groups = pools.iter().flat_map(|pool| {

@@ -106,6 +106,9 @@ impl Situation {
             (Some(record), ..) => {
                 format!("is being removed, since it was {}. The phase is {:?}.", record.reason, record.phase)
             }
+            (_, Some((_, removal)), _) if removal.retirement.repair.is_some() => {
+                "is about to be replaced: it fails a probe, and nothing keeps it.".into()
+            }
             (_, Some((group, removal)), _) => {
                 let pods = self.cluster.pods_on(&node.name).iter().filter(|pod| pod.is_workload()).count();
                 let moving = if pods > 0 {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Situation, files::Object, some_of};
 use crate::{
-    api::{AutoscalingPolicy, NodeGroupTemplate, Quantity, TargetGroupBinding},
+    api::{AutoscalingPolicy, HealthProbePolicy, NodeGroupTemplate, Quantity, TargetGroupBinding},
     cluster::mirrors::{KindVisitor, Modelled, Purpose, each_kind},
     model::{
         Cluster,
@@ -73,8 +73,10 @@ impl Situation {
             }
             self.templates.insert(object.key(), template);
         } else if object.is::<TargetGroupBinding>() {
-            // It bears on no plan, but a mistake in it is worth knowing of.
+            // These bear on no plan, but a mistake in one is worth knowing of.
             object.decode_own::<TargetGroupBinding>()?;
+        } else if object.is::<HealthProbePolicy>() {
+            object.decode_own::<HealthProbePolicy>()?;
         }
         Ok(())
     }

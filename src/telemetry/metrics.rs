@@ -1,8 +1,8 @@
 use std::sync::LazyLock;
 
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
-    core::Collector,
+    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder, core::Collector,
 };
 
 pub static METRICS: LazyLock<Metrics> =
@@ -27,6 +27,11 @@ pub struct Metrics {
     pub balancer_calls: IntCounterVec,
     pub targets: IntGaugeVec,
     pub closed_gates: IntGaugeVec,
+    pub probes: IntCounterVec,
+    pub probe_delay_seconds: Histogram,
+    pub probed_nodes: IntGaugeVec,
+    pub node_problems: IntGaugeVec,
+    pub problems_raised: IntCounterVec,
 }
 
 impl Metrics {
@@ -41,6 +46,9 @@ impl Metrics {
         };
         let seconds = HistogramOpts::new("reconcile_duration_seconds", "The time that a reconcile took")
             .buckets(prometheus::exponential_buckets(0.001, 4.0, 8)?);
+        let delay =
+            HistogramOpts::new("probe_delay_seconds", "How late a probe began, unless its last attempt hung")
+                .buckets(prometheus::exponential_buckets(0.001, 4.0, 8)?);
         Ok(Self {
             connected: gauge("api_connected", "1 while the API server answers")?,
             leader: gauge("leader", "1 while this replica acts")?,
@@ -78,6 +86,19 @@ impl Metrics {
                 "closed_gates",
                 "Pods that wait for a binding to open their gate",
                 &["binding"],
+            )?,
+            probes: counters("probes_total", "The operator's attempts at probes", &["result"])?,
+            probe_delay_seconds: register(&registry, Histogram::with_opts(delay)?)?,
+            probed_nodes: gauges(
+                "probed_nodes",
+                "A HealthProbePolicy's nodes, by state",
+                &["policy", "state"],
+            )?,
+            node_problems: gauges("node_problems", "Nodes on which a probe's condition is True", &["type"])?,
+            problems_raised: counters(
+                "node_problems_total",
+                "Times that a probe's condition turned True",
+                &["type"],
             )?,
             registry,
         })

@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 use tidegate::{
-    api::{Acknowledgement, Duration, Phase, Quantity, Retirement},
-    model::{Holdings, Ledger},
+    api::{Acknowledgement, AgentReport, Diagnosis, Duration, Phase, Quantity, Retirement},
+    model::{Attribution, Holdings, Ledger},
     providers::simulated::CloudGroup,
 };
 
@@ -112,6 +112,22 @@ fn stored_records_keep_their_format() {
         "labels": ["node.kubernetes.io/exclude-from-external-load-balancers"],
         "departure": {"since": time, "addresses": {"default/web": ["10.0.0.1"]}, "emptiedSince": time, "reported": time},
     })));
+    assert_kept::<Retirement>(json!(retirement).with(json!({"reason": "Unhealthy", "repair": "Relaunch"})));
+    assert_kept::<Ledger>(json!({
+        "template": "uid", "definition": {"digest": ""},
+        "repairs": [{"node": "uid", "diagnosed": time, "at": time, "isSuspect": true, "generation": 1}],
+    }));
+    assert_kept::<Diagnosis>(
+        json!({"policy": "p", "probe": "a", "action": "Replace", "since": time, "confirmed": time, "bornBroken": true}),
+    );
+    assert_kept::<AgentReport>(
+        json!({"until": time, "readings": {"p/a": {"state": "Failing", "since": time, "message": "m"}}}),
+    );
+    let message = "HealthProbePolicy p, probe a: port 1: refused";
+    assert_eq!(
+        Attribution::read(message).map(|it| (it.message(), it.probe)),
+        Some((message.into(), "a".into()))
+    );
     assert_kept::<Acknowledgement>(
         json!({"binding": "default/web", "mark": time, "state": "Drained", "since": time}),
     );

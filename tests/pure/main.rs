@@ -4,10 +4,13 @@ mod access;
 mod command_line;
 mod files;
 mod formats;
+mod health;
 mod launches;
 mod mix;
 mod preview;
+mod probes;
 mod queue;
+mod repairs;
 mod scale_down;
 mod scale_up;
 mod simulator;
@@ -18,6 +21,10 @@ mod world;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../e2e/harness/manifests.rs"]
 mod manifests;
+
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../../e2e/harness/responder.rs"]
+mod responder;
 
 mod prelude {
     pub use serde_json::{Value, json};

@@ -99,7 +99,7 @@ impl World {
     }
 
     pub fn restart(&mut self) {
-        self.timers = Timers::default();
+        self.timers = Timers::starting_at(self.now);
     }
 
     pub fn set_policy(&mut self, spec: Value) {
@@ -129,12 +129,16 @@ impl World {
     }
 
     pub fn set_node(&mut self, node: Value) {
-        self.cluster.set_node(typed::<NodeObject>(node.clone()).to_node());
+        NodeObject::set(&mut self.cluster, name_of(&node), Some(typed(node.clone())));
         self.nodes.insert(name_of(&node).into(), node);
     }
 
     pub fn change_node(&mut self, name: &str, patch: Value) {
         self.set_node(self.nodes[name].clone().with(patch));
+    }
+
+    pub fn node_object(&self, name: &str) -> &Value {
+        &self.nodes[name]
     }
 
     /// Adds a node and its instance, filling an order if the group has one.

@@ -24,9 +24,12 @@ const CLUSTER_TAG: &str = "kubernetes.io/cluster/";
 
 pub struct Network {
     ec2: Ec2,
-    /// By VPC, with when they were asked for.
-    ranges: Mutex<HashMap<String, (Option<Vec<IpNet>>, Instant)>>,
+    /// By VPC.
+    ranges: Mutex<HashMap<String, Ranges>>,
 }
+
+/// With when they were asked for.
+type Ranges = (Option<Vec<IpNet>>, Instant);
 
 struct Interface {
     id: String,

@@ -54,7 +54,7 @@ impl Announcer {
         for (node, stay) in &plan.stays {
             let (uid, said) = before.remove_entry(&node.uid).unzip();
             // These last a moment, and would bury the reason that matters.
-            let is_passing = matches!(stay, Stay::AwaitsPods | Stay::Stale);
+            let is_passing = matches!(stay, Stay::AwaitsPods | Stay::Stale | Stay::Unconfirmed);
             let is_news = !is_passing
                 && said.as_ref().is_none_or(|said| said != stay && said.to_string() != stay.to_string());
             if is_news {

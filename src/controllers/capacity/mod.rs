@@ -13,7 +13,7 @@ use tokio::time::Instant;
 pub use trigger::Trigger;
 
 use self::{announce::Announcer, dispatch::Dispatcher};
-use super::{Context, policy::Policies, retirement::Retirements, template::Templates, until};
+use super::{Context, health::Sweep, policy::Policies, retirement::Retirements, template::Templates, until};
 use crate::{
     model::Cluster,
     planner::{Inputs, Pass, Plan, Timers},
@@ -41,9 +41,9 @@ impl Capacity {
     pub fn new(context: Arc<Context>, trigger: Arc<Trigger>) -> Self {
         let dispatcher = Dispatcher::new(context.clone(), trigger.clone());
         Self {
+            timers: Arc::new(Mutex::new(Timers::starting_at(context.began))),
             context,
             trigger,
-            timers: Arc::default(),
             dispatcher,
             announcer: Mutex::default(),
             start: Mutex::default(),
@@ -76,6 +76,9 @@ impl Capacity {
         changed(&old.policies, &plan.policies).for_each(|name| queue.nudge(Policies::NAME, name));
         changed(&old.templates, &plan.templates).for_each(|name| queue.nudge(Templates::NAME, name));
         changed(&old.clearances, &plan.clearances).for_each(|name| queue.wake(Retirements::NAME, name));
+        if (&old.repairs, &old.ending) != (&plan.repairs, &plan.ending) {
+            Sweep::wake(queue);
+        }
         if old_revision != Some(revision) {
             plan.clearances.keys().for_each(|name| queue.nudge(Retirements::NAME, name));
         }

@@ -12,7 +12,7 @@ use tracing::info;
 
 use super::{Look, Removal, SOON, Step};
 use crate::{
-    api::Phase,
+    api::{Phase, Repair},
     cluster::{Event, api_code, nodes},
     model::{InstanceState, Pod, Readiness, Role},
     planner::{Clearance, is_overdue},
@@ -56,8 +56,11 @@ impl Removal<'_> {
         if !is_same {
             return Ok(Outcome::POSTPONED.again_in(SOON));
         }
-        let result =
-            writer.terminate(&self.record.instance, AfterTermination::Shrink, clearance.min_size).await;
+        let then = match self.record.repair {
+            Some(Repair::Relaunch) => AfterTermination::Replace,
+            _ => AfterTermination::Shrink,
+        };
+        let result = writer.terminate(&self.record.instance, then, clearance.min_size).await;
         drop(writer);
         match result {
             Ok(()) => self.conclude().await,

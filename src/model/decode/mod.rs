@@ -77,7 +77,7 @@ fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
     })
 }
 
-/// A condition of a pod or a node.
+/// A condition of a pod.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct Condition {

@@ -3,10 +3,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
 
-use super::{Condition, annotation, created, metadata, serving::acknowledgements};
+use super::{annotation, created, metadata, serving::acknowledgements};
 use crate::{
-    api::{Quantity, TaintEffect, names},
-    model::{Labels, Node, Readiness, Resources, Symbol, Taint},
+    api::{ConditionStatus, Quantity, TaintEffect, names},
+    model::{Attribution, Labels, Node, NodeCondition, Readiness, Resources, Symbol, Taint, Vitals},
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -32,6 +32,25 @@ struct NodeSpec {
 struct NodeStatus {
     allocatable: BTreeMap<String, Quantity>,
     conditions: Vec<Condition>,
+    addresses: Vec<Address>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: Symbol,
+    status: Symbol,
+    message: Option<String>,
+    last_transition_time: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    #[serde(rename = "type")]
+    kind: Symbol,
+    address: String,
 }
 
 impl NodeObject {
@@ -67,6 +86,29 @@ impl NodeObject {
             unreadable_retirement: matches!(retirement, Some(Err(_))),
             retirement: retirement.and_then(Result::ok),
             acknowledgements: acknowledgements(metadata),
+            diagnosis: annotation(metadata, names::UNHEALTHY)
+                .and_then(|text| serde_json::from_str(text).ok()),
+        }
+    }
+
+    pub fn to_vitals(&self) -> Vitals {
+        let NodeStatus { conditions, addresses, .. } = &self.status;
+        let convert = |condition: &Condition| NodeCondition {
+            kind: condition.kind.clone(),
+            status: match condition.status.as_str() {
+                "True" => ConditionStatus::True,
+                "False" => ConditionStatus::False,
+                _ => ConditionStatus::Unknown,
+            },
+            since: condition.last_transition_time.as_ref().and_then(|time| time.parse().ok()),
+            finding: condition.message.as_deref().and_then(Attribution::read).map(Box::new),
+        };
+        let mut internal = addresses.iter().filter(|it| it.kind.as_str() == "InternalIP");
+        let report = conditions.iter().find(|it| it.kind.as_str() == names::AGENT_CONDITION);
+        Vitals {
+            address: internal.find_map(|it| it.address.parse().ok()),
+            conditions: conditions.iter().map(convert).collect(),
+            agent: report.and_then(|it| serde_json::from_str(it.message.as_ref()?).ok()),
         }
     }
 
@@ -88,7 +130,7 @@ impl NodeObject {
     }
 
     fn condition(&self, kind: &str) -> Option<&str> {
-        let condition = self.status.conditions.iter().find(|condition| condition.kind == kind);
+        let condition = self.status.conditions.iter().find(|condition| condition.kind.as_str() == kind);
         condition.map(|condition| condition.status.as_str())
     }
 

@@ -198,7 +198,8 @@ impl<'a> Pool<'a> {
         let Some(missing) = signs.missing(node, self.ledger.definition.made(node.created)) else {
             return State::Ready;
         };
-        if node.readiness != Readiness::Silent && !clock.has_passed(self.deadline(instance)) {
+        let may_recover = node.readiness != Readiness::Silent && node.diagnosis.is_none();
+        if may_recover && !clock.has_passed(self.deadline(instance)) {
             return State::Starting;
         }
         self.problems.push(format!("node {} is not usable: {missing}", node.name));

@@ -6,6 +6,7 @@ mod failures;
 mod growth;
 mod health;
 mod orders;
+mod repairs;
 mod settings;
 
 use std::{sync::Arc, time::Duration};
@@ -131,6 +132,7 @@ impl<'a> Pool<'a> {
             self.ledger.inherited_until = self.group.instances.iter().map(|instance| instance.launched).max();
         }
         self.follow_definition(now);
+        self.forget_repairs(now);
     }
 
     pub fn template_name(&self) -> &'a str {

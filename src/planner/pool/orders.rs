@@ -89,8 +89,11 @@ impl<'a> Pool<'a> {
             let mut nodes: Vec<_> =
                 self.machines.iter().filter(|it| it.state == state).map(|it| it.node).collect();
             if state == State::Ready {
-                nodes
-                    .retain(|node| node.is_some_and(|node| self.is_settling(node, &backlog, cluster, clock)));
+                nodes.retain(|node| {
+                    node.is_some_and(|it| {
+                        it.diagnosis.is_none() && self.is_settling(it, &backlog, cluster, clock)
+                    })
+                });
                 nodes.sort_by_key(|node| Reverse(node.map(|node| node.created)));
             }
             let is_usable = state == State::Ready;

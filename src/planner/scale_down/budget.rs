@@ -24,16 +24,20 @@ impl<'a> Allowance<'a> {
         Self { budgets: &policy.spec.budgets, registered: nodes().count() as u32, leaving }
     }
 
-    /// Counts one more node as leaving, if every entry for its reason has room.
+    /// Counts one more node as leaving, if that is allowed.
     pub fn take(&mut self, reason: RemovalReason) -> bool {
+        let allowed = self.allows(reason);
+        *self.leaving.entry(reason).or_default() += u32::from(allowed);
+        allowed
+    }
+
+    /// Whether every entry for this reason has room.
+    pub fn allows(&self, reason: RemovalReason) -> bool {
         let has_room = |budget: &Budget| {
             let leaving = self.leaving.iter().filter(|(reason, _)| budget.covers(**reason));
             leaving.map(|(_, nodes)| nodes).sum::<u32>() < budget.nodes.of(self.registered)
         };
         let mut applying = self.budgets.iter().filter(|budget| budget.covers(reason)).peekable();
-        let allowed =
-            if applying.peek().is_some() { applying.all(has_room) } else { has_room(&DEFAULT_BUDGET) };
-        *self.leaving.entry(reason).or_default() += u32::from(allowed);
-        allowed
+        if applying.peek().is_some() { applying.all(has_room) } else { has_room(&DEFAULT_BUDGET) }
     }
 }

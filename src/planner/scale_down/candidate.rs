@@ -69,9 +69,12 @@ impl<'a> Candidate<'a> {
 
 /// Why the node must be kept, whatever runs on it.
 pub fn kept(node: &Node, machine: &Machine<'_>, pool: &Pool<'_>) -> Option<Stay> {
-    if !pool.settings.scale_down.enabled {
-        Some(Stay::Disabled)
-    } else if let Some(annotation) = node.kept_by {
+    if pool.settings.scale_down.enabled { protected(node, machine, pool) } else { Some(Stay::Disabled) }
+}
+
+/// Why it must be kept even when it is broken.
+pub fn protected(node: &Node, machine: &Machine<'_>, pool: &Pool<'_>) -> Option<Stay> {
+    if let Some(annotation) = node.kept_by {
         Some(Stay::Annotated(annotation))
     } else if machine.has_twin {
         Some(Stay::Twin)

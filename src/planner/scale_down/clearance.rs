@@ -4,9 +4,13 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-use super::{Blocker, ScaleDown, Stay, candidate::kept, rules_of};
+use super::{
+    Blocker, ScaleDown, Stay,
+    candidate::{kept, protected},
+    rules_of,
+};
 use crate::{
-    api::{Mode, Phase, RemovalReason, Retirement},
+    api::{Mode, Phase, RemovalReason, Repair, Retirement},
     model::{GroupId, Node, Pod, Symbol},
     planner::{
         Clearance, Verdict,
@@ -28,7 +32,7 @@ impl ScaleDown<'_> {
     pub fn clear(
         &self,
         pools: &[Pool<'_>],
-        room: &Room<'_>,
+        room: &mut Room<'_>,
         clock: &mut Clock<'_>,
     ) -> BTreeMap<Symbol, Arc<Clearance>> {
         let refuges = room.refuges();
@@ -76,10 +80,19 @@ impl ScaleDown<'_> {
                     refuges.get(&node.name),
                 ) {
                     (Some(why), _) => Verdict::CallOff(why),
-                    (_, Some(Refuge::Missing(pod))) => {
+                    (_, Some(Refuge::Missing(pod)))
+                        if retirement.repair != Some(Repair::Relaunch)
+                            || room.misfit_on_successor(&node.name, &pools[index]).is_some() =>
+                    {
                         Verdict::CallOff(Stay::NoRoom(pod.clone()).to_string())
                     }
                     (_, Some(Refuge::Coming)) => Verdict::Hold("a new node to take its pods"),
+                    _ if retirement.repair.is_some()
+                        && retirement.phase == Phase::Tainted
+                        && !clock.has_confirmed(node) =>
+                    {
+                        Verdict::Hold("a probe to confirm that it is broken")
+                    }
                     _ if !pools[index].is_fresh() => Verdict::Hold("a fresh read of its group"),
                     _ if !is_quiet => Verdict::Hold("bindings in flight"),
                     _ => Verdict::Proceed,
@@ -126,12 +139,16 @@ impl ScaleDown<'_> {
         let rules = rules_of(pool);
         let objection =
             |pod: &Arc<Pod>| rules.objection(pod, retirement.reason, self.inputs.cluster, self.inputs.now);
-        let has_recovered = retirement.reason == RemovalReason::Unhealthy && pool.is_usable(node);
+        let is_repair = retirement.repair.is_some();
+        let has_recovered =
+            retirement.reason == RemovalReason::Unhealthy && !is_repair && pool.is_usable(node);
         if pool.mode == Mode::DryRun {
             Some("its policy or template is no longer active".into())
         } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
             Some(why.into())
-        } else if let Some(stay) = kept(node, machine, pool) {
+        } else if is_repair && node.condemnation().is_none() {
+            Some("its HealthProbePolicy no longer asks for it to be replaced".into())
+        } else if let Some(stay) = if is_repair { protected } else { kept }(node, machine, pool) {
             Some(stay.to_string())
         } else if let Some(why) = pods.iter().find_map(objection) {
             Some(why)
@@ -139,7 +156,7 @@ impl ScaleDown<'_> {
             Some(Stay::ClusterUnhealthy.to_string())
         } else if has_recovered {
             Some("it has recovered".into())
-        } else if !machine.counts_toward_size() {
+        } else if !machine.counts_toward_size() || retirement.repair == Some(Repair::Relaunch) {
             None
         } else if *spare == 0 {
             Some(Stay::MinSize(pool.min_size).to_string())

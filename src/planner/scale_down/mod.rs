@@ -5,13 +5,16 @@ mod candidate;
 mod clearance;
 mod eviction;
 mod relocation;
+mod repair;
 mod stay;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::{budget::Allowance, candidate::Candidate, eviction::Disruptions, relocation::Relocation};
+use self::{
+    budget::Allowance, candidate::Candidate, eviction::Disruptions, relocation::Relocation, repair::Patient,
+};
 pub use self::{
     eviction::{Blocker, EvictionRules, is_overdue},
     stay::Stay,
@@ -23,8 +26,8 @@ use super::{
     scale_up::{Room, needs_room},
 };
 use crate::{
-    api::{Mode, Phase, RemovalReason, Retirement},
-    model::{Node, Pod, Symbol},
+    api::{Mode, Phase, RemovalReason, Retirement, Time},
+    model::{Instance, Node, Pod, Symbol},
     simulator::HostId,
 };
 
@@ -39,6 +42,9 @@ pub(super) struct ScaleDown<'a> {
     /// The hosts that are to take other nodes' pods.
     refuges: FxHashSet<HostId>,
     unneeded: FxHashSet<Symbol>,
+    patients: Vec<Patient<'a>>,
+    /// The other condemned nodes, each with why it is not replaced.
+    untreated: FxHashMap<Symbol, Stay>,
     /// Each with the index of its pool.
     pub removals: Vec<(usize, Removal)>,
     pub stays: Vec<(usize, Arc<Node>, Stay)>,
@@ -51,6 +57,32 @@ fn rules_of(pool: &Pool<'_>) -> EvictionRules {
     }
 }
 
+fn removal(
+    node: &Arc<Node>,
+    instance: &Instance,
+    pool: &Pool<'_>,
+    reason: RemovalReason,
+    now: Time,
+) -> Removal {
+    let retirement = Retirement {
+        reason,
+        phase: Phase::Tainted,
+        since: now,
+        provider_id: node.provider_id.clone(),
+        template: pool.template_name().into(),
+        provider: pool.group.id.provider,
+        group: pool.group.id.name.clone(),
+        instance: instance.id.clone(),
+        taints: Vec::new(),
+        labels: Vec::new(),
+        repair: None,
+        departure: None,
+        refused_since: None,
+        detaching_since: None,
+    };
+    Removal { node: node.clone(), retirement }
+}
+
 /// How far a group is above its minimum: in nodes, and in ready nodes.
 struct Surplus {
     registered: u32,
@@ -59,13 +91,15 @@ struct Surplus {
 
 impl Surplus {
     fn of(pool: &Pool<'_>) -> Self {
-        let count =
-            |states: &[State]| pool.nodes().filter(|(_, it)| states.contains(&it.state)).count() as u32;
+        let settled = || pool.nodes().filter(|(_, it)| matches!(it.state, State::Ready | State::Unready));
         // While the provider is catching up with a lower size, it has more nodes than it will keep.
         let surplus = |nodes: u32| nodes.min(pool.group.size).saturating_sub(pool.min_size);
         Self {
-            registered: surplus(count(&[State::Ready, State::Unready])),
-            ready: surplus(count(&[State::Ready])),
+            registered: surplus(settled().count() as u32),
+            ready: surplus(
+                settled().filter(|(node, it)| it.state == State::Ready && node.diagnosis.is_none()).count()
+                    as u32,
+            ),
         }
     }
 
@@ -91,6 +125,8 @@ impl<'a> ScaleDown<'a> {
                 .collect(),
             refuges: FxHashSet::default(),
             unneeded: FxHashSet::default(),
+            patients: Vec::new(),
+            untreated: FxHashMap::default(),
             removals: Vec::new(),
             stays: Vec::new(),
         }
@@ -98,24 +134,27 @@ impl<'a> ScaleDown<'a> {
 
     /// Examines the nodes of the pools in this mode. Each unneeded one stays out of the simulation for the next.
     pub fn search(&mut self, pools: &[Pool<'a>], room: &mut Room<'a>, mode: Mode, clock: &mut Clock<'_>) {
+        let mut surpluses: Vec<_> = pools.iter().map(Surplus::of).collect();
+        self.treat(pools, room, mode, &mut surpluses, clock);
         let candidates = self.candidates(pools, room, mode, clock);
         let hosts: Vec<_> = candidates.iter().map(|candidate| candidate.host).collect();
         let mut relocation = Relocation::new(&room.simulation, &hosts);
-        let mut surpluses: Vec<_> = pools.iter().map(Surplus::of).collect();
         for candidate in candidates {
             let (pool, surplus) = (&pools[candidate.pool], &mut surpluses[candidate.pool]);
-            let decision =
-                surplus.without(candidate.reason).ok_or(Stay::MinSize(pool.min_size)).and_then(|less| {
-                    let unfinished = self.empty(&candidate, pool, &mut relocation, room, clock)?;
-                    *surplus = less;
-                    self.unneeded.insert(candidate.node.name.clone());
-                    self.release(&candidate, pool, unfinished, clock)
-                });
+            let counts_as =
+                if candidate.node.diagnosis.is_some() { RemovalReason::Unhealthy } else { candidate.reason };
+            let decision = surplus.without(counts_as).ok_or(Stay::MinSize(pool.min_size)).and_then(|less| {
+                let unfinished = self.empty(&candidate, pool, &mut relocation, room, clock)?;
+                *surplus = less;
+                self.unneeded.insert(candidate.node.name.clone());
+                self.release(&candidate, pool, unfinished, clock)
+            });
             match decision {
                 Ok(removal) => self.removals.push((candidate.pool, removal)),
                 Err(stay) => self.stays.push((candidate.pool, candidate.node.clone(), stay)),
             }
         }
+        self.explain_untreated();
     }
 
     /// Empty nodes first. Then those that were unneeded before, so that the choice holds still, and then the costliest idle room.
@@ -130,6 +169,9 @@ impl<'a> ScaleDown<'a> {
         for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.mode == mode) {
             let settling: FxHashSet<_> = pool.arrivals.iter().filter_map(|it| Some(&it.node?.name)).collect();
             for (node, machine) in pool.nodes() {
+                if node.diagnosis.is_some() && self.is_patient(&node.name) {
+                    continue;
+                }
                 let by_others =
                     node.is_leaving() && !node.deleting && self.inputs.removal_reason(node).is_none();
                 match Candidate::of(machine, pool, index, settling.contains(&node.name), room) {
@@ -225,27 +267,22 @@ impl<'a> ScaleDown<'a> {
         } else if !self.allowances.get_mut(pool.policy_name()).is_some_and(|it| it.take(candidate.reason)) {
             return Err(Stay::Budget);
         }
-        let retirement = Retirement {
-            reason: candidate.reason,
-            phase: Phase::Tainted,
-            since: clock.now,
-            provider_id: candidate.node.provider_id.clone(),
-            template: pool.template_name().into(),
-            provider: pool.group.id.provider,
-            group: pool.group.id.name.clone(),
-            instance: candidate.instance.id.clone(),
-            taints: Vec::new(),
-            labels: Vec::new(),
-            departure: None,
-            refused_since: None,
-            detaching_since: None,
-        };
-        Ok(Removal { node: candidate.node.clone(), retirement })
+        Ok(removal(candidate.node, candidate.instance, pool, candidate.reason, clock.now))
     }
 
     /// Puts into the plan what concerns active pools. The rest is only reported.
     pub fn conclude(self, pools: &[Pool<'_>], plan: &mut Plan) {
         let is_active = |pool: usize| pools[pool].mode == Mode::Active;
+        let dry = self
+            .removals
+            .iter()
+            .filter(|(pool, _)| !is_active(*pool))
+            .map(|(_, it)| (&it.node, &Stay::DryRun));
+        let staying = self.stays.iter().map(|(_, node, stay)| (node, stay)).chain(dry);
+        let condemned = staying.filter(|(node, _)| node.condemnation().is_some());
+        plan.repairs = condemned.map(|(node, stay)| (node.name.clone(), stay.clone())).collect();
+        let ending = pools.iter().flat_map(Pool::nodes).filter(|(_, it)| !it.counts_toward_size());
+        plan.ending = ending.map(|(node, _)| node.name.clone()).collect();
         plan.removals =
             self.removals.into_iter().filter(|(pool, _)| is_active(*pool)).map(|(_, it)| it).collect();
         plan.stays = self

@@ -31,7 +31,7 @@ impl<'a> Relocation<'a> {
         let staying = (0..simulation.host_count()).map(HostId).filter(|host| !may_go.contains(host));
         let is_sound = |id: &HostId| {
             let host = simulation.host(*id);
-            host.is_real() && host.is_open() && host.node.is_healthy()
+            host.is_real() && host.is_open() && host.node.is_healthy() && host.node.diagnosis.is_none()
         };
         let mut refuges = Vacancies::default();
         if !candidates.is_empty() {

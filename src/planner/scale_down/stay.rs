@@ -25,6 +25,16 @@ pub enum Stay {
     Refuge,
     NotExamined,
     LeavingByOthers,
+    /// No probe of this leader's has confirmed that it is broken.
+    Unconfirmed,
+    AwaitsRoom,
+    CannotRelaunch {
+        budget: String,
+    },
+    RepairLoop {
+        until: Time,
+    },
+    DryRun,
     // The rest are unneeded, and held back for now.
     Unneeded {
         until: Time,
@@ -53,6 +63,11 @@ impl Stay {
             Self::Refuge => "TakesOtherNodesPods",
             Self::NotExamined => "NotExamined",
             Self::LeavingByOthers => "RemovedByOthers",
+            Self::Unconfirmed => "NotConfirmed",
+            Self::AwaitsRoom => "AwaitsReplacement",
+            Self::CannotRelaunch { .. } => "NoRoomWithinBudget",
+            Self::RepairLoop { .. } => "ReplacementsBroken",
+            Self::DryRun => "DryRun",
             Self::Unneeded { .. } => "NotUnneededLongEnough",
             Self::Cooldown { .. } => "RecentScaleUp",
             Self::Stale => "StaleData",
@@ -82,6 +97,18 @@ impl fmt::Display for Stay {
             Self::Refuge => f.write_str("it is to take the pods of another node"),
             Self::NotExamined => f.write_str("the search for removable nodes reached its limit first"),
             Self::LeavingByOthers => f.write_str("something other than Tidegate has marked it for removal"),
+            Self::Unconfirmed => f.write_str("this leader's probes have yet to confirm that it is broken"),
+            Self::AwaitsRoom => f.write_str("a new node for its pods is on its way"),
+            Self::CannotRelaunch { budget } => write!(
+                f,
+                "no node can be added, and disruption budget {budget} does not let its pods all wait for its successor: raise maxSize or the policy's limits"
+            ),
+            Self::RepairLoop { until } => write!(
+                f,
+                "replacing its group's nodes does not seem to help, so that is paused until {} or a change to the template",
+                to_the_second(*until)
+            ),
+            Self::DryRun => f.write_str("its group's policy or template is not active"),
             Self::Unneeded { until } => {
                 write!(f, "it is unneeded, and can go from {}", to_the_second(*until))
             }

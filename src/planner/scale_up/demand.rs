@@ -27,7 +27,7 @@ pub struct Demand {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Need {
     Pending,
-    /// On a node that is being drained.
+    /// On a node that is being drained, or is broken and about to be.
     Displaced,
     /// On a node whose removal has evicted nothing yet, and is better called off than paid for.
     Tentative,

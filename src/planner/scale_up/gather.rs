@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::demand::{Demand, Need, needs_room, ripe_at};
 use crate::{
     api::{Phase, Time},
-    model::{Identity, Interned, Pod, Resource, Scheduling, Shape, Symbol},
+    model::{Identity, Interned, Node, Pod, Resource, Scheduling, Shape, Symbol},
     planner::Inputs,
     simulator::Simulation,
 };
@@ -15,6 +15,7 @@ use crate::{
 /// The pods that need room, pending ones first and the largest first among those.
 pub fn gather(
     inputs: &Inputs<'_>,
+    broken: &[&Arc<Node>],
     simulation: &mut Simulation<'_>,
     cutoff: impl Fn(&Symbol) -> i32,
 ) -> Vec<Demand> {
@@ -31,12 +32,18 @@ pub fn gather(
     }
     // Once a shape is unschedulable, so are its pods that the scheduler has not reached yet.
     let is_waiting = |(need, pods): &Crowd<'_>| *need != Need::Pending || refused.contains(&pods[0].1.shape);
-    for (node, site) in inputs.cluster.nodes().filter(|(node, _)| inputs.is_leaving(node)) {
+    let leaving = inputs.cluster.nodes().map(|(node, _)| node).filter(|node| inputs.is_leaving(node));
+    for node in leaving.chain(broken.iter().copied()) {
         let phase = node.retirement.as_ref().map(|retirement| retirement.phase);
         let is_tentative = inputs.removal_reason(node).is_some() && phase <= Some(Phase::Tainted);
         let need = if is_tentative { Need::Tentative } else { Need::Displaced };
         let cutoff = cutoff(&node.name);
-        site.pods.iter().filter(|pod| needs_room(pod, cutoff)).for_each(|pod| crowds.add(need, pod));
+        inputs
+            .cluster
+            .pods_on(&node.name)
+            .iter()
+            .filter(|pod| needs_room(pod, cutoff))
+            .for_each(|pod| crowds.add(need, pod));
     }
     let crowds: Vec<_> = crowds.all.into_iter().filter(is_waiting).collect();
     crowds.iter().for_each(|(_, pods)| simulation.introduce(pods[0].1));

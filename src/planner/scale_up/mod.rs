@@ -8,6 +8,7 @@ mod limits;
 mod market;
 mod mix;
 mod purchase;
+mod refuge;
 mod similar;
 mod stagger;
 
@@ -15,7 +16,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-pub(super) use self::demand::needs_room;
+pub(super) use self::{demand::needs_room, refuge::Refuge};
 use self::{
     demand::{Demand, Need},
     limits::Usage,
@@ -27,7 +28,7 @@ use super::{
 };
 use crate::{
     api::Time,
-    model::{Pod, Scheduling, ShapeId, Symbol},
+    model::{Node, Pod, Scheduling, ShapeId, Symbol},
     simulator::{HostId, Simulation, Vacancies},
 };
 
@@ -51,16 +52,14 @@ pub(super) struct Room<'a> {
     usage: BTreeMap<&'a str, Usage<'a>>,
 }
 
-/// Where the pods of a leaving node can go.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Refuge {
-    Coming,
-    Missing(Arc<Pod>),
-}
-
 impl<'a> Room<'a> {
-    /// Puts the waiting pods on the nodes that exist or are on their way.
-    pub fn survey(pools: &[Pool<'a>], inputs: &'a Inputs<'a>, clock: &mut Clock<'_>) -> Self {
+    /// Puts the waiting pods, and those of the `broken` nodes, on the nodes that exist or are on their way.
+    pub fn survey(
+        pools: &[Pool<'a>],
+        inputs: &'a Inputs<'a>,
+        broken: &[&'a Arc<Node>],
+        clock: &mut Clock<'_>,
+    ) -> Self {
         let mut members = FxHashMap::with_capacity_and_hasher(inputs.cluster.node_count(), FxBuildHasher);
         for (index, pool) in pools.iter().enumerate() {
             members.extend(pool.nodes().map(|(node, _)| (node.name.address(), index)));
@@ -85,20 +84,20 @@ impl<'a> Room<'a> {
             ignored: Vec::new(),
             usage: limits::usage(pools),
         };
-        room.close_leaving(pools);
+        room.close_leaving(pools, broken);
         room.place_nominated();
-        room.demands = gather::gather(inputs, &mut room.simulation, cutoff);
+        room.demands = gather::gather(inputs, broken, &mut room.simulation, cutoff);
         room.await_arrivals(pools);
         room.fit_all(pools, clock.now);
         room.note_awaited(clock);
         room
     }
 
-    fn close_leaving(&mut self, pools: &[Pool<'a>]) {
+    fn close_leaving(&mut self, pools: &[Pool<'a>], broken: &[&'a Arc<Node>]) {
         let marked =
             self.inputs.cluster.nodes().map(|(node, _)| node).filter(|node| self.inputs.is_leaving(node));
         let ending = pools.iter().flat_map(Pool::nodes).filter(|(_, it)| it.state == State::Leaving);
-        for node in marked.chain(ending.map(|(node, _)| node)) {
+        for node in marked.chain(ending.map(|(node, _)| node)).chain(broken.iter().copied()) {
             if let Some(host) = self.simulation.host_of(&node.name) {
                 self.simulation.close(host);
             }
@@ -236,16 +235,6 @@ impl<'a> Room<'a> {
 
     pub fn is_awaited(&self, host: HostId) -> bool {
         self.awaited.contains(&host)
-    }
-
-    /// For each leaving node whose pods have no room yet: whether it is coming.
-    pub fn refuges(&self) -> FxHashMap<Symbol, Refuge> {
-        let displaced = || self.demands.iter().filter(|demand| demand.need != Need::Pending);
-        let planned =
-            displaced().flat_map(Demand::placed).filter(|(_, host)| !self.simulation.host(*host).is_real());
-        let coming = planned.map(|(pod, _)| (pod, Refuge::Coming));
-        let missing = displaced().flat_map(Demand::waiting).map(|pod| (pod, Refuge::Missing(pod.clone())));
-        coming.chain(missing).filter_map(|(pod, refuge)| Some((pod.node()?.clone(), refuge))).collect()
     }
 
     fn pending(&self) -> impl Iterator<Item = &Demand> {

@@ -37,10 +37,6 @@ struct Listed<'a> {
     target: Option<Target>,
 }
 
-fn is_up(node: &Node) -> bool {
-    node.readiness == Readiness::Ready || node.is_impaired
-}
-
 fn is_ending(node: &Node) -> bool {
     node.retirement.as_ref().is_some_and(|retirement| retirement.phase >= Phase::Terminating)
 }
@@ -163,7 +159,7 @@ impl<'a> Survey<'a> {
                 _ if !may_serve || pod.is_terminating() => continue,
                 Some(node) if is_ending(node) => continue,
                 _ if self.is_leaving(pod) => Standing::Leaving,
-                Some(node) if !endpoint.is_ready && !is_up(node) => Standing::Doubted,
+                Some(node) if !endpoint.is_ready && !node.is_up() => Standing::Doubted,
                 // A pod outlives its node for a while, and still says that it is ready.
                 None => Standing::Doubted,
                 _ => Standing::Serving,
@@ -205,7 +201,7 @@ impl<'a> Survey<'a> {
             };
             let standing = match node.mark() {
                 Some(_) if !is_needed() => Standing::Leaving,
-                _ if !is_up(node) => Standing::Doubted,
+                _ if !node.is_up() => Standing::Doubted,
                 _ => Standing::Serving,
             };
             match node_target(node, port) {

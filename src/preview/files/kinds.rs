@@ -23,7 +23,11 @@ const KINDS: [(&str, &[&str], &[&str]); 8] = [
     ),
     ("node.k8s.io/v1", &[], &["RuntimeClass"]),
     ("scheduling.k8s.io/v1", &[], &["PriorityClass"]),
-    ("tidegate.dev/v1", &["TargetGroupBinding"], &["AutoscalingPolicy", "NodeGroupTemplate"]),
+    (
+        "tidegate.dev/v1",
+        &["TargetGroupBinding"],
+        &["AutoscalingPolicy", "NodeGroupTemplate", "HealthProbePolicy"],
+    ),
 ];
 
 fn all() -> impl Iterator<Item = Kind> {

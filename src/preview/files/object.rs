@@ -57,9 +57,9 @@ impl Object {
             None if !self.kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') => {
                 Err(self.error("kind: write it in plain letters, such as Deployment"))
             }
-            None if group == ours => {
-                Err(self.error("kind: write AutoscalingPolicy, NodeGroupTemplate or TargetGroupBinding"))
-            }
+            None if group == ours => Err(self.error(
+                "kind: write AutoscalingPolicy, NodeGroupTemplate, HealthProbePolicy or TargetGroupBinding",
+            )),
             // Other projects have kinds of these names too, in groups of their own.
             Some(kind) if !group.contains('.') || strsim::osa_distance(group, kind.group()) <= 2 => {
                 if self.kind != kind.name {

@@ -1,0 +1,111 @@
+//! `tidegate agent`, as a process beside the operator.
+
+use std::path::Path;
+
+use super::*;
+
+const KUBELET: &str = "KubeletUnhealthy";
+const RUNTIME: &str = "ContainerRuntimeUnhealthy";
+const MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/agent.yaml");
+
+fn agent(kubeconfig: &Path, node: &str, socket: &Path) -> Process {
+    Process::start(kubeconfig, &["agent", "--node-name", node, "--runtime-socket", &socket.to_string_lossy()])
+}
+
+fn probes(kubelet_port: u16) -> [Value; 2] {
+    [
+        json!({"name": "kubelet", "component": "Kubelet", "port": kubelet_port}),
+        json!({"name": "runtime", "component": "ContainerRuntime"}),
+    ]
+}
+
+/// With the token of the DaemonSet's pod on this node.
+async fn kubeconfig_on(cluster: &Cluster, node: &str) -> String {
+    let path = format!("{}?fieldSelector=spec.nodeName={node}", cluster.path_in("tidegate-agent", "Pod"));
+    let pod = found("it has a pod", async || cluster.try_list_at(&path).await.ok()?.pop()).await;
+    let request = "create token tidegate-agent -n tidegate-agent --bound-object-kind Pod --bound-object-name";
+    let token = cluster.kubectl(&Vec::from_iter(request.split(' ').chain([name_of(&pod)]))).expect("a token");
+    let admin = std::fs::read_to_string(cluster.kubeconfig()).expect("it is readable");
+    let (path, (shared, _)) = (cluster.dir().join("agent"), admin.split_once("users:").expect("a user"));
+    std::fs::write(&path, format!("{shared}users: [{{name: admin, user: {{token: {}}}}}]", token.trim()))
+        .expect("it is written");
+    path.to_string_lossy().into()
+}
+
+#[tokio::test]
+async fn the_agent_probes_its_node_and_may_write_only_its_own_report() {
+    let (cluster, kubelet) = (Cluster::start().await, Responder::start().await);
+    let _operator = cluster.operator();
+    let nodes = cluster.grow(template("general"), 2).await;
+    let (node, other, socket) = (&nodes[0], &nodes[1], cluster.dir().join("runtime.sock"));
+    cluster.kubectl(&["apply", "-f", MANIFEST]).expect("the manifest is accepted");
+    let kubeconfig = kubeconfig_on(&cluster, node).await;
+    let write = |node: &str, patch: Value| {
+        let flags = ["--kubeconfig", &kubeconfig, "--subresource=status", "--dry-run=server"];
+        cluster.kubectl(&[&["patch", "node", node, "-p", &patch.to_string()], &flags[..]].concat())
+    };
+    let condition = |kind: &str| json!({"status": {"conditions": [{"type": kind, "status": "False"}]}});
+    let is_refused = |node, patch, why| write(node, patch).is_err_and(|error| error.contains(why));
+    eventually("the policy is in force", async || {
+        is_refused(other, condition("TidegateAgent"), "node that it runs on")
+    })
+    .await;
+    for patch in [
+        condition("Ready"),
+        condition(KUBELET),
+        json!({"status": {"conditions": [{"type": "Ready", "$patch": "delete"}]}}),
+        json!({"status": {"allocatable": {"cpu": "400"}}}),
+        json!({}).annotated(UNHEALTHY, "{}"),
+    ] {
+        assert!(is_refused(node, patch.clone(), "only the condition TidegateAgent"), "{patch}");
+    }
+
+    let runtime = fake_runtime(&socket, 0);
+    let process = agent(kubeconfig.as_ref(), node, &socket);
+    cluster.apply(health_policy(&probes(kubelet.port))).await;
+    assert_eq!(cluster.await_node_condition(node, KUBELET, "False").await["reason"], "KubeletIsHealthy");
+    cluster.await_node_condition(node, RUNTIME, "False").await;
+    assert_eq!(cluster.await_node_condition(other, KUBELET, "Unknown").await["reason"], "AgentMissing");
+    cluster.await_counts([1, 0, 1, 0]).await;
+    let missing = cluster.await_condition(HEALTH, "default", "ProbesWorking", "AgentMissing").await;
+    assert!(missing.contains(other), "{missing}");
+
+    kubelet.answer(|_| None);
+    drop(runtime);
+    std::fs::remove_file(&socket).expect("it is removed");
+    cluster.await_event(node, RUNTIME, "runtime.sock").await;
+    let hung = cluster.await_node_condition(node, KUBELET, "True").await;
+    assert!(hung["message"].as_str().is_some_and(|it| it.ends_with("no answer within 2s")), "{hung}");
+
+    drop(process);
+    assert_eq!(cluster.await_node_condition(node, KUBELET, "Unknown").await["reason"], "AgentMissing");
+    cluster.delete(HEALTH, "default").await;
+    let left = async || cluster.status("Node", node).await["conditions"].as_array().map(Vec::len);
+    eventually("only Ready is left", async || left().await == Some(1)).await;
+}
+
+#[tokio::test]
+async fn f50_broken_tooling_on_all_twenty_nodes_is_unknown_and_repairs_nothing() {
+    let (cluster, kubelet) = (Cluster::start().await, Responder::start().await);
+    let _operator = cluster.operator();
+    let nodes = cluster.grow(template("general").with_spec(json!({"maxSize": 30})), 20).await;
+    let (absent, wrong) = (cluster.dir().join("not-mounted/runtime.sock"), cluster.dir().join("wrong.sock"));
+    let _not_a_runtime = fake_runtime(&wrong, 12);
+    let start = |(node, socket): (&String, &&Path)| agent(&cluster.kubeconfig(), node, socket);
+    let _agents: Vec<_> = nodes.iter().zip([&*absent, &*wrong].iter().cycle()).map(start).collect();
+    let probes = probes(kubelet.port)
+        .map(|it| remedied(it, "Replace").with(json!({"period": "1s", "timeout": "20s"})));
+    // Not even the guard against mass failure is to be what saves them.
+    cluster.apply(health_policy(&probes).with_spec(json!({"maxUnhealthy": "100%"}))).await;
+
+    for node in &nodes {
+        cluster.await_node_condition(node, KUBELET, "False").await;
+        let is_said =
+            async || cluster.condition("Node", node, RUNTIME).await["reason"] == "ProbeInconclusive";
+        eventually("its agent cannot tell", is_said).await;
+        assert_eq!(cluster.condition("Node", node, RUNTIME).await["status"], "Unknown");
+    }
+    cluster.await_counts([0, 0, 20, 0]).await;
+    throughout(25, "no node is touched", async || cluster.is_untainted().await).await;
+    assert_eq!(cluster.cloud("general").await.launches, 20);
+}

@@ -1,0 +1,193 @@
+//! Replacing broken nodes.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::*;
+
+fn replacing(responder: &Responder) -> Value {
+    health_policy(&[remedied(proxy_probe(responder.port), "Replace")])
+        .with_spec(json!({"maxUnhealthy": "50%"}))
+}
+
+/// Two nodes, one with three web pods of which one may be down, and one that is full. Returns the first.
+async fn busy_cluster(cluster: &Cluster, template: Value) -> String {
+    let nodes = cluster.grow(template, 2).await;
+    cluster.apply(policy().with_spec(json!({"scaleDown": {"enabled": false}}))).await;
+    cluster.put_on(&nodes[1], pod("filler", "4")).await;
+    cluster.apply(deployment(3, slow_to_start(pod("web", "1"), "1s"))).await;
+    cluster.await_pods("web", 3).await;
+    cluster.apply(disruption_budget("web", 1)).await;
+    nodes[0].clone()
+}
+
+/// Runs until the node is gone and its pods are back, and returns the fewest web pods that were ready.
+async fn fewest_ready_until_gone(cluster: &Cluster, node: &str) -> usize {
+    let fewest = Mutex::new(3);
+    let is_over = async || {
+        let ready = cluster.ready_pods("web").await.len();
+        let low = ready.min(*fewest.lock());
+        *fewest.lock() = low;
+        ready == 3 && cluster.get("Node", node).await.is_null()
+    };
+    eventually(&format!("{node} is replaced"), is_over).await;
+    fewest.into_inner()
+}
+
+#[tokio::test]
+async fn a_broken_node_is_replaced_once_and_within_its_budget_with_a_crash_at_each_step() {
+    let (cluster, responder) = (Cluster::start().await, Responder::start().await);
+    let operator = cluster.operator();
+    let broken = busy_cluster(&cluster, template("general")).await;
+    drop(operator);
+    cluster.set_address(&broken, BROKEN).await;
+    cluster.apply(replacing(&responder)).await;
+
+    let step_of = |call: &Call| {
+        let body = call.body.replace('\\', "");
+        let steps = [
+            (r#""phase":"Tainted""#, "taint"),
+            (r#""phase":"Draining""#, "drain"),
+            (r#""phase":"Terminating""#, "prepare the end"),
+            (r#""action":"Replace""#, "condemn"),
+            (r#""confirmed":false"#, "record the order"),
+            (r#""size":3,"launches":2"#, "resize"),
+            (r#""terminating":true"#, "end the machine"),
+            (r#""kind":"Eviction""#, "evict"),
+        ];
+        steps.into_iter().find(|(text, _)| call.is_write() && body.contains(text)).map(|(_, step)| step)
+    };
+    let (proxy, steps) = (Proxy::start(&cluster).await, Arc::new(Mutex::new(BTreeSet::new())));
+    let done = steps.clone();
+    let mut trapped = proxy.trap(move |call| step_of(call).is_some_and(|step| !done.lock().contains(step)));
+    let crash_at_each_step = async {
+        loop {
+            let operator = Process::operator(&proxy.kubeconfig, false);
+            let held = trapped.recv().await.expect("the proxy lives");
+            let step = step_of(&held.call);
+            let silence = held.lose_reply().await;
+            steps.lock().extend(step.filter(|_| silence.is_some()));
+            drop(operator);
+        }
+    };
+    let scenario = async {
+        // Two waits, since the crashes together may outlast the patience of one.
+        cluster.await_phase(&broken, "Tainted").await;
+        assert_eq!(
+            (cluster.names("Node").await.len(), cluster.ready_pods("web").await.len()),
+            (3, 3),
+            "room comes first"
+        );
+        assert_eq!(fewest_ready_until_gone(&cluster, &broken).await, 2);
+        cluster.await_counts([2, 0, 0, 0]).await;
+        throughout(5, "no more is launched", async || cluster.cloud("general").await.launches == 3).await;
+    };
+    tokio::select! {
+        () = crash_at_each_step => {}
+        () = scenario => {}
+    }
+    assert_eq!((cluster.cloud("general").await.size, steps.lock().len()), (2, 8), "{steps:?}");
+    assert!(cluster.is_untainted().await);
+}
+
+#[tokio::test]
+async fn at_max_size_it_says_what_blocks_it_and_then_relaunches_without_lowering_the_size() {
+    let (cluster, responder) = (Cluster::start().await, Responder::start().await);
+    let _operator = cluster.operator();
+    let broken = busy_cluster(&cluster, template("general").with_spec(json!({"maxSize": 2}))).await;
+    cluster.set_address(&broken, BROKEN).await;
+    cluster.apply(replacing(&responder)).await;
+    cluster.await_remediation("disruption budget default/web does not let its pods all wait").await;
+    cluster.await_event(&broken, "NotScaledDown", "NoRoomWithinBudget").await;
+    assert_eq!(
+        (cluster.ready_pods("web").await.len(), phase_of(&cluster.get("Node", &broken).await)),
+        (3, None)
+    );
+
+    cluster.apply(disruption_budget("web", 3)).await;
+    let is_replaced = async || {
+        let cloud = cluster.cloud("general").await;
+        assert_eq!(cloud.size, 2);
+        cloud.launches == 3
+    };
+    eventually("another machine is launched", is_replaced).await;
+    cluster.await_gone("Node", &broken).await;
+    cluster.await_pods("web", 3).await;
+}
+
+#[tokio::test]
+async fn with_every_node_failing_at_once_none_is_touched() {
+    let (cluster, responder) = (Cluster::start().await, Responder::start().await);
+    let proxy = Proxy::start(&cluster).await;
+    let _operator = Process::operator(&proxy.kubeconfig, false);
+    cluster.grow(template("general"), 10).await;
+    // The nodes turn one by one over a whole period, and the remedy has no wait.
+    let probe = proxy_probe(responder.port).with(json!({"period": "4s", "failureThreshold": 1}));
+    cluster.apply(health_policy(&[remedied(probe, "Replace")])).await;
+    cluster.await_counts([10, 0, 0, 0]).await;
+    responder.answer(|_| reply(503));
+    cluster.await_counts([0, 10, 0, 0]).await;
+    let why = cluster.await_condition(HEALTH, "default", "RemediationAllowed", "TooManyUnhealthy").await;
+    assert!(why.contains("10 of 10 nodes, and maxUnhealthy allows 2"), "{why}");
+    cluster.await_remediation("too many nodes are unhealthy").await;
+    throughout(10, "no node is marked", async || {
+        !proxy.writes().iter().any(|call| call.body.contains(UNHEALTHY))
+    })
+    .await;
+    assert_eq!(cluster.cloud("general").await.launches, 10);
+}
+
+#[tokio::test]
+async fn a_node_that_recovers_while_its_room_is_coming_stays() {
+    let (cluster, responder) = (Cluster::start().await, Responder::start().await);
+    let _operator = cluster.operator();
+    let broken = busy_cluster(&cluster, template("general")).await;
+    cluster.patch_spec(TEMPLATE, "general", simulated(json!({"bootTime": "10m"}))).await;
+    cluster.await_ready(TEMPLATE, "general").await;
+    cluster.set_address(&broken, BROKEN).await;
+    cluster.apply(replacing(&responder)).await;
+    cluster.await_remediation("a new node for its pods is on its way").await;
+    let node = cluster.get("Node", &broken).await;
+    assert_eq!(taint_keys(&node), [UNHEALTHY]);
+    cluster.set_address(&broken, SOUND).await;
+    cluster.await_event(&broken, "NodeUntainted", "lifted").await;
+    assert!(cluster.is_untainted().await && cluster.ready_pods("web").await.len() == 3);
+}
+
+#[tokio::test]
+async fn a_dead_node_is_replaced_although_its_pods_never_finish() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.operator();
+    let nodes = cluster.grow(template("general"), 2).await;
+    cluster.add_probed_nodes(1).await;
+    let pod = pod("web", "1").with_spec(json!({"terminationGracePeriodSeconds": 1}));
+    cluster.deploy_on(&nodes[0], deployment(1, pod)).await;
+    let stuck = cluster.names("Pod").await.remove(0);
+    let probe = json!({"name": "dead", "nodeCondition": {"type": "Ready", "statuses": ["False", "Unknown"]}});
+    cluster.apply(health_policy(&[remedied(probe, "Replace")]).with_spec(json!({"maxUnhealthy": 2}))).await;
+    cluster.patch("Node", &nodes[0], json!({}).annotated("simulated.tidegate.dev/dead", "true")).await;
+    for node in [&nodes[0], "hand-1"] {
+        cluster.set_condition("Node", node, "Ready", "Unknown").await;
+    }
+    cluster.await_phase(&nodes[0], "Draining").await;
+    cluster.await_gone("Node", &nodes[0]).await;
+    cluster.await_gone("Pod", &stuck).await;
+    cluster.await_pods("web", 1).await;
+    cluster.await_remediation("only tainted").await;
+    assert!(cluster.is_marked("hand-1").await && phase_of(&cluster.get("Node", "hand-1").await).is_none());
+}
+
+#[tokio::test]
+async fn replacements_that_are_born_broken_are_not_replaced_for_ever() {
+    let (cluster, responder) = (Cluster::start().await, Responder::start().await);
+    let operator = cluster.operator();
+    cluster.grow(template("general").with_spec(json!({"minSize": 1})), 1).await;
+    responder.answer(|_| reply(503));
+    cluster.apply(replacing(&responder)).await;
+    cluster.await_remediation("does not seem to help").await;
+    drop(operator);
+    let _operator = cluster.operator();
+    throughout(12, "no more is launched", async || cluster.cloud("general").await.launches == 3).await;
+    cluster.await_remediation("does not seem to help").await;
+}

@@ -1,0 +1,159 @@
+//! Probes what listens only on a node, and reports that in one condition of the node. The operator does the rest.
+//!
+//! There may be thousands of agents, so one costs the API server two watches and a rare write.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Debug,
+    hash::Hash,
+    net::UdpSocket,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use chrono::Utc;
+use futures::StreamExt;
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject},
+    runtime::{
+        WatchStreamExt,
+        reflector::{Store, store::Writer},
+        watcher::{self, watcher},
+    },
+};
+use serde::de::DeserializeOwned;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+use tracing::{info, warn};
+
+use crate::{
+    api::{AgentReport, HealthProbePolicy, ProbeState, RetryPolicy, Time, names},
+    cluster::{self, Stored, describe, nodes},
+    model::{Vitals, decode::NodeObject},
+    planner::health::{Assignment, Key, Readings, Regimen},
+    probes::{Prober, Runtime, Vantage},
+};
+
+/// A report holds for this many of the shortest period while every probe passes,
+const PERIODS_WHILE_PASSING: u32 = 60;
+/// and otherwise for this many, since a node may be replaced on its word. It is renewed halfway.
+const PERIODS_OTHERWISE: u32 = 6;
+const SHORTEST_LIFE: Duration = Duration::from_secs(6);
+const LONGEST_LIFE: Duration = Duration::from_secs(600);
+/// The least time between two writes.
+const PAUSE: Duration = Duration::from_millis(500);
+
+struct Agent {
+    client: Client,
+    node: Store<NodeObject>,
+    policies: Store<DynamicObject>,
+    prober: Prober,
+}
+
+/// Never returns.
+pub async fn run(client: Client, node_name: &str, runtime_socket: PathBuf) {
+    let changed = Arc::new(Notify::new());
+    let own = watcher::Config::default().fields(&format!("metadata.name={node_name}"));
+    let node = mirror(Api::all(client.clone()), own, (), changed.clone());
+    let (api, kind) = (
+        cluster::Store::<HealthProbePolicy>::api(client.clone()),
+        ApiResource::erase::<HealthProbePolicy>(&()),
+    );
+    let policies = mirror(api, watcher::Config::default(), kind, changed.clone());
+    _ = tokio::join!(node.wait_until_ready(), policies.wait_until_ready());
+    if node.is_empty() {
+        warn!(node = node_name, "there is no such node; waiting for it. Check --node-name");
+    }
+    let waker = changed.clone();
+    let prober = Prober::new(Vantage::Local(Runtime::at(runtime_socket)), move || waker.notify_one());
+    let (agent, mut failures) = (Agent { client, node, policies, prober }, 0u32);
+    loop {
+        match agent.step().await {
+            Ok(rest) => {
+                failures = 0;
+                sleep(PAUSE).await;
+                _ = timeout(rest.saturating_sub(PAUSE), changed.notified()).await;
+            }
+            Err(error) => {
+                failures = failures.saturating_add(1);
+                warn!(error = describe(&error), failures, "cannot report; still trying");
+                sleep(RetryPolicy::default().delay(failures)).await;
+            }
+        }
+    }
+}
+
+fn mirror<K>(api: Api<K>, config: watcher::Config, kind: K::DynamicType, changed: Arc<Notify>) -> Store<K>
+where
+    K: Resource<DynamicType: Clone + Eq + Hash + Send + Sync>
+        + Clone
+        + DeserializeOwned
+        + Debug
+        + Send
+        + Sync
+        + 'static,
+{
+    let plural = K::plural(&kind).into_owned();
+    let writer = Writer::new(kind);
+    let store = writer.as_reader();
+    tokio::spawn(watcher(api, config).default_backoff().reflect(writer).for_each(move |event| {
+        match event {
+            Ok(_) => changed.notify_one(),
+            Err(error) => warn!(kind = plural, error = cluster::explain(error), "cannot watch; still trying"),
+        }
+        std::future::ready(())
+    }));
+    store
+}
+
+impl Agent {
+    /// Reports if there is news or the last report is old. Returns how long nothing needs doing.
+    async fn step(&self) -> kube::Result<Duration> {
+        let Some(object) = self.node.state().pop() else { return Ok(LONGEST_LIFE) };
+        let (vitals, now) = (object.to_vitals(), Utc::now());
+        let policies =
+            self.policies.state().into_iter().filter(|it| it.metadata.deletion_timestamp.is_none());
+        let policies = policies.filter_map(|it| Stored::from(Arc::unwrap_or_clone(it)).resource.ok());
+        let regimen = Regimen::new(policies, BTreeSet::new(), now);
+        let assignments = regimen.for_agent(&object.to_node(), has_host_network(&vitals));
+        self.prober.assign(assignments.clone());
+        let Some((report, life)) = self.report(&assignments, now) else { return Ok(LONGEST_LIFE) };
+
+        let standing = vitals.agent.as_ref().filter(|old| old.readings == report.readings);
+        if let Some(rest) = standing.and_then(|old| (old.until - life / 2 - now).to_std().ok()) {
+            return Ok(rest);
+        }
+        let since = vitals.condition(names::AGENT_CONDITION).and_then(|condition| condition.since);
+        nodes::report(&self.client, &object, &report, since.unwrap_or(now)).await?;
+        for (probe, reading) in report
+            .readings
+            .iter()
+            .filter(|(probe, it)| vitals.agent.as_ref().and_then(|old| old.readings.get(*probe)) != Some(it))
+        {
+            info!(probe, state = ?reading.state, detail = ?reading.message);
+        }
+        Ok(life / 2)
+    }
+
+    /// With how long it holds. `None` if there is nothing to probe.
+    fn report(&self, assignments: &[(Key, Assignment)], now: Time) -> Option<(AgentReport, Duration)> {
+        let period = assignments.iter().map(|(_, assignment)| assignment.period).min()?;
+        let readings: BTreeMap<_, _> = assignments
+            .iter()
+            .filter_map(|(key, _)| Some((key.probe.to_string(), self.prober.reading(key)?)))
+            .collect();
+        let is_well = readings.values().all(|reading| reading.state == ProbeState::Passing);
+        let periods = if is_well { PERIODS_WHILE_PASSING } else { PERIODS_OTHERWISE };
+        let life = period.saturating_mul(periods).clamp(SHORTEST_LIFE, LONGEST_LIFE);
+        Some((AgentReport { until: now + life, readings }, life))
+    }
+}
+
+/// Only an address of this network can be bound. Nothing is sent.
+fn has_host_network(vitals: &Vitals) -> bool {
+    vitals.address.is_some_and(|address| UdpSocket::bind((address, 0)).is_ok())
+}

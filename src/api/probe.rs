@@ -1,0 +1,229 @@
+use garde::Validate;
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_with::skip_serializing_none;
+
+use super::{
+    ConditionStatus, Duration, names,
+    validation::{
+        Form, LABEL_KEY, label_key, not_too_often, not_too_often_schema, positive, positive_rule, require,
+        seconds,
+    },
+};
+
+static NAME: Form =
+    Form::new("^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$", "kube-proxy, with at most 63 characters");
+static PATH: Form = Form::new("^/[!-~]{0,255}$", "/healthz, in ASCII with no spaces");
+
+/// The conditions that Kubernetes or the agent writes.
+const RESERVED: [&str; 6] =
+    ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", names::AGENT_CONDITION];
+
+const ONE_CHECK: &str = "set exactly one of component, httpGet, tcpSocket and nodeCondition";
+const NEEDS_CONDITION: &str = "httpGet and tcpSocket need a conditionType, such as IngressUnhealthy";
+const NOT_OURS: &str =
+    "this conditionType is not for probes to write: choose another, or read it with nodeCondition";
+const STRAY_PORT: &str = "port is only for the components KubeProxy and Kubelet: remove it";
+const WRONG_PROBER: &str =
+    "only the agent can probe ContainerRuntime, and only the operator a nodeCondition: remove prober";
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+#[garde(allow_unvalidated)]
+#[schemars(transform = rules_between_fields)]
+pub struct Probe {
+    #[garde(custom(NAME.rule()))]
+    #[schemars(pattern(NAME.pattern))]
+    pub name: String,
+    #[garde(custom(|_, _| require(self.checks() == 1, ONE_CHECK)))]
+    pub component: Option<Component>,
+    /// The component's port, where it is not 10256 for KubeProxy or 10248 for Kubelet.
+    #[garde(range(min = 1), custom(|it: &Option<_>, _| require(it.is_none() || self.has_port(), STRAY_PORT)))]
+    pub port: Option<u16>,
+    /// Passes on a status from 200 to 399. No redirect is followed.
+    #[garde(dive)]
+    pub http_get: Option<HttpGet>,
+    /// Passes if the port accepts a connection.
+    #[garde(dive)]
+    pub tcp_socket: Option<TcpSocket>,
+    /// Fails while a condition that others report matches.
+    #[garde(dive)]
+    pub node_condition: Option<ConditionMatch>,
+    /// The operator calls the node's InternalIP, and the agent its loopback. By default the agent probes Kubelet and ContainerRuntime.
+    #[garde(custom(|_, _| require(self.has_able_prober(), WRONG_PROBER)))]
+    pub prober: Option<Prober>,
+    /// The node condition that is True while the probe fails. A component defaults to node-problem-detector's name.
+    #[garde(inner(custom(ours_to_write)), custom(|it: &Option<_>, _| require(it.is_some() || !self.is_custom(), NEEDS_CONDITION)))]
+    #[schemars(pattern(LABEL_KEY), extend("maxLength" = 317))]
+    pub condition_type: Option<String>,
+    #[serde(default = "seconds::<10>")]
+    #[garde(custom(not_too_often))]
+    #[schemars(transform = not_too_often_schema)]
+    pub period: Duration,
+    /// No answer in this time is a failure to the agent, and Unknown to the operator, whose network may be at fault.
+    #[serde(default = "seconds::<3>")]
+    #[garde(custom(positive))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub timeout: Duration,
+    /// How many attempts in a row must fail before the probe does.
+    #[serde(default = "times::<3>")]
+    #[garde(range(min = 1, max = 1000))]
+    pub failure_threshold: u32,
+    /// How many must pass before it has recovered.
+    #[serde(default = "times::<1>")]
+    #[garde(range(min = 1, max = 1000))]
+    pub success_threshold: u32,
+    /// A node that is younger than this raises no alarm.
+    #[serde(default = "seconds::<120>")]
+    pub startup_grace: Duration,
+    #[serde(default)]
+    pub remediation: Remediation,
+}
+
+fn times<const N: u32>() -> u32 {
+    N
+}
+
+fn ours_to_write(kind: &str, context: &()) -> garde::Result {
+    label_key(kind, context)?;
+    require(!RESERVED.contains(&kind), NOT_OURS)
+}
+
+fn rules_between_fields(schema: &mut Schema) {
+    let component = |names: &str| format!("has(self.component) && self.component in [{names}]");
+    let checks = "[has(self.component), has(self.httpGet), has(self.tcpSocket), has(self.nodeCondition)]";
+    let is_unable =
+        format!("self.prober == 'Agent' ? has(self.nodeCondition) : {}", component("'ContainerRuntime'"));
+    let rules = json!([
+        {"rule": format!("{checks}.exists_one(it, it)"), "message": ONE_CHECK},
+        {"rule": "has(self.conditionType) || !(has(self.httpGet) || has(self.tcpSocket))", "message": NEEDS_CONDITION},
+        {"rule": format!("!has(self.conditionType) || !(self.conditionType in {})", json!(RESERVED)), "message": NOT_OURS},
+        {"rule": format!("!has(self.port) || {}", component("'KubeProxy', 'Kubelet'")), "message": STRAY_PORT},
+        {"rule": format!("!has(self.prober) || !({is_unable})"), "message": WRONG_PROBER},
+    ]);
+    schema.insert("x-kubernetes-validations".into(), rules);
+}
+
+impl Probe {
+    /// The node condition that it writes, if any.
+    pub fn condition(&self) -> Option<&str> {
+        self.condition_type.as_deref().or(self.component.map(Component::unhealthy))
+    }
+
+    pub fn is_for_agent(&self) -> bool {
+        let is_local = matches!(self.component, Some(Component::Kubelet | Component::ContainerRuntime));
+        self.prober.map_or(is_local, |prober| prober == Prober::Agent)
+    }
+
+    fn checks(&self) -> usize {
+        let others = [self.component.is_some(), self.node_condition.is_some()];
+        [self.http_get.is_some(), self.tcp_socket.is_some()]
+            .into_iter()
+            .chain(others)
+            .filter(|it| *it)
+            .count()
+    }
+
+    fn is_custom(&self) -> bool {
+        self.http_get.is_some() || self.tcp_socket.is_some()
+    }
+
+    fn has_port(&self) -> bool {
+        matches!(self.component, Some(Component::KubeProxy | Component::Kubelet))
+    }
+
+    fn has_able_prober(&self) -> bool {
+        match self.is_for_agent() {
+            true => self.node_condition.is_none(),
+            false => self.component != Some(Component::ContainerRuntime),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Component {
+    KubeProxy,
+    Kubelet,
+    ContainerRuntime,
+}
+
+/// node-problem-detector's words.
+impl Component {
+    /// The type of its condition, and the reason while that is True.
+    pub fn unhealthy(self) -> &'static str {
+        match self {
+            Self::KubeProxy => "KubeProxyUnhealthy",
+            Self::Kubelet => "KubeletUnhealthy",
+            Self::ContainerRuntime => "ContainerRuntimeUnhealthy",
+        }
+    }
+
+    pub fn healthy(self) -> &'static str {
+        match self {
+            Self::KubeProxy => "KubeProxyIsHealthy",
+            Self::Kubelet => "KubeletIsHealthy",
+            Self::ContainerRuntime => "ContainerRuntimeIsHealthy",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Prober {
+    Operator,
+    Agent,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+pub struct HttpGet {
+    #[garde(range(min = 1))]
+    pub port: u16,
+    #[serde(default = "root")]
+    #[garde(custom(PATH.rule()))]
+    #[schemars(pattern(PATH.pattern))]
+    pub path: String,
+}
+
+fn root() -> String {
+    "/".into()
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+pub struct TcpSocket {
+    #[garde(range(min = 1))]
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+pub struct ConditionMatch {
+    #[garde(custom(label_key))]
+    #[schemars(pattern(LABEL_KEY))]
+    pub r#type: String,
+    /// The statuses that are a failure, in quotes.
+    #[garde(length(min = 1, max = 3))]
+    pub statuses: Vec<ConditionStatus>,
+}
+
+/// What is done to a node on which the probe keeps failing.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct Remediation {
+    /// Taint keeps new pods away until the node recovers. Replace also has it removed, once its pods have room.
+    pub action: Remedy,
+    /// How long the probe must have been failing.
+    pub after: Duration,
+}
+
+impl Default for Remediation {
+    fn default() -> Self {
+        Self { action: Remedy::None, after: Duration::minutes(5) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+pub enum Remedy {
+    None,
+    Taint,
+    Replace,
+}

@@ -1,0 +1,163 @@
+//! What a prober is to try, and how often.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
+
+use super::{Regimen, Test};
+use crate::{
+    api::{Component, ConditionMatch, ConditionStatus, Probe, ProbeState, Time},
+    model::{Node, Symbol, Vitals},
+};
+
+const KUBE_PROXY_PORT: u16 = 10256;
+const KUBELET_PORT: u16 = 10248;
+/// Where clouds serve instance credentials, beyond the link-local ranges.
+const METADATA: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+];
+
+pub(super) const NO_AGENT: &str =
+    "no agent reports from this node: run the DaemonSet of `tidegate agent` there";
+
+/// One probe on one node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub node: Symbol,
+    /// Tells it from an earlier node of that name.
+    pub created: Time,
+    /// `policy/probe`.
+    pub probe: Symbol,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assignment {
+    pub check: Check,
+    pub period: Duration,
+    pub timeout: Duration,
+    pub failure_threshold: u32,
+    pub success_threshold: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Check {
+    /// `fallback` is asked for where `path` is a 404.
+    Http {
+        address: SocketAddr,
+        path: Symbol,
+        fallback: Option<&'static str>,
+    },
+    Tcp(SocketAddr),
+    Runtime,
+    /// The result needs no call, only the thresholds.
+    Known(Sample),
+}
+
+/// The result of one attempt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    pub state: ProbeState,
+    pub message: String,
+}
+
+impl Sample {
+    pub fn new(state: ProbeState, message: impl Into<String>) -> Self {
+        Self { state, message: message.into() }
+    }
+}
+
+impl Check {
+    pub fn impossible(why: impl Into<String>) -> Self {
+        Self::Known(Sample::new(ProbeState::Unknown, why))
+    }
+}
+
+impl Test<'_> {
+    pub(super) fn key(&self, node: &Node) -> Key {
+        Key { node: node.name.clone(), created: node.created, probe: self.id.clone() }
+    }
+
+    fn assign(&self, node: &Node, check: Check) -> (Key, Assignment) {
+        let Probe { period, timeout, failure_threshold, success_threshold, .. } = *self.probe;
+        let (period, timeout) = (period.get(), timeout.get());
+        (self.key(node), Assignment { check, period, timeout, failure_threshold, success_threshold })
+    }
+
+    /// The operator's part. For a probe of the agent's, that is to notice when it is missing.
+    pub(super) fn for_operator(
+        &self,
+        node: &Node,
+        vitals: &Vitals,
+        has_agent: bool,
+    ) -> Option<(Key, Assignment)> {
+        let check = match &self.probe.node_condition {
+            Some(wanted) => Check::Known(compare(wanted, vitals)),
+            None if self.probe.is_for_agent() => (!has_agent).then(|| Check::impossible(NO_AGENT))?,
+            None => call(self.probe, remote_address(vitals)),
+        };
+        Some(self.assign(node, check))
+    }
+}
+
+impl Regimen {
+    /// Without the node's network, its loopback is another's, and every refusal would be a false alarm.
+    pub fn for_agent(&self, node: &Node, has_host_network: bool) -> Vec<(Key, Assignment)> {
+        let address = || match has_host_network {
+            true => Ok(Ipv4Addr::LOCALHOST.into()),
+            false => Err("the agent does not have the node's InternalIP: set hostNetwork in its pod".into()),
+        };
+        let tests = self.tests_for(node).filter(|test| test.probe.is_for_agent());
+        tests.map(|test| test.assign(node, call(test.probe, address()))).collect()
+    }
+}
+
+/// A kubelet states its own address, so one that no node can have is not called.
+fn remote_address(vitals: &Vitals) -> Result<IpAddr, String> {
+    let address = vitals.address.ok_or("the node lists no InternalIP")?.to_canonical();
+    let is_special = match address {
+        IpAddr::V4(address) => address.is_link_local() || address.is_broadcast(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    match is_special || address.is_unspecified() || address.is_multicast() || METADATA.contains(&address) {
+        true => Err(format!("its InternalIP {address} cannot be a node's own")),
+        false => Ok(address),
+    }
+}
+
+fn call(probe: &Probe, address: Result<IpAddr, String>) -> Check {
+    let address = match address {
+        _ if probe.component == Some(Component::ContainerRuntime) => return Check::Runtime,
+        Ok(address) => address,
+        Err(why) => return Check::impossible(why),
+    };
+    let http = |port, path: &str, fallback| Check::Http {
+        address: (address, port).into(),
+        path: path.into(),
+        fallback,
+    };
+    match (&probe.http_get, &probe.tcp_socket) {
+        (Some(get), _) => http(get.port, &get.path, None),
+        (_, Some(socket)) => Check::Tcp((address, socket.port).into()),
+        _ if probe.component == Some(Component::Kubelet) => {
+            http(probe.port.unwrap_or(KUBELET_PORT), "/healthz", None)
+        }
+        // /healthz fails on purpose while the node is being removed. Before 1.28 there was neither that nor /livez.
+        _ => http(probe.port.unwrap_or(KUBE_PROXY_PORT), "/livez", Some("/healthz")),
+    }
+}
+
+fn compare(wanted: &ConditionMatch, vitals: &Vitals) -> Sample {
+    let kind = &wanted.r#type;
+    let Some(condition) = vitals.condition(kind) else {
+        return Sample::new(ProbeState::Passing, format!("nobody reports {kind}"));
+    };
+    let state = match condition.status {
+        // Nothing acts on a probe's Unknown, not even by way of another probe.
+        ConditionStatus::Unknown if condition.finding.is_some() => ProbeState::Unknown,
+        status if wanted.statuses.contains(&status) => ProbeState::Failing,
+        _ => ProbeState::Passing,
+    };
+    Sample::new(state, format!("{kind} is {:?}", condition.status))
+}

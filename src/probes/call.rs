@@ -1,0 +1,69 @@
+//! One attempt over TCP. It connects to the given address alone: no name, proxy or redirect is involved.
+
+use std::{
+    io::{self, ErrorKind},
+    net::SocketAddr,
+};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use crate::{api::ProbeState, planner::health::Sample};
+
+/// Only the status is used, so nothing that a node says reaches a condition or a log.
+const MAX_REPLY_BYTES: usize = 2048;
+
+pub async fn tcp(address: SocketAddr) -> Sample {
+    let what = format!("port {}", address.port());
+    match TcpStream::connect(address).await {
+        Ok(_) => Sample::new(ProbeState::Passing, format!("{what} accepts connections")),
+        Err(error) => blame(&what, &error),
+    }
+}
+
+pub async fn http(address: SocketAddr, path: &str, fallback: Option<&str>) -> Sample {
+    let (path, status) = match (status(address, path).await, fallback) {
+        (Ok(404), Some(fallback)) => (fallback, status(address, fallback).await),
+        (status, _) => (path, status),
+    };
+    let what = format!("GET :{}{path}", address.port());
+    match status {
+        Ok(status @ 200..400) => Sample::new(ProbeState::Passing, format!("{what} answers {status}")),
+        Ok(status) => Sample::new(ProbeState::Failing, format!("{what} answers {status}")),
+        Err(error) => blame(&what, &error),
+    }
+}
+
+async fn status(address: SocketAddr, path: &str) -> io::Result<u16> {
+    let mut stream = TcpStream::connect(address).await?;
+    let request = format!(
+        "GET {path} HTTP/1.1\r\nHost: {address}\r\nUser-Agent: tidegate\r\nConnection: close\r\n\r\n"
+    );
+    stream.write_all(request.as_bytes()).await?;
+    let (mut reply, mut length) = ([0; MAX_REPLY_BYTES], 0);
+    loop {
+        let read = stream.read(&mut reply[length..]).await?;
+        length += read;
+        let mut head = httparse::Response::new(&mut []);
+        let is_garbled = head.parse(&reply[..length]).is_err();
+        match head.code {
+            Some(status) => return Ok(status),
+            None if is_garbled || read == 0 => {
+                return Err(io::Error::new(ErrorKind::InvalidData, "no HTTP reply"));
+            }
+            None => {}
+        }
+    }
+}
+
+/// Only what the other side did is a failure. No route, no permission or no free file may be the prober's fault.
+pub fn blame(what: &str, error: &io::Error) -> Sample {
+    use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, InvalidData, UnexpectedEof};
+    let is_theirs = matches!(
+        error.kind(),
+        ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof | InvalidData
+    );
+    Sample::new(if is_theirs { ProbeState::Failing } else { ProbeState::Unknown }, format!("{what}: {error}"))
+}

@@ -1,0 +1,154 @@
+//! Runs probes on their schedules, in the operator and in the agent alike.
+
+mod call;
+mod runtime;
+mod tally;
+
+use std::{mem::discriminant, sync::Arc};
+
+use chrono::Utc;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, MissedTickBehavior, interval_at, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::{runtime::Runtime, tally::Tally};
+use crate::{
+    api::{self, ProbeState, Reading},
+    planner::health::{Assignment, Check, Key, Readings, Sample},
+    telemetry::METRICS,
+};
+
+/// The most calls at once. With the next, it fits the 1,024 open files that a process may be limited to.
+const CALLS_AT_ONCE: usize = 384;
+/// Probes whose last attempt timed out have turns of their own, so that they hold up no other.
+const SLOW_CALLS_AT_ONCE: usize = 256;
+
+/// Where the probes run.
+pub enum Vantage {
+    /// Across a network, which a silence may be the fault of.
+    Remote,
+    Local(Runtime),
+}
+
+/// Its probes stop when it is dropped.
+pub struct Prober {
+    shared: Arc<Shared>,
+    running: Mutex<FxHashMap<Key, Running>>,
+}
+
+struct Shared {
+    vantage: Vantage,
+    turns: Semaphore,
+    slow_turns: Semaphore,
+    changed: Box<dyn Fn() + Send + Sync>,
+}
+
+struct Running {
+    state: Arc<Mutex<(Assignment, Tally)>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Prober {
+    /// It calls `changed` whenever a reading does.
+    pub fn new(vantage: Vantage, changed: impl Fn() + Send + Sync + 'static) -> Self {
+        let (turns, slow_turns) = (Semaphore::new(CALLS_AT_ONCE), Semaphore::new(SLOW_CALLS_AT_ONCE));
+        let shared = Shared { vantage, turns, slow_turns, changed: Box::new(changed) };
+        Self { shared: Arc::new(shared), running: Mutex::default() }
+    }
+
+    /// Runs exactly these probes from now on. One that is as it was keeps its schedule and its tally.
+    pub fn assign(&self, assignments: Vec<(Key, Assignment)>) {
+        let mut running = self.running.lock();
+        let mut before = std::mem::take(&mut *running);
+        running.reserve(assignments.len());
+        for (key, assignment) in assignments {
+            let probe = match before.remove(&key) {
+                Some(old) if is_same(&old.state.lock().0, &assignment) => {
+                    old.state.lock().0 = assignment;
+                    old
+                }
+                old => {
+                    old.into_iter().for_each(|_| (self.shared.changed)());
+                    let state = Arc::new(Mutex::new((assignment, Tally::default())));
+                    let task = tokio::spawn(self.shared.clone().run(state.clone()));
+                    Running { state, _task: AbortOnDropHandle::new(task) }
+                }
+            };
+            running.insert(key, probe);
+        }
+    }
+}
+
+/// A known result that changes is a new attempt, not a new probe.
+fn is_same(old: &Assignment, new: &Assignment) -> bool {
+    let is_known =
+        matches!(old.check, Check::Known(_)) && discriminant(&old.check) == discriminant(&new.check);
+    old.period == new.period && (is_known || old.check == new.check)
+}
+
+impl Readings for Prober {
+    fn reading(&self, key: &Key) -> Option<Reading> {
+        self.running.lock().get(key)?.state.lock().1.reading().cloned()
+    }
+}
+
+impl Shared {
+    async fn run(self: Arc<Self>, state: Arc<Mutex<(Assignment, Tally)>>) {
+        let period = state.lock().0.period;
+        let mut ticks = interval_at(Instant::now() + period.mul_f64(fastrand::f64()), period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let mut is_slow = false;
+        loop {
+            let due = ticks.tick().await;
+            let assignment = state.lock().0.clone();
+            let sample = match &assignment.check {
+                Check::Known(sample) => sample.clone(),
+                // Boxed, so that thousands of idle tasks do not each hold the room for a call.
+                _ => Box::pin(self.attempt(&assignment, due, &mut is_slow)).await,
+            };
+            if state.lock().1.count(sample, &assignment, Utc::now()) {
+                (self.changed)();
+            }
+        }
+    }
+
+    async fn attempt(&self, assignment: &Assignment, due: Instant, is_slow: &mut bool) -> Sample {
+        let _turn = if *is_slow { &self.slow_turns } else { &self.turns }.acquire().await;
+        if !*is_slow {
+            METRICS.probe_delay_seconds.observe(due.elapsed().as_secs_f64());
+        }
+        let answer = timeout(assignment.timeout, self.call(&assignment.check)).await;
+        *is_slow = answer.is_err();
+        let sample = answer.unwrap_or_else(|_| {
+            let state = if matches!(self.vantage, Vantage::Remote) {
+                ProbeState::Unknown
+            } else {
+                ProbeState::Failing
+            };
+            Sample::new(state, format!("no answer within {}", api::Duration::from(assignment.timeout)))
+        });
+        let result = match sample.state {
+            ProbeState::Passing => "passed",
+            ProbeState::Unknown => "unknown",
+            ProbeState::Failing => "failed",
+        };
+        METRICS.probes.with_label_values(&[result]).inc();
+        sample
+    }
+
+    async fn call(&self, check: &Check) -> Sample {
+        match (check, &self.vantage) {
+            (Check::Http { address, path, fallback }, _) => call::http(*address, path, *fallback).await,
+            (Check::Tcp(address), _) => call::tcp(*address).await,
+            (Check::Runtime, Vantage::Local(runtime)) => runtime.check().await,
+            (Check::Runtime, Vantage::Remote) => {
+                Sample::new(ProbeState::Unknown, "only the agent can reach it")
+            }
+            (Check::Known(sample), _) => sample.clone(),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! From readings to conditions and marks.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use rustc_hash::FxHashMap;
+use tidegate::{
+    api::{ConditionStatus, ProbeState, ProbeState::*, Reading, Remedy, Time, parse},
+    planner::{
+        Plan,
+        health::{Check, ConditionChange, Key, Readings, Regimen, Survey},
+    },
+};
+
+use crate::prelude::*;
+
+const UNHEALTHY: &str = "tidegate.dev/unhealthy";
+
+#[derive(Default)]
+struct Found(FxHashMap<(String, String), Reading>);
+
+impl Readings for Found {
+    fn reading(&self, key: &Key) -> Option<Reading> {
+        self.0.get(&(key.node.to_string(), key.probe.to_string())).cloned()
+    }
+}
+
+/// The nodes `n0` to `n4`, an hour old, and a policy with the default periods.
+struct Scene {
+    world: World,
+    policy: Value,
+    found: Found,
+    began: Time,
+}
+
+fn probe(name: &str, action: &str) -> Value {
+    json!({"name": name, "tcpSocket": {"port": 1}, "conditionType": "Bad", "remediation": {"action": action}})
+}
+
+fn addressed(address: &str) -> Value {
+    json!({"status": {"addresses": [{"type": "Hostname", "address": "n"}, {"type": "InternalIP", "address": address}]}})
+}
+
+impl Scene {
+    fn new(probes: &[Value]) -> Self {
+        let mut world = World::new(policy());
+        for number in 0..5 {
+            let born = json!({"metadata": {"creationTimestamp": world.now}});
+            world.set_node(node(&format!("n{number}")).with(born).with(addressed("10.0.0.1")));
+        }
+        world.advance(3600);
+        let policy = object("HealthProbePolicy", "p", json!({"probes": probes}));
+        Self { began: world.now, world, policy, found: Found::default() }
+    }
+
+    fn regimen(&self) -> Regimen {
+        let policy =
+            parse(self.policy.clone().with(json!({"apiVersion": "tidegate.dev/v1"}))).expect("valid");
+        Regimen::new([Arc::new(policy)], BTreeSet::new(), self.began)
+    }
+
+    fn find(&mut self, node: &str, probe: &str, state: ProbeState) {
+        let reading = Reading { state, since: self.world.now, message: format!("{state:?}") };
+        self.found.0.insert((node.into(), format!("p/{probe}")), reading);
+    }
+
+    fn restart(&mut self) {
+        self.world.advance(1);
+        (self.found, self.began) = (Found::default(), self.world.now);
+    }
+
+    /// Writes what the controller would, and returns the survey from before that.
+    fn sweep(&mut self) -> Survey {
+        let (regimen, now) = (self.regimen(), self.world.now);
+        let (survey, _) = regimen.survey(&self.world.cluster, &Plan::default(), &self.found, now);
+        for name in &survey.outdated {
+            let cluster = &self.world.cluster;
+            let chart = regimen.chart(
+                cluster.node(name).unwrap(),
+                &cluster.vitals[name.as_str()],
+                false,
+                &self.found,
+                now,
+            );
+            let diagnosis = chart.diagnosis(&survey.halted);
+            let mut conditions =
+                self.world.node_object(name)["status"]["conditions"].as_array().unwrap().clone();
+            for change in chart.condition_changes() {
+                let (ConditionChange::Set { kind, .. } | ConditionChange::Remove(kind)) = &change;
+                conditions.retain(|it| it["type"] != *kind);
+                if let ConditionChange::Set { kind, state, message, since, .. } = change {
+                    let status = ConditionStatus::from(state);
+                    conditions.push(json!({"type": kind, "status": status, "message": message, "lastTransitionTime": since}));
+                }
+            }
+            let patch = json!({
+                "metadata": {"annotations": {UNHEALTHY: diagnosis.as_ref().map(|it| json!(it).to_string())}},
+                "spec": {"taints": diagnosis.map(|_| [taint(UNHEALTHY)])},
+                "status": {"conditions": conditions},
+            });
+            self.world.change_node(name, patch);
+        }
+        let (settled, _) = regimen.survey(&self.world.cluster, &Plan::default(), &self.found, now);
+        assert!(settled.outdated.is_empty(), "one write is enough");
+        survey
+    }
+
+    /// The condition and the remedy of `n0`, this much later.
+    fn after(&mut self, seconds: u64) -> (Option<ProbeState>, Option<Remedy>) {
+        self.world.advance(seconds);
+        self.sweep();
+        let cluster = &self.world.cluster;
+        let condition = cluster.vitals["n0"].condition("Bad").map(|it| it.status.into());
+        (condition, cluster.node("n0").unwrap().diagnosis.as_ref().map(|it| it.action))
+    }
+}
+
+#[test]
+fn the_worst_probe_wins_a_shared_condition_and_it_clears_only_when_all_have_passed() {
+    let mut scene = Scene::new(&[probe("a", "None"), probe("b", "None")]);
+    let steps = [
+        ("a", Passing, None),
+        ("b", Passing, Some(Passing)),
+        ("a", Unknown, Some(Unknown)),
+        ("b", Failing, Some(Failing)),
+        ("a", Passing, Some(Failing)),
+    ];
+    for (probe, state, condition) in steps {
+        scene.find("n0", probe, state);
+        assert_eq!(scene.after(1), (condition, None), "{probe} is {state:?}");
+    }
+    scene.restart();
+    scene.find("n0", "a", Passing);
+    assert_eq!(scene.after(1).0, Some(Failing));
+    scene.find("n0", "b", Passing);
+    assert_eq!(scene.after(1).0, Some(Passing));
+}
+
+#[test]
+fn a_young_node_raises_no_alarm_and_its_wait_starts_when_the_grace_ends() {
+    let mut scene = Scene::new(&[probe("a", "Replace")]);
+    scene.world.change_node("n0", json!({"metadata": {"creationTimestamp": scene.world.now}}));
+    scene.find("n0", "a", Failing);
+    assert_eq!(scene.after(119), (None, None));
+    assert_eq!(scene.sweep().reports["p"].nodes.muted, 1);
+    assert_eq!(scene.after(1), (Some(Failing), None));
+    assert_eq!(scene.after(299).1, None);
+    assert_eq!(scene.after(1).1, Some(Remedy::Replace));
+    assert!(scene.world.cluster.node("n0").unwrap().condemnation().unwrap().born_broken);
+}
+
+#[test]
+fn the_wait_survives_a_restart_but_each_leader_probes_for_itself() {
+    let mut scene = Scene::new(&[probe("a", "Replace")]);
+    scene.find("n0", "a", Failing);
+    assert_eq!(scene.after(0), (Some(Failing), None));
+    scene.restart();
+    assert_eq!(scene.after(600), (Some(Failing), None));
+    scene.find("n0", "a", Failing);
+    assert_eq!(scene.after(12).1, None, "the others have a period and a timeout to fail too");
+    assert_eq!(scene.after(1).1, Some(Remedy::Replace));
+
+    let diagnosis = |scene: &Scene| scene.world.cluster.node("n0").unwrap().diagnosis.clone().unwrap();
+    let first = diagnosis(&scene);
+    scene.restart();
+    scene.after(60);
+    assert_eq!((diagnosis(&scene), first.born_broken), (first.clone(), false));
+    scene.find("n0", "a", Failing);
+    scene.after(13);
+    assert_eq!((diagnosis(&scene).since, diagnosis(&scene).confirmed), (first.since, scene.world.now));
+}
+
+#[test]
+fn any_doubt_stops_a_replacement_and_only_a_pass_lifts_the_taint() {
+    let condemned = || {
+        let mut scene = Scene::new(&[probe("a", "Replace")]);
+        scene.find("n0", "a", Failing);
+        assert_eq!(scene.after(300).1, Some(Remedy::Replace));
+        scene
+    };
+    let mut scene = condemned();
+    scene.find("n0", "a", Unknown);
+    assert_eq!(scene.after(3600), (Some(Unknown), Some(Remedy::Taint)));
+    scene.find("n0", "a", Passing);
+    assert_eq!(scene.after(0), (Some(Passing), None));
+
+    let mut scene = condemned();
+    scene.find("n1", "a", Failing);
+    assert_eq!(scene.after(3600).1, Some(Remedy::Taint), "two of five are too many");
+    assert_eq!(scene.world.cluster.node("n1").unwrap().diagnosis, None);
+    scene.find("n1", "a", Passing);
+    assert_eq!(scene.after(0).1, Some(Remedy::Replace));
+
+    for spec in [
+        json!({"mode": "DryRun"}),
+        json!({"probes": []}),
+        json!({"nodeSelector": {"matchLabels": {"a": "b"}}}),
+    ] {
+        let mut scene = condemned();
+        scene.policy = scene.policy.with_spec(spec.clone());
+        assert_eq!(scene.after(0), (None, None), "{spec}");
+    }
+}
+
+#[test]
+fn what_an_unreadable_policy_wrote_stays_but_replaces_nothing() {
+    let mut scene = Scene::new(&[probe("a", "Replace")]);
+    scene.find("n0", "a", Failing);
+    scene.after(300);
+    let (regimen, cluster) = (Regimen::new([], ["p".into()].into(), scene.began), &scene.world.cluster);
+    let chart = regimen.chart(
+        cluster.node("n0").unwrap(),
+        &cluster.vitals["n0"],
+        false,
+        &scene.found,
+        scene.world.now,
+    );
+    assert_eq!(chart.condition_changes(), []);
+    assert_eq!(chart.diagnosis(&BTreeSet::new()).map(|it| it.action), Some(Remedy::Taint));
+}
+
+#[test]
+fn only_an_address_that_a_node_can_have_is_called() {
+    let mut scene = Scene::new(&[probe("a", "None")]);
+    let special = [
+        "169.254.169.254",
+        "::ffff:169.254.169.254",
+        "100.100.100.200",
+        "fd00:ec2::254",
+        "fe80::1",
+        "0.0.0.0",
+        "224.0.0.1",
+    ];
+    for address in special.into_iter().chain(["example.com", "10.0.0.1", "fd00::1"]) {
+        scene.world.change_node("n0", addressed(address));
+        let (_, assignments) =
+            scene.regimen().survey(&scene.world.cluster, &Plan::default(), &scene.found, scene.world.now);
+        match (&assignments[0].1.check, ["10.0.0.1", "fd00::1"].contains(&address)) {
+            (Check::Tcp(called), true) => assert_eq!(called.ip().to_string(), address),
+            (Check::Known(sample), false) => assert_eq!(sample.state, Unknown),
+            (check, _) => panic!("{address}: {check:?}"),
+        }
+    }
+}
+
+#[test]
+fn an_agent_outside_the_nodes_network_cannot_tell() {
+    let scene = Scene::new(&[json!({"name": "a", "component": "Kubelet"}), probe("b", "None")]);
+    let checks = |has_network| {
+        let assignments = scene.regimen().for_agent(scene.world.cluster.node("n0").unwrap(), has_network);
+        Vec::from_iter(assignments.into_iter().map(|(_, it)| it.check))
+    };
+    let address = ([127, 0, 0, 1], 10248).into();
+    assert_eq!(checks(true), [Check::Http { address, path: "/healthz".into(), fallback: None }]);
+    assert!(
+        matches!(&checks(false)[..], [Check::Known(it)] if it.state == Unknown && it.message.contains("hostNetwork"))
+    );
+}
+
+#[test]
+fn a_condition_probe_never_acts_on_another_probes_unknown() {
+    let watcher = json!({"name": "b", "nodeCondition": {"type": "Bad", "statuses": ["True", "Unknown"]}});
+    let mut scene = Scene::new(&[probe("a", "None"), watcher]);
+    for state in [Unknown, Failing, Passing] {
+        scene.find("n0", "a", state);
+        scene.sweep();
+        let (_, assignments) =
+            scene.regimen().survey(&scene.world.cluster, &Plan::default(), &scene.found, scene.world.now);
+        assert!(matches!(&assignments[1].1.check, Check::Known(it) if it.state == state), "{state:?}");
+    }
+}

@@ -1,0 +1,139 @@
+//! Attempts at probes, against servers on loopback, and the thresholds that count them.
+
+use std::time::Duration;
+
+use tidegate::{
+    api::{ProbeState, ProbeState::*, Reading, Time},
+    planner::health::{Assignment, Check, Key, Readings, Sample},
+    probes::{Prober, Runtime, Tally, Vantage},
+};
+use tokio::time::sleep;
+
+use crate::responder::*;
+
+fn assignment(check: Check) -> Assignment {
+    let (period, timeout) = (Duration::from_millis(10), Duration::from_secs(60));
+    Assignment { check, period, timeout, failure_threshold: 1, success_threshold: 1 }
+}
+
+fn key(number: usize) -> Key {
+    Key { node: number.to_string().into(), created: Time::default(), probe: "p".into() }
+}
+
+fn livez(responder: &Responder) -> Check {
+    Check::Http {
+        address: ([127, 0, 0, 1], responder.port).into(),
+        path: "/livez".into(),
+        fallback: Some("/healthz"),
+    }
+}
+
+async fn reading_when(prober: &Prober, number: usize, is_awaited: impl Fn(&Reading) -> bool) -> Reading {
+    for _ in 0..3000 {
+        match prober.reading(&key(number)).filter(&is_awaited) {
+            Some(reading) => return reading,
+            None => sleep(Duration::from_millis(10)).await,
+        }
+    }
+    panic!("gave up at {:?}", prober.reading(&key(number)))
+}
+
+async fn first_reading(vantage: Vantage, assignment: Assignment) -> (ProbeState, String) {
+    let prober = Prober::new(vantage, || {});
+    prober.assign(vec![(key(0), assignment)]);
+    let reading = reading_when(&prober, 0, |_| true).await;
+    (reading.state, reading.message)
+}
+
+#[tokio::test]
+async fn a_reply_is_judged_by_its_status_alone() {
+    let elsewhere = Responder::start().await;
+    let redirect = format!("HTTP/1.1 302 Found\r\nLocation: http://127.0.0.1:{}/\r\n\r\n", elsewhere.port);
+    let cases = [
+        (redirect, Passing, "/livez answers 302"),
+        ("HTTP/1.0 503 secret\r\n\r\nsecret".into(), Failing, "/livez answers 503"),
+        (format!("HTTP/1.1 200 OK\r\nEndless: {}", "a".repeat(1 << 22)), Passing, "/livez answers 200"),
+        ("SSH-2.0-secret\r\n".into(), Failing, "/livez: no HTTP reply"),
+        ("\r\n".repeat(1 << 20), Failing, "/livez: no HTTP reply"),
+    ];
+    for (bytes, state, ending) in cases {
+        let responder = Responder::start().await;
+        responder.answer(move |_| Some(bytes.clone().into()));
+        let reading = first_reading(Vantage::Remote, assignment(livez(&responder))).await;
+        assert_eq!(reading, (state, format!("GET :{}{ending}", responder.port)));
+        assert!(responder.requests().iter().all(|(_, path)| path == "/livez"));
+    }
+    assert!(elsewhere.requests().is_empty());
+}
+
+#[tokio::test]
+async fn healthz_is_asked_only_where_livez_is_unknown() {
+    let responder = Responder::start().await;
+    responder.answer(|path| reply(if path == "/livez" { 404 } else { 200 }));
+    let reading = first_reading(Vantage::Remote, assignment(livez(&responder))).await;
+    assert_eq!(reading, (Passing, format!("GET :{}/healthz answers 200", responder.port)));
+}
+
+#[tokio::test]
+async fn a_refusal_is_a_failure_and_a_silence_is_one_only_on_the_node() {
+    let responder = Responder::start().await;
+    for (address, state) in [([127, 0, 0, 1], Passing), ([127, 0, 0, 2], Failing)] {
+        let check = Check::Tcp((address, responder.port).into());
+        assert_eq!(first_reading(Vantage::Remote, assignment(check)).await.0, state);
+    }
+    responder.answer(|_| None);
+    let hasty = Assignment { timeout: Duration::from_millis(50), ..assignment(livez(&responder)) };
+    for (vantage, state) in
+        [(Vantage::Remote, Unknown), (Vantage::Local(Runtime::at("none".into())), Failing)]
+    {
+        assert_eq!(first_reading(vantage, hasty.clone()).await, (state, "no answer within 50ms".into()));
+    }
+}
+
+#[tokio::test]
+async fn a_missing_runtime_is_a_failure_only_once_it_has_been_there() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("runtime.sock");
+    let prober = Prober::new(Vantage::Local(Runtime::at(socket.clone())), || {});
+    prober.assign(vec![(key(0), assignment(Check::Runtime))]);
+    let reading = reading_when(&prober, 0, |_| true).await;
+    assert!(reading.state == Unknown && reading.message.contains("--runtime-socket"), "{reading:?}");
+    for (status, state) in [(0, Passing), (12, Unknown), (14, Failing), (0, Passing)] {
+        let _runtime = fake_runtime(&socket, status);
+        reading_when(&prober, 0, |reading| reading.state == state).await;
+    }
+    std::fs::remove_file(&socket).unwrap();
+    reading_when(&prober, 0, |reading| reading.state == Failing).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn probes_start_spread_over_their_period() {
+    let prober = Prober::new(Vantage::Remote, || {});
+    let known =
+        Assignment { period: Duration::from_secs(10), ..assignment(Check::Known(Sample::new(Passing, ""))) };
+    prober.assign((0..2000).map(|number| (key(number), known.clone())).collect());
+    for share in [500, 1000, 1500, 2000] {
+        sleep(Duration::from_millis(2502)).await;
+        let done = (0..2000).filter(|number| prober.reading(&key(*number)).is_some()).count();
+        assert!(done.abs_diff(share) < 200, "{done}");
+    }
+}
+
+#[test]
+fn a_reading_needs_its_threshold_both_ways() {
+    let rules = Assignment { failure_threshold: 3, success_threshold: 2, ..assignment(Check::Runtime) };
+    let letters = [('+', Passing), ('?', Unknown), ('x', Failing)];
+    let cases = [("++xx+xxx+x++", ".++++++xxxx+"), ("xxx?x???xxx", "..xxxxx???x"), ("++x?x?++", ".+++???+")];
+    for (attempts, expected) in cases {
+        let mut tally = Tally::default();
+        let count = |attempt| {
+            let (_, state) = letters.iter().find(|(letter, _)| *letter == attempt).unwrap();
+            tally.count(Sample::new(*state, ""), &rules, Time::default());
+            letters
+                .iter()
+                .find(|(_, state)| tally.reading().is_some_and(|it| it.state == *state))
+                .map_or('.', |it| it.0)
+        };
+        assert_eq!(attempts.chars().map(count).collect::<String>(), expected, "{attempts}");
+    }
+}
