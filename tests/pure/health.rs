@@ -268,3 +268,29 @@ fn a_condition_probe_never_acts_on_another_probes_unknown() {
         assert!(matches!(&assignments[1].1.check, Check::Known(it) if it.state == state), "{state:?}");
     }
 }
+
+#[test]
+fn a_probe_that_can_tell_almost_nowhere_has_no_remedy() {
+    let mut scene = Scene::new(&[probe("a", "Replace")]);
+    scene.find("n0", "a", Failing);
+    ["n1", "n2", "n3", "n4"].iter().for_each(|node| scene.find(node, "a", Unknown));
+    assert_eq!(scene.after(3600), (Some(Failing), None));
+}
+
+#[test]
+fn a_node_that_is_switched_off_is_not_taken_for_one_that_is_being_removed() {
+    let mut scene = Scene::new(&[probe("a", "None")]);
+    scene
+        .world
+        .change_node("n0", json!({"spec": {"taints": [taint("node.cloudprovider.kubernetes.io/shutdown")]}}));
+    scene.find("n0", "a", Failing);
+    assert_eq!(scene.after(0).0, Some(Failing));
+}
+
+#[test]
+fn a_slow_probe_still_tells_a_node_that_was_born_broken() {
+    let mut scene = Scene::new(&[probe("a", "Replace").with(json!({"period": "30m"}))]);
+    scene.find("n0", "a", Failing);
+    scene.after(3600);
+    assert!(scene.world.cluster.node("n0").unwrap().condemnation().unwrap().born_broken);
+}

@@ -98,6 +98,12 @@ async fn a_missing_runtime_is_a_failure_only_once_it_has_been_there() {
     prober.assign(vec![(key(0), assignment(Check::Runtime))]);
     let reading = reading_when(&prober, 0, |_| true).await;
     assert!(reading.state == Unknown && reading.message.contains("--runtime-socket"), "{reading:?}");
+    // A file on which nothing listens.
+    drop(std::os::unix::net::UnixListener::bind(&socket).unwrap());
+    assert_eq!(
+        first_reading(Vantage::Local(Runtime::at(socket.clone())), assignment(Check::Runtime)).await.0,
+        Unknown
+    );
     for (status, state) in [(0, Passing), (12, Unknown), (14, Failing), (0, Passing)] {
         let _runtime = fake_runtime(&socket, status);
         reading_when(&prober, 0, |reading| reading.state == state).await;
@@ -123,7 +129,12 @@ async fn probes_start_spread_over_their_period() {
 fn a_reading_needs_its_threshold_both_ways() {
     let rules = Assignment { failure_threshold: 3, success_threshold: 2, ..assignment(Check::Runtime) };
     let letters = [('+', Passing), ('?', Unknown), ('x', Failing)];
-    let cases = [("++xx+xxx+x++", ".++++++xxxx+"), ("xxx?x???xxx", "..xxxxx???x"), ("++x?x?++", ".+++???+")];
+    let cases = [
+        ("++xx+xxx+x++", ".++++++xxxx+"),
+        ("xxx?x???xxx", "..xxxxx???x"),
+        ("xxx+?+?++", "..xxxx??+"),
+        ("++x?x?++", ".+++???+"),
+    ];
     for (attempts, expected) in cases {
         let mut tally = Tally::default();
         let count = |attempt| {

@@ -152,6 +152,11 @@ fn a_dry_run_orders_and_removes_nothing() {
     let decisions = world.pass();
     assert_eq!((decisions.ordered(), decisions.removed()), (vec![], vec![]));
     assert_eq!(decisions.plan.policies["default"].would_remove[0].node, "a");
+
+    world.join("other", node("c"));
+    world.advance(1);
+    condemn(&mut world, "c", false);
+    assert_eq!(world.pass().removed(), ["c"], "it spends no real budget");
 }
 
 #[test]
@@ -193,4 +198,38 @@ fn a_broken_node_does_not_stand_in_for_the_minimum() {
     world.bind("a", pod("bare", "0"));
     condemn(&mut world, "a", false);
     assert_eq!(world.pass().fate("b"), "NodeGroupMinSizeReached");
+}
+
+#[test]
+fn two_relaunches_share_a_disruption_budget() {
+    let mut world = cluster(json!({"maxSize": 2}));
+    world.set_policy(json!({"budgets": [{"nodes": 2}]}));
+    for node in ["a", "b"] {
+        (0..3).for_each(|number| world.bind(node, web(&format!("{node}{number}"), "1")));
+        condemn(&mut world, node, false);
+    }
+    world.add_budget("web", "web", 4);
+    assert_eq!(world.pass().removed(), ["a"]);
+    assert_eq!(world.pass().fate("b"), "NoRoomWithinBudget");
+}
+
+#[test]
+fn a_node_that_cannot_be_emptied_buys_nothing_and_holds_no_budget() {
+    let mut world = crowded(json!({}));
+    world.bind("a", web("pinned", "0").with_spec(json!({"nodeSelector": {HOST: "a"}})));
+    let first = world.pass();
+    assert_eq!((first.ordered(), first.fate("a")), (vec![], "NoPlaceToMovePods"));
+    world.join("g", node("idle"));
+    world.set_policy(json!({"scaleDown": {"enabled": true, "unneededFor": "0s"}}));
+    assert_eq!(world.pass().removed(), ["idle"]);
+}
+
+#[test]
+fn a_relaunch_for_the_minimum_is_called_off_when_its_room_is_taken() {
+    let mut world = cluster(json!({"minSize": 2}));
+    world.bind("a", web("web", "2"));
+    condemn(&mut world, "a", false);
+    assert_eq!(repair(&world.pass()), Some(Repair::Relaunch));
+    world.bind("b", pod("filler", "4"));
+    assert!(matches!(world.pass().plan.clearances["a"].verdict, Verdict::CallOff(_)));
 }
