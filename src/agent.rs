@@ -124,7 +124,7 @@ impl Agent {
         let Some((report, life)) = self.report(&assignments, now) else { return Ok(LONGEST_LIFE) };
 
         let standing = vitals.agent.as_ref().filter(|old| old.readings == report.readings);
-        if let Some(rest) = standing.and_then(|old| (old.until - life / 2 - now).to_std().ok()) {
+        if let Some(rest) = standing.and_then(|old| (old.until - now).to_std().ok()?.checked_sub(life / 2)) {
             return Ok(rest);
         }
         let since = vitals.condition(names::AGENT_CONDITION).and_then(|condition| condition.since);

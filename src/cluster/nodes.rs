@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     api::{
-        Acknowledgement, AgentReport, ConditionStatus, Diagnosis, Phase, Retirement, TaintEffect, Time,
-        names, to_the_second,
+        Acknowledgement, AgentReport, ConditionStatus, Diagnosis, Phase, Remedy, Retirement, TaintEffect,
+        Time, names, to_the_second,
     },
     model::{
         Node, Pod,
@@ -71,6 +71,11 @@ pub async fn undo_retirement(
     edit.taints.retain(|taint| !(is_ours(&taint.key) && retirement.taints.contains(&taint.key)));
     if retirement.labels.iter().any(|key| key == names::EXCLUDE_FROM_BALANCERS) {
         edit.labels.insert(names::EXCLUDE_FROM_BALANCERS.into(), Value::Null);
+    }
+    // It must be condemned anew, which has it probed first and counts as another attempt.
+    if let Some(diagnosis) = node.to_node().condemnation().filter(|_| retirement.repair.is_some()) {
+        let reprieve = Diagnosis { action: Remedy::Taint, ..diagnosis.clone() };
+        edit.annotations.insert(names::UNHEALTHY.into(), json!(reprieve).to_string().into());
     }
     let answers = node.annotations().keys().filter(|key| key.starts_with(names::ACKNOWLEDGEMENT_PREFIX));
     edit.annotations.extend(answers.cloned().chain([names::RETIREMENT.into()]).map(|key| (key, Value::Null)));

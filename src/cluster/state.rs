@@ -224,7 +224,7 @@ impl Mirror<DynamicObject> for HealthPolicies {
     }
 
     fn freshness_changed(&self) {
-        (self.0.notify)(Update::Health);
+        (self.0.notify)(Update::Freshness);
     }
 }
 

@@ -13,13 +13,13 @@ use crate::{
 pub struct Timers {
     started: FxHashMap<Timer, Time>,
     is_long_idle: bool,
-    /// When this leader began.
-    began: Time,
+    trusted_from: Time,
 }
 
 impl Timers {
-    pub fn starting_at(began: Time) -> Self {
-        Self { began, ..Self::default() }
+    /// Has a node replaced only on a diagnosis that was confirmed at this time or later.
+    pub fn trust_diagnoses_from(&mut self, time: Time) {
+        self.trusted_from = time;
     }
 
     /// As if each node that is unneeded had always been.
@@ -65,7 +65,8 @@ pub(super) struct Clock<'a> {
 
 impl<'a> Clock<'a> {
     pub fn new(now: Time, stored: &'a mut Timers) -> Self {
-        Self { now, running: Timers::starting_at(stored.began), stored, next: None }
+        let running = Timers { trusted_from: stored.trusted_from, ..Timers::default() };
+        Self { now, stored, running, next: None }
     }
 
     /// Asks for a pass at this moment, if it is still ahead.
@@ -92,7 +93,7 @@ impl<'a> Clock<'a> {
 
     /// Whether this leader has condemned the node. It may have recovered while none was probing.
     pub fn has_confirmed(&self, node: &Node) -> bool {
-        node.condemnation().is_some_and(|diagnosis| diagnosis.confirmed >= self.stored.began)
+        node.condemnation().is_some_and(|diagnosis| diagnosis.confirmed >= self.stored.trusted_from)
     }
 
     pub fn is_running(&self, timer: &Timer) -> bool {

@@ -49,8 +49,8 @@ impl<'a> Pass<'a> {
         let (owned, conflicts) = ownership::resolve(inputs);
         let (mut pools, health) = pool::survey(owned, inputs, &mut clock);
         let mut down = ScaleDown::new(&pools, health, inputs);
-        let patients = down.admit_patients(&mut pools, &mut clock);
-        let mut room = Room::survey(&pools, inputs, &patients, &mut clock);
+        down.admit_patients(&mut pools, Mode::Active, &mut clock);
+        let mut room = Room::survey(&pools, inputs, &down.patients(), &mut clock);
         room.buy(&mut pools, Mode::Active, &mut clock);
         room.stagger(&mut pools, &mut clock);
         let changes = pools.iter_mut().filter_map(|pool| pool.change(&room, inputs.now)).collect();
@@ -72,6 +72,7 @@ impl<'a> Pass<'a> {
         };
         down.search(&pools, &mut room, Mode::Active, &mut clock);
         room.buy(&mut pools, Mode::DryRun, &mut clock);
+        down.admit_patients(&mut pools, Mode::DryRun, &mut clock);
         down.search(&pools, &mut room, Mode::DryRun, &mut clock);
 
         plan.templates = report::templates(inputs, &pools, conflicts, &down);

@@ -131,6 +131,10 @@ impl Shared {
             };
             Sample::new(state, format!("no answer within {}", api::Duration::from(assignment.timeout)))
         });
+        let sample = match (&assignment.check, &self.vantage) {
+            (Check::Runtime, Vantage::Local(runtime)) => runtime.weigh(sample),
+            _ => sample,
+        };
         let result = match sample.state {
             ProbeState::Passing => "passed",
             ProbeState::Unknown => "unknown",

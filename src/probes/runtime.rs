@@ -22,37 +22,44 @@ const OUR_FAULT: [u32; 3] = [7, 12, 16];
 
 pub struct Runtime {
     socket: PathBuf,
-    /// A runtime that stops takes its socket along, which until then looks just like a wrong path.
-    has_connected: AtomicBool,
+    has_answered: AtomicBool,
 }
 
 impl Runtime {
     pub fn at(socket: PathBuf) -> Self {
-        Self { socket, has_connected: AtomicBool::new(false) }
+        Self { socket, has_answered: AtomicBool::new(false) }
     }
 
     pub(super) async fn check(&self) -> Sample {
         let what = self.socket.display().to_string();
         let stream = match UnixStream::connect(&self.socket).await {
             Ok(stream) => stream,
-            Err(error) if error.kind() != ErrorKind::NotFound => return blame(&what, &error),
-            Err(_) if self.has_connected.load(Ordering::Relaxed) => {
-                return Sample::new(ProbeState::Failing, format!("{what} is gone"));
+            // A runtime that stops takes its socket along.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Sample::new(ProbeState::Failing, format!("there is no {what}"));
             }
-            Err(_) => {
-                let advice = "mount its folder in the agent's pod, or change --runtime-socket";
-                return Sample::new(ProbeState::Unknown, format!("there is no {what}: {advice}"));
-            }
+            Err(error) => return blame(&what, &error),
         };
-        self.has_connected.store(true, Ordering::Relaxed);
         match list_pods(stream).await {
-            Ok(0) => Sample::new(ProbeState::Passing, "the runtime lists its pods"),
+            Ok(0) => {
+                self.has_answered.store(true, Ordering::Relaxed);
+                Sample::new(ProbeState::Passing, "the runtime lists its pods")
+            }
             Ok(code) => {
                 let state = if OUR_FAULT.contains(&code) { ProbeState::Unknown } else { ProbeState::Failing };
                 Sample::new(state, format!("{what} answers ListPodSandbox with gRPC status {code}"))
             }
             Err(error) => Sample::new(ProbeState::Failing, format!("{what}: {error}")),
         }
+    }
+
+    /// Until the socket has answered as a runtime, a failure looks just like a wrong path.
+    pub(super) fn weigh(&self, sample: Sample) -> Sample {
+        if self.has_answered.load(Ordering::Relaxed) {
+            return sample;
+        }
+        let advice = "mount its folder in the agent's pod, or change --runtime-socket";
+        Sample::new(ProbeState::Unknown, format!("{}; {advice}", sample.message))
     }
 }
 

@@ -11,6 +11,8 @@ pub struct Tally {
     streak: Option<(ProbeState, u32)>,
     /// How many in a row did not pass.
     misses: u32,
+    /// How many in a row did not fail.
+    reprieves: u32,
 }
 
 impl Tally {
@@ -23,6 +25,7 @@ impl Tally {
         let length = self.streak.filter(|(last, _)| *last == state).map_or(0, |(_, it)| it).saturating_add(1);
         self.streak = Some((state, length));
         self.misses = if state == ProbeState::Passing { 0 } else { self.misses.saturating_add(1) };
+        self.reprieves = if state == ProbeState::Failing { 0 } else { self.reprieves.saturating_add(1) };
         let old = self.reading.as_ref().map(|reading| reading.state);
         let threshold =
             if state == ProbeState::Passing { rules.success_threshold } else { rules.failure_threshold };
@@ -30,6 +33,12 @@ impl Tally {
             _ if length >= threshold => state,
             // Failures and silences by turns prove nothing, but are no pass either.
             None | Some(ProbeState::Passing) if self.misses >= rules.failure_threshold => ProbeState::Unknown,
+            // Nor do passes and silences keep a failure alive.
+            Some(ProbeState::Failing)
+                if state == ProbeState::Unknown && self.reprieves >= rules.failure_threshold =>
+            {
+                state
+            }
             _ => return false,
         };
         let is_new = old != Some(new);

@@ -30,6 +30,7 @@ struct Scene {
     policy: Value,
     found: Found,
     began: Time,
+    last: Survey,
 }
 
 fn probe(name: &str, action: &str) -> Value {
@@ -49,13 +50,13 @@ impl Scene {
         }
         world.advance(3600);
         let policy = object("HealthProbePolicy", "p", json!({"probes": probes}));
-        Self { began: world.now, world, policy, found: Found::default() }
+        Self { began: world.now, world, policy, found: Found::default(), last: Survey::default() }
     }
 
     fn regimen(&self) -> Regimen {
         let policy =
             parse(self.policy.clone().with(json!({"apiVersion": "tidegate.dev/v1"}))).expect("valid");
-        Regimen::new([Arc::new(policy)], BTreeSet::new(), self.began)
+        Regimen::new([Arc::new(policy)], BTreeSet::new(), self.began).after(&self.last, self.world.now)
     }
 
     fn find(&mut self, node: &str, probe: &str, state: ProbeState) {
@@ -101,6 +102,7 @@ impl Scene {
         }
         let (settled, _) = regimen.survey(&self.world.cluster, &Plan::default(), &self.found, now);
         assert!(settled.outdated.is_empty(), "one write is enough");
+        self.last = settled;
         survey
     }
 
@@ -174,6 +176,7 @@ fn any_doubt_stops_a_replacement_and_only_a_pass_lifts_the_taint() {
     let condemned = || {
         let mut scene = Scene::new(&[probe("a", "Replace")]);
         scene.find("n0", "a", Failing);
+        scene.find("n4", "a", Passing);
         assert_eq!(scene.after(300).1, Some(Remedy::Replace));
         scene
     };
@@ -188,7 +191,9 @@ fn any_doubt_stops_a_replacement_and_only_a_pass_lifts_the_taint() {
     assert_eq!(scene.after(3600).1, Some(Remedy::Taint), "two of five are too many");
     assert_eq!(scene.world.cluster.node("n1").unwrap().diagnosis, None);
     scene.find("n1", "a", Passing);
-    assert_eq!(scene.after(0).1, Some(Remedy::Replace));
+    scene.sweep();
+    assert_eq!(scene.after(299).1, Some(Remedy::Taint), "it may be the next to recover");
+    assert_eq!(scene.after(1).1, Some(Remedy::Replace));
 
     for spec in [
         json!({"mode": "DryRun"}),
@@ -215,7 +220,7 @@ fn what_an_unreadable_policy_wrote_stays_but_replaces_nothing() {
         scene.world.now,
     );
     assert_eq!(chart.condition_changes(), []);
-    assert_eq!(chart.diagnosis(&BTreeSet::new()).map(|it| it.action), Some(Remedy::Taint));
+    assert_eq!(chart.diagnosis(&Default::default()).map(|it| it.action), Some(Remedy::Taint));
 }
 
 #[test]

@@ -99,7 +99,8 @@ impl World {
     }
 
     pub fn restart(&mut self) {
-        self.timers = Timers::starting_at(self.now);
+        self.timers = Timers::default();
+        self.timers.trust_diagnoses_from(self.now);
     }
 
     pub fn set_policy(&mut self, spec: Value) {

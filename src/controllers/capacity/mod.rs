@@ -15,6 +15,7 @@ pub use trigger::Trigger;
 use self::{announce::Announcer, dispatch::Dispatcher};
 use super::{Context, health::Sweep, policy::Policies, retirement::Retirements, template::Templates, until};
 use crate::{
+    api::Time,
     model::Cluster,
     planner::{Inputs, Pass, Plan, Timers},
     queue::{Controller, Outcome},
@@ -41,9 +42,9 @@ impl Capacity {
     pub fn new(context: Arc<Context>, trigger: Arc<Trigger>) -> Self {
         let dispatcher = Dispatcher::new(context.clone(), trigger.clone());
         Self {
-            timers: Arc::new(Mutex::new(Timers::starting_at(context.began))),
             context,
             trigger,
+            timers: Arc::default(),
             dispatcher,
             announcer: Mutex::default(),
             start: Mutex::default(),
@@ -108,6 +109,12 @@ fn run_pass(context: &Context, dispatcher: &Dispatcher, cluster: &Cluster, timer
         cluster_autoscaler_is_active: rival_until.is_some(),
         now,
     };
+    // While the policies cannot be watched, nothing would lift a diagnosis.
+    timers.trust_diagnoses_from(if state.health_freshness.is_fresh() {
+        context.began
+    } else {
+        Time::MAX_UTC
+    });
     let (pass, changes) = Pass::scale_up(&inputs, timers);
     dispatcher.change_groups(context.fleet.reserve(changes, &inputs.templates));
     let mut plan = pass.conclude();

@@ -68,7 +68,8 @@ impl Ward {
                 Err(_) => unreadable.push(name),
             }
         }
-        let regimen = Regimen::new(policies, unreadable.into_iter().collect(), self.context.began);
+        let regimen = Regimen::new(policies, unreadable.into_iter().collect(), self.context.began)
+            .after(&self.latest().survey, at);
         let (survey, assignments) = regimen.survey(cluster, &self.context.plan(), &self.prober, at);
         self.prober.assign(assignments);
         Round { regimen, survey, at }

@@ -47,13 +47,11 @@ impl Entry<'_> {
 
 /// Whether anyone has said on the Node that its machine is going.
 fn is_going(node: &Node) -> bool {
-    const TAINT_PREFIXES: [&str; 6] = [
+    const TAINT_PREFIXES: [&str; 4] = [
         names::DISRUPTED_TAINT,
         names::TO_BE_DELETED_TAINT,
         "aws-node-termination-handler/",
         "cloud.google.com/impending-node-termination",
-        "node.cloudprovider.kubernetes.io/shutdown",
-        "node.kubernetes.io/out-of-service",
     ];
     // A mere recommendation to rebalance may stand for days.
     let announces_end = |taint: &Taint| {

@@ -1,9 +1,12 @@
 //! Whether a node is to be tainted or replaced.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use super::{Chart, chart::Entry};
-use crate::api::{Diagnosis, ProbeState, Remedy, Time, names};
+use super::{Chart, Halt, chart::Entry};
+use crate::{
+    api::{Diagnosis, ProbeState, Reading, Remedy, Time, names},
+    model::Symbol,
+};
 
 /// A node was born broken if a probe fails no later than this after it first could.
 const INFANCY: Duration = Duration::from_secs(600);
@@ -13,13 +16,13 @@ impl Chart<'_> {
     pub(super) fn due(&self, entry: &Entry<'_>) -> Option<Time> {
         let probe = entry.test.probe;
         let failure = entry.finding().filter(|it| it.state == ProbeState::Failing)?;
+        let later = |time: Time, by| time.checked_add_signed(chrono::Duration::from_std(by).ok()?);
         let is_served = self.standing(entry).is_some_and(|it| it.action == probe.remediation.action);
-        let wait = if is_served { Duration::ZERO } else { probe.remediation.after.get() };
+        // The last nodes to recover from a mass fault get the whole wait again.
+        let start = failure.since.max(self.regimen.halts.get(entry.test.id).copied().unwrap_or_default());
+        let waited = if is_served { failure.since } else { later(start, probe.remediation.after.get())? };
         // By then a fault that struck every node at once has shown on all of them.
-        let others_heard = entry
-            .seen?
-            .checked_add_signed(chrono::Duration::from_std(probe.period.get() + probe.timeout.get()).ok()?)?;
-        let waited = failure.since.checked_add_signed(chrono::Duration::from_std(wait).ok()?)?;
+        let others_heard = later(entry.seen?.max(start), probe.period.get() + probe.timeout.get())?;
         (probe.remediation.action != Remedy::None).then_some(waited.max(others_heard))
     }
 
@@ -28,11 +31,11 @@ impl Chart<'_> {
         self.node.diagnosis.as_deref().filter(|it| entry.test.is(&it.policy, &it.probe))
     }
 
-    /// The diagnosis that the node should have. `halted` are the policies with too many unhealthy nodes.
-    pub fn diagnosis(&self, halted: &BTreeSet<String>) -> Option<Diagnosis> {
+    /// The diagnosis that the node should have. `halted` are the probes whose remedies are held back.
+    pub fn diagnosis(&self, halted: &BTreeMap<Symbol, Halt>) -> Option<Diagnosis> {
         let may_act = |entry: &&Entry<'_>| {
             entry.test.is_active()
-                && !halted.contains(&entry.test.policy.name)
+                && !halted.contains_key(entry.test.id)
                 && self.due(entry).is_some_and(|due| due <= self.now)
         };
         let strength =
@@ -49,8 +52,9 @@ impl Chart<'_> {
 
     fn diagnose(&self, entry: &Entry<'_>) -> Diagnosis {
         let probe = entry.test.probe;
-        let first_chance =
-            self.end_of_grace(entry.test) + (probe.period.get() * probe.failure_threshold).min(INFANCY);
+        let infancy = probe.period.get() * probe.failure_threshold + INFANCY;
+        let age =
+            |failure: &Reading| (failure.since - self.end_of_grace(entry.test)).to_std().unwrap_or_default();
         match self.standing(entry).filter(|old| old.action == probe.remediation.action) {
             Some(old) if old.confirmed >= self.regimen.began => old.clone(),
             Some(old) => Diagnosis { confirmed: self.now, ..old.clone() },
@@ -60,13 +64,13 @@ impl Chart<'_> {
                 action: probe.remediation.action,
                 since: self.now,
                 confirmed: self.now,
-                born_broken: entry.finding().is_some_and(|it| it.since <= first_chance + INFANCY),
+                born_broken: entry.finding().is_some_and(|it| age(it) <= infancy),
             },
         }
     }
 
     /// What holds of the diagnosis that it has. The taint stays until the probe passes, but any doubt stops a replacement.
-    fn remainder(&self, halted: &BTreeSet<String>) -> Option<Diagnosis> {
+    fn remainder(&self, halted: &BTreeMap<Symbol, Halt>) -> Option<Diagnosis> {
         let old = self.node.diagnosis.as_deref()?;
         let most = match self
             .entries
@@ -79,7 +83,7 @@ impl Chart<'_> {
                 entry.test.probe.remediation.action.min(match entry.finding().map(|it| it.state) {
                     Some(ProbeState::Passing) => Remedy::None,
                     Some(ProbeState::Unknown) => Remedy::Taint,
-                    _ if halted.contains(&old.policy) => Remedy::Taint,
+                    _ if halted.contains_key(entry.test.id) => Remedy::Taint,
                     _ => Remedy::Replace,
                 })
             }

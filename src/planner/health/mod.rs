@@ -6,7 +6,10 @@ mod conditions;
 mod diagnosis;
 mod survey;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use kube::ResourceExt;
 
@@ -14,7 +17,7 @@ pub use self::{
     assignment::{Assignment, Check, Key, Sample},
     chart::{Chart, Readings},
     conditions::ConditionChange,
-    survey::{Flaw, HealthReport, Survey},
+    survey::{Flaw, Halt, HealthReport, Survey},
 };
 use crate::{
     api::{HealthProbePolicy, Mode, Probe, Time, names},
@@ -29,6 +32,8 @@ pub struct Regimen {
     unreadable: BTreeSet<String>,
     /// When this leader began.
     began: Time,
+    /// When each probe's remedy was last held back, by `policy/probe`.
+    halts: BTreeMap<Symbol, Time>,
 }
 
 struct Policy {
@@ -67,7 +72,19 @@ impl Regimen {
                 resource,
             }
         };
-        Self { policies: policies.into_iter().map(prepare).collect(), unreadable, began }
+        Self {
+            policies: policies.into_iter().map(prepare).collect(),
+            unreadable,
+            began,
+            halts: BTreeMap::new(),
+        }
+    }
+
+    /// Carries on from the last survey, whose halts have held until `now`.
+    pub fn after(mut self, last: &Survey, now: Time) -> Self {
+        self.halts = last.halts.clone();
+        self.halts.extend(last.halted.keys().map(|id| (id.clone(), now)));
+        self
     }
 
     fn policies_for(&self, node: &Node) -> impl Iterator<Item = &Policy> {

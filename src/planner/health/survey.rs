@@ -21,8 +21,9 @@ const MAX_INCONCLUSIVE: usize = 5;
 pub struct Survey {
     /// By policy.
     pub reports: BTreeMap<String, HealthReport>,
-    /// The policies with too many unhealthy nodes to act on any.
-    pub halted: BTreeSet<String>,
+    /// The probes whose remedies are held back, by `policy/probe`; and when each last was.
+    pub halted: BTreeMap<Symbol, Halt>,
+    pub(super) halts: BTreeMap<Symbol, Time>,
     /// The nodes whose conditions or marks are not as they should be.
     pub outdated: BTreeSet<Symbol>,
     /// How many nodes have each of our conditions True.
@@ -43,6 +44,13 @@ pub struct HealthReport {
     pub flaws: BTreeMap<Flaw, (u32, String)>,
     /// In DryRun.
     pub would: BTreeMap<Symbol, Remedy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Halt {
+    TooManyUnhealthy,
+    /// It cannot tell on more nodes than it passes on, so its failures may be the prober's too.
+    Unreliable,
 }
 
 /// Why a probe is of no use on a node. The first is the most worth saying.
@@ -72,10 +80,11 @@ impl Regimen {
         let charts: Vec<_> = cluster.nodes().map(chart).collect();
         let mut survey = Survey::default();
         for policy in &self.policies {
-            let report = policy.report(&charts, plan);
-            survey.halted.extend((report.broken.0 > report.broken.1).then(|| policy.name.clone()));
+            let report = policy.report(&charts, plan, &mut survey.halted);
             survey.reports.insert(policy.name.clone(), report);
         }
+        let last = |id| Some((Symbol::clone(id), *self.halts.get(id)?));
+        survey.halts = self.policies.iter().flat_map(|policy| &policy.ids).filter_map(last).collect();
         for chart in &charts {
             if !chart.condition_changes().is_empty()
                 || chart.needs_marking(chart.diagnosis(&survey.halted).as_ref())
@@ -94,7 +103,7 @@ impl Regimen {
 }
 
 impl Policy {
-    fn report(&self, charts: &[Chart<'_>], plan: &Plan) -> HealthReport {
+    fn report(&self, charts: &[Chart<'_>], plan: &Plan, halted: &mut BTreeMap<Symbol, Halt>) -> HealthReport {
         let mut report =
             HealthReport { generation: self.resource.metadata.generation, ..HealthReport::default() };
         let (mut under_repair, mut troubles) = (0, Vec::new());
@@ -131,11 +140,21 @@ impl Policy {
             report.nodes.unhealthy + under_repair,
             self.resource.spec.max_unhealthy.of(report.nodes.total()),
         );
-        let is_halted = report.broken.0 > report.broken.1;
+        for id in &self.ids {
+            let entries =
+                || charts.iter().flat_map(|chart| &chart.entries).filter(|entry| entry.test.id == id);
+            let count = |state| entries().filter(|entry| entry.state() == Some(state)).count();
+            if report.broken.0 > report.broken.1 {
+                halted.insert(id.clone(), Halt::TooManyUnhealthy);
+            } else if count(ProbeState::Unknown) > count(ProbeState::Passing) {
+                halted.insert(id.clone(), Halt::Unreliable);
+            }
+        }
 
         troubles.sort_by_key(|(_, _, reading)| reading.since.timestamp());
         for (chart, entry, reading) in troubles {
-            let is_due = !is_halted && chart.due(entry).is_some_and(|due| due <= chart.now);
+            let halt = halted.get(entry.test.id).copied();
+            let is_due = halt.is_none() && chart.due(entry).is_some_and(|due| due <= chart.now);
             if is_due && !entry.test.is_active() {
                 let would = report.would.entry(chart.node.name.clone()).or_insert(Remedy::None);
                 *would = entry.test.probe.remediation.action.max(*would);
@@ -149,7 +168,7 @@ impl Policy {
                 probe: entry.test.probe.name.clone(),
                 since: reading.since.trunc_subsecs(0),
                 message: reading.message.clone(),
-                remediation: chart.progress(entry, is_halted, plan),
+                remediation: chart.progress(entry, halt, plan),
             }));
         }
         report
@@ -171,7 +190,7 @@ impl Chart<'_> {
     }
 
     /// What is being done about the probe's trouble, or why nothing is.
-    fn progress(&self, entry: &Entry<'_>, is_halted: bool, plan: &Plan) -> Option<String> {
+    fn progress(&self, entry: &Entry<'_>, halt: Option<Halt>, plan: &Plan) -> Option<String> {
         let action = entry.test.probe.remediation.action;
         let standing = self.standing(entry).map(|it| it.action);
         let tainted = if standing.is_some() { "tainted; " } else { "" };
@@ -185,7 +204,12 @@ impl Chart<'_> {
                 "tainted".into()
             }
             _ => match self.due(entry)? {
-                _ if is_halted => format!("{tainted}held back: too many nodes are unhealthy"),
+                _ if halt == Some(Halt::TooManyUnhealthy) => {
+                    format!("{tainted}held back: too many nodes are unhealthy")
+                }
+                _ if halt.is_some() => {
+                    format!("{tainted}held back: this probe cannot tell on most other nodes")
+                }
                 due if self.now < due => format!("{tainted}{action:?} is due at {}", to_the_second(due)),
                 _ if entry.test.is_active() => format!("{tainted}{action:?} is due"),
                 _ => format!("would {action:?}, but for DryRun"),

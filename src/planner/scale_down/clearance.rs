@@ -82,7 +82,9 @@ impl ScaleDown<'_> {
                     (Some(why), _) => Verdict::CallOff(why),
                     (_, Some(Refuge::Missing(pod)))
                         if retirement.repair != Some(Repair::Relaunch)
-                            || room.misfit_on_successor(&node.name, &pools[index]).is_some() =>
+                            || room.misfit_on_successor(&node.name, &pools[index]).is_some()
+                            || (retirement.phase == Phase::Tainted
+                                && self.may_relaunch(node, &pools[index], room, clock).is_err()) =>
                     {
                         Verdict::CallOff(Stay::NoRoom(pod.clone()).to_string())
                     }

@@ -1,13 +1,13 @@
 //! Replaces the nodes that a HealthProbePolicy has condemned: room for their pods first, then an ordinary removal.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
 use super::{Blocker, ScaleDown, Stay, Surplus, candidate::protected, removal, rules_of};
 use crate::{
     api::{Mode, RemovalReason, Repair},
-    model::{Instance, Node, Pod, Symbol},
+    model::{DisruptionBudget, Instance, Node, Pod, Symbol},
     planner::{
         GrowthBlocker,
         clock::{Clock, Timer},
@@ -16,63 +16,66 @@ use crate::{
     },
 };
 
+const SOON: Duration = Duration::from_secs(1);
+
 /// A condemned node that nothing but room keeps.
 pub(super) struct Patient<'a> {
-    pub pool: usize,
-    pub node: &'a Arc<Node>,
+    pool: usize,
+    node: &'a Arc<Node>,
     instance: &'a Instance,
+    /// Its pods had nowhere to go in the last pass. It is examined again, and spends no budget meanwhile.
+    was_roomless: bool,
 }
 
 impl<'a> ScaleDown<'a> {
-    /// Chooses the nodes to replace, and returns those whose pods are to get room. It comes before any node is bought.
-    pub fn admit_patients(&mut self, pools: &mut [Pool<'a>], clock: &mut Clock<'_>) -> Vec<&'a Arc<Node>> {
+    /// Chooses the nodes to replace in the pools of this mode, the longest condemned first.
+    pub fn admit_patients(&mut self, pools: &mut [Pool<'a>], mode: Mode, clock: &mut Clock<'_>) {
         let mut condemned = Vec::new();
-        for (index, pool) in pools.iter().enumerate() {
+        for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.mode == mode) {
             let staying = pool.machines.iter().enumerate().filter(|(_, it)| it.state != State::Leaving);
             condemned.extend(staying.filter_map(|(machine, it)| {
                 let (node, instance) = (it.node?, it.instance?);
-                let since = node.condemnation()?.since;
-                // One that has no room to move to must not sit on the budget while others wait.
-                let rank = (clock.is_running(&Timer::Roomless(node.name.clone())), since, &node.name);
-                Some((rank, machine, Patient { pool: index, node, instance }))
+                let rank = (node.condemnation()?.since, &node.name);
+                let was_roomless = clock.is_running(&Timer::Roomless(node.name.clone()));
+                Some((rank, machine, Patient { pool: index, node, instance, was_roomless }))
             }));
         }
         condemned.sort_by(|a, b| a.0.cmp(&b.0));
-        for ((is_roomless, ..), machine, patient) in condemned {
+        for (_, machine, patient) in condemned {
             let pool = &mut pools[patient.pool];
-            let (node, policy) = (patient.node, pool.policy_name());
-            let admission = self
-                .hindrance(node, &pool.machines[machine], pool, clock)
-                .map_or(Ok(()), Err)
-                .and_then(|()| {
-                    let allowance =
-                        self.allowances.get_mut(policy).filter(|it| it.allows(RemovalReason::Unhealthy));
-                    let allowance = allowance.ok_or(Stay::Budget)?;
-                    pool.record_repair(node, clock.now).map_err(|until| Stay::RepairLoop { until })?;
-                    allowance.take(RemovalReason::Unhealthy);
-                    Ok(())
-                });
-            match admission {
-                Ok(()) => {
-                    self.inputs
-                        .cluster
-                        .pods_on(&node.name)
-                        .iter()
-                        .for_each(|pod| self.disruptions.spend(pod));
-                    self.patients.push(patient);
-                }
-                Err(stay) => {
-                    if let Stay::RepairLoop { until } = stay {
-                        clock.wake_at(until);
-                    } else if is_roomless {
-                        clock.since(Timer::Roomless(node.name.clone()));
-                    }
-                    self.untreated.insert(node.name.clone(), stay);
-                }
+            let hindrance = self.hindrance(patient.node, &pool.machines[machine], pool, clock);
+            match hindrance.map_or_else(|| self.admit(&patient, pool, clock), Err) {
+                Ok(()) => self.patients.push(patient),
+                Err(stay) => _ = self.untreated.insert(patient.node.name.clone(), stay),
             }
         }
-        let active = self.patients.iter().filter(|it| pools[it.pool].mode == Mode::Active);
-        active.map(|patient| patient.node).collect()
+    }
+
+    /// The nodes whose pods are to get room.
+    pub fn patients(&self) -> Vec<&'a Arc<Node>> {
+        self.patients.iter().map(|patient| patient.node).collect()
+    }
+
+    fn admit(
+        &mut self,
+        patient: &Patient<'a>,
+        pool: &mut Pool<'a>,
+        clock: &mut Clock<'_>,
+    ) -> Result<(), Stay> {
+        let allowance = self.allowances.get_mut(pool.policy_name());
+        let allowance = allowance.filter(|it| it.allows(RemovalReason::Unhealthy)).ok_or(Stay::Budget)?;
+        if let Err(until) = pool.record_repair(patient.node, clock.now) {
+            clock.wake_at(until);
+            return Err(Stay::RepairLoop { until });
+        } else if !patient.was_roomless {
+            allowance.take(RemovalReason::Unhealthy);
+            self.inputs
+                .cluster
+                .pods_on(&patient.node.name)
+                .iter()
+                .for_each(|pod| self.disruptions.spend(pod));
+        }
+        Ok(())
     }
 
     /// Why the node cannot go, whatever room there is.
@@ -125,7 +128,7 @@ impl<'a> ScaleDown<'a> {
         for patient in patients {
             let (pool, node) = (&pools[patient.pool], patient.node);
             match self.treatment(
-                node,
+                patient,
                 pool,
                 refuges.get(&node.name),
                 &mut surpluses[patient.pool],
@@ -145,27 +148,31 @@ impl<'a> ScaleDown<'a> {
 
     fn treatment(
         &self,
-        node: &Node,
+        &Patient { node, was_roomless, .. }: &Patient<'a>,
         pool: &Pool<'a>,
         refuge: Option<&Refuge>,
         surplus: &mut Surplus,
         room: &mut Room<'a>,
         clock: &mut Clock<'_>,
     ) -> Result<Repair, Stay> {
-        let is_roomless = match refuge {
+        let obstacle = match refuge {
             Some(Refuge::Coming) => return Err(Stay::AwaitsRoom),
-            Some(Refuge::Missing(_)) => true,
-            None => false,
+            Some(Refuge::Missing(_)) => self.may_relaunch(node, pool, room, clock).err(),
+            None => None,
         };
-        if is_roomless && let Err(stay) = self.may_relaunch(node, pool, room, clock) {
+        // The next pass has the budgets right.
+        if obstacle.is_some() != was_roomless {
+            clock.wake_at(clock.now + SOON);
+        }
+        if let Some(stay) = obstacle {
             clock.since(Timer::Roomless(node.name.clone()));
             return Err(stay);
-        } else if !pool.is_fresh() {
+        } else if was_roomless || !pool.is_fresh() {
             return Err(Stay::Stale);
         } else if !pool.bought.is_empty() || (pool.group.unfilled() > 0 && !pool.group.can_cancel) {
             return Err(Stay::GroupBusy("its group is growing".into()));
         }
-        match surplus.without(RemovalReason::Unhealthy).filter(|_| !is_roomless) {
+        match surplus.without(RemovalReason::Unhealthy).filter(|_| refuge.is_none()) {
             Some(less) => {
                 *surplus = less;
                 Ok(Repair::Shrink)
@@ -176,31 +183,40 @@ impl<'a> ScaleDown<'a> {
 
     /// Where no node can be added, pods may wait for the one that takes this one's place: if they will fit it,
     /// and their budgets let them all be down at once. Otherwise the drain would stop halfway.
-    fn may_relaunch(
+    pub(super) fn may_relaunch(
         &self,
         node: &Node,
         pool: &Pool<'a>,
         room: &mut Room<'a>,
         clock: &Clock<'_>,
     ) -> Result<(), Stay> {
-        let homeless = room.homeless(&node.name);
         let is_full = match pool.resize_blocker(pool.planned_size(), clock.now) {
             Some(blocker) => matches!(blocker, GrowthBlocker::AtMaxSize(_)),
-            None => room.limit_reached(pool.policy_name()).is_some(),
+            None => room.is_at_limit(pool),
         };
-        let stranded =
-            if is_full { room.misfit_on_successor(&node.name, pool) } else { homeless.first().cloned() };
+        let stranded = room.misfit_on_successor(&node.name, pool);
+        let stranded = stranded.or_else(|| room.homeless(&node.name).into_iter().find(|_| !is_full));
         if let Some(pod) = stranded {
             return Err(Stay::NoRoom(pod));
         }
-        for (name, budget) in &self.inputs.cluster.budgets {
-            if homeless.iter().filter(|pod| is_up(pod, node) && budget.covers(pod)).count()
-                > budget.allowed as usize
-            {
-                return Err(Stay::CannotRelaunch { budget: name.clone() });
-            }
+        let begun =
+            self.inputs.cluster.nodes().filter_map(|(other, _)| Some((other, other.retirement.as_deref()?)));
+        let chosen = self.removals.iter().map(|(_, removal)| (&removal.node, &removal.retirement));
+        let others = begun
+            .chain(chosen)
+            .filter(|(other, it)| it.repair == Some(Repair::Relaunch) && other.name != node.name);
+        let mut waiting = Vec::new();
+        for node in others.map(|(other, _)| &**other).chain([node]) {
+            waiting.extend(room.homeless(&node.name).into_iter().filter(|pod| is_up(pod, node)));
         }
-        Ok(())
+        let is_overdrawn = |budget: &DisruptionBudget| {
+            let covered = || waiting.iter().filter(|pod| budget.covers(pod));
+            covered().any(|pod| pod.node() == Some(&node.name)) && covered().count() > budget.allowed as usize
+        };
+        match self.inputs.cluster.budgets.iter().find(|(_, budget)| is_overdrawn(budget)) {
+            Some((name, _)) => Err(Stay::CannotRelaunch { budget: name.clone() }),
+            None => Ok(()),
+        }
     }
 
     /// Gives the condemned nodes that stay the reason why they are not replaced, which matters more than any other.

@@ -48,6 +48,8 @@ pub(super) struct Room<'a> {
     awaited: FxHashSet<HostId>,
     /// The pods that the scheduler leaves pending although they fit a real host, by demand.
     ignored: Vec<(usize, HostId)>,
+    /// For each broken node that cannot be emptied, a pod that fits nowhere. No room is sought for its others.
+    immovable: Vec<Arc<Pod>>,
     /// By policy.
     usage: BTreeMap<&'a str, Usage<'a>>,
 }
@@ -82,8 +84,10 @@ impl<'a> Room<'a> {
                 .collect(),
             awaited: FxHashSet::default(),
             ignored: Vec::new(),
+            immovable: Vec::new(),
             usage: limits::usage(pools),
         };
+        let broken = &room.movable(broken, pools, cutoff);
         room.close_leaving(pools, broken);
         room.place_nominated();
         room.demands = gather::gather(inputs, broken, &mut room.simulation, cutoff);
@@ -247,6 +251,13 @@ impl<'a> Room<'a> {
 
     pub fn unplaced_pods(&self) -> u32 {
         self.pending().map(|demand| demand.waiting().len() as u32).sum()
+    }
+
+    /// Whether the pool's policy has no room for one more of its nodes.
+    pub fn is_at_limit(&self, pool: &Pool<'_>) -> bool {
+        self.usage
+            .get(pool.policy_name())
+            .is_some_and(|it| it.exceeded_by(&pool.expected.resources()).is_some())
     }
 
     /// The limit that stopped a policy from adding a node in this pass.
