@@ -669,7 +669,7 @@ spec:
                     type: array
                   volumeLimits:
                     additionalProperties:
-                      format: uint16
+                      format: int64
                       maximum: 65535
                       minimum: 0
                       type: integer
@@ -757,6 +757,72 @@ spec:
               provider:
                 description: Where the machines come from. Set exactly one.
                 properties:
+                  alibabaCloud:
+                    description: Auto Scaling (ESS) groups.
+                    properties:
+                      discover:
+                        description: >-
+                          Every group with the tags k8s.io/cluster-autoscaler/enabled and
+                          k8s.io/cluster-autoscaler/CLUSTERNAME.
+                        properties:
+                          clusterName:
+                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$
+                            type: string
+                          tags:
+                            additionalProperties:
+                              type: string
+                            description: Further tags that a group must have. An empty value matches any.
+                            maxProperties: 50
+                            type: object
+                        required:
+                        - clusterName
+                        type: object
+                      region:
+                        pattern: ^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$
+                        type: string
+                      scalingGroupID:
+                        description: The id of the one group.
+                        pattern: ^asg-[A-Za-z0-9-]{1,64}$
+                        type: string
+                    required:
+                    - region
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of scalingGroupID and discover
+                      rule: has(self.scalingGroupID) != has(self.discover)
+                  aws:
+                    description: EC2 Auto Scaling groups.
+                    properties:
+                      autoScalingGroup:
+                        description: The name of the one group.
+                        pattern: ^[ -9;-~]{1,255}$
+                        type: string
+                      discover:
+                        description: >-
+                          Every group with the tags k8s.io/cluster-autoscaler/enabled and
+                          k8s.io/cluster-autoscaler/CLUSTERNAME.
+                        properties:
+                          clusterName:
+                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$
+                            type: string
+                          tags:
+                            additionalProperties:
+                              type: string
+                            description: Further tags that a group must have. An empty value matches any.
+                            maxProperties: 50
+                            type: object
+                        required:
+                        - clusterName
+                        type: object
+                      region:
+                        pattern: ^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$
+                        type: string
+                    required:
+                    - region
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of autoScalingGroup and discover
+                      rule: has(self.autoScalingGroup) != has(self.discover)
                   clusterAPI:
                     description: "Cluster API groups in this cluster: one by name, or all that match and carry a max-size annotation."
                     properties:
@@ -805,6 +871,45 @@ spec:
                     x-kubernetes-validations:
                     - message: name needs namespace, and cannot go with clusterName or selector
                       rule: "!has(self.name) || (has(self.__namespace__) && !has(self.clusterName) && !has(self.selector))"
+                  externalGRPC:
+                    description: A server of Cluster Autoscaler's externalgrpc protocol.
+                    properties:
+                      address:
+                        description: Its host and port. Its certificate must name that host.
+                        pattern: ^([A-Za-z0-9][-A-Za-z0-9.]{0,252}|\[[0-9A-Fa-f:.]{2,45}\]):[0-9]{1,5}$
+                        type: string
+                      nodeGroup:
+                        description: The id of the one group. By default, all that it serves.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      resizeTimeout:
+                        default: 2m
+                        description: How long a resize may take. Some providers answer only once the machines exist.
+                        maxLength: 48
+                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be longer than 0s
+                          rule: duration(self) > duration('0s')
+                      timeout:
+                        default: 5s
+                        description: How long a read may take.
+                        maxLength: 48
+                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be longer than 0s
+                          rule: duration(self) > duration('0s')
+                      tlsSecretName:
+                        description: >-
+                          A Secret in the operator's namespace with tls.crt, tls.key and ca.crt. Without
+                          one, nothing is encrypted.
+                        pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                        type: string
+                    required:
+                    - address
+                    type: object
                   simulated:
                     description: >-
                       Machines that exist only as Node objects, for demos and tests. Their pods run
@@ -908,7 +1013,7 @@ spec:
                             type: array
                           volumeLimits:
                             additionalProperties:
-                              format: uint16
+                              format: int64
                               maximum: 65535
                               minimum: 0
                               type: integer
@@ -941,8 +1046,8 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of simulated and clusterAPI
-                  rule: has(self.simulated) != has(self.clusterAPI)
+                - message: set exactly one of simulated, clusterAPI, aws, alibabaCloud and externalGRPC
+                  rule: "[has(self.simulated), has(self.clusterAPI), has(self.aws), has(self.alibabaCloud), has(self.externalGRPC)].exists_one(it, it)"
               retry:
                 default:
                   initialDelay: 200ms
@@ -1842,6 +1947,463 @@ spec:
         x-kubernetes-validations:
         - message: metadata.name must have at most 63 characters, since it names a readiness gate
           rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: healthprobepolicies.tidegate.dev
+spec:
+  group: tidegate.dev
+  names:
+    categories:
+    - tidegate
+    kind: HealthProbePolicy
+    plural: healthprobepolicies
+    singular: healthprobepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.nodes.healthy
+      name: Healthy
+      type: integer
+    - jsonPath: .status.nodes.unhealthy
+      name: Unhealthy
+      type: integer
+    - jsonPath: .status.nodes.unknown
+      name: Unknown
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Probes nodes, reports the results as node conditions, and may taint or replace
+          broken nodes.
+        properties:
+          spec:
+            default: {}
+            description: Which nodes are probed, and what is done about those that fail.
+            properties:
+              maxUnhealthy:
+                default: 20%
+                description: >-
+                  With more unhealthy nodes than this, none is tainted or replaced. A number, or
+                  a share of the selected nodes, rounded up.
+                maximum: 4294967295
+                minimum: 0
+                pattern: ^([0-9]{1,9}|(100|[0-9]{1,2})%)$
+                x-kubernetes-int-or-string: true
+              mode:
+                default: Active
+                description: >-
+                  DryRun probes, and reports in this resource's status and events. It puts no
+                  condition or taint on a node.
+                enum:
+                - Active
+                - DryRun
+                type: string
+              nodeSelector:
+                default: {}
+                description: All nodes by default. Fargate and virtual-kubelet nodes are always left out.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              probes:
+                items:
+                  properties:
+                    component:
+                      enum:
+                      - KubeProxy
+                      - Kubelet
+                      - ContainerRuntime
+                      type: string
+                    conditionType:
+                      description: >-
+                        The node condition that is True while the probe fails. A component defaults to
+                        node-problem-detector's name.
+                      maxLength: 317
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    failureThreshold:
+                      default: 3
+                      description: How many attempts in a row must fail before the probe does.
+                      format: int64
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                    httpGet:
+                      description: Passes on a status from 200 to 399. No redirect is followed.
+                      properties:
+                        path:
+                          default: /
+                          pattern: ^/[!-~]{0,255}$
+                          type: string
+                        port:
+                          format: int64
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    name:
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    nodeCondition:
+                      description: Fails while a condition that others report matches.
+                      properties:
+                        statuses:
+                          description: The statuses that are a failure, in quotes.
+                          items:
+                            enum:
+                            - "True"
+                            - "False"
+                            - Unknown
+                            type: string
+                          maxItems: 3
+                          minItems: 1
+                          type: array
+                        type:
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                      required:
+                      - statuses
+                      - type
+                      type: object
+                    period:
+                      default: 10s
+                      maxLength: 48
+                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be at least 100ms
+                        rule: duration(self) >= duration('100ms')
+                    port:
+                      description: The component's port, where it is not 10256 for KubeProxy or 10248 for Kubelet.
+                      format: int64
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    prober:
+                      description: >-
+                        The operator calls the node's InternalIP, and the agent its loopback. By
+                        default the agent probes Kubelet and ContainerRuntime.
+                      enum:
+                      - Operator
+                      - Agent
+                      type: string
+                    remediation:
+                      default:
+                        action: None
+                        after: 5m
+                      description: What is done to a node on which the probe keeps failing.
+                      properties:
+                        action:
+                          default: None
+                          description: >-
+                            Taint keeps new pods away until the node recovers. Replace also has it removed,
+                            once its pods have room.
+                          enum:
+                          - None
+                          - Taint
+                          - Replace
+                          type: string
+                        after:
+                          default: 5m
+                          description: How long the probe must have been failing.
+                          maxLength: 48
+                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                          type: string
+                      type: object
+                    startupGrace:
+                      default: 2m
+                      description: A node that is younger than this raises no alarm.
+                      maxLength: 48
+                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                      type: string
+                    successThreshold:
+                      default: 1
+                      description: How many must pass before it has recovered.
+                      format: int64
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                    tcpSocket:
+                      description: Passes if the port accepts a connection.
+                      properties:
+                        port:
+                          format: int64
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    timeout:
+                      default: 3s
+                      description: >-
+                        No answer in this time is a failure to the agent, and Unknown to the operator,
+                        whose network may be at fault.
+                      maxLength: 48
+                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be longer than 0s
+                        rule: duration(self) > duration('0s')
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of component, httpGet, tcpSocket and nodeCondition
+                    rule: "[has(self.component), has(self.httpGet), has(self.tcpSocket), has(self.nodeCondition)].exists_one(it, it)"
+                  - message: httpGet and tcpSocket need a conditionType, such as IngressUnhealthy
+                    rule: has(self.conditionType) || !(has(self.httpGet) || has(self.tcpSocket))
+                  - message: "this conditionType is not for probes to write: choose another, or read it with nodeCondition"
+                    rule: "!has(self.conditionType) || !(self.conditionType in [\"Ready\",\"MemoryPressure\",\"DiskPressure\",\"PIDPressure\",\"NetworkUnavailable\",\"TidegateAgent\"])"
+                  - message: "port is only for the components KubeProxy and Kubelet: remove it"
+                    rule: "!has(self.port) || has(self.component) && self.component in ['KubeProxy', 'Kubelet']"
+                  - message: "only the agent can probe ContainerRuntime, and only the operator a nodeCondition: remove prober"
+                    rule: "!has(self.prober) || !(self.prober == 'Agent' ? has(self.nodeCondition) : has(self.component) && self.component in ['ContainerRuntime'])"
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              retry:
+                default:
+                  initialDelay: 200ms
+                  maxDelay: 30s
+                description: How soon a failed reconcile is tried again. The delay doubles with each failure.
+                properties:
+                  initialDelay:
+                    default: 200ms
+                    description: The delay after the first failure.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  maxDelay:
+                    default: 30s
+                    description: The longest delay, jitter included. It also caps initialDelay.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                type: object
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of the status that the work queue owns, and that Flux and Argo CD read.
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failing:
+                description: The 20 oldest failures.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    node:
+                      type: string
+                    probe:
+                      type: string
+                    remediation:
+                      description: What is being done about it, or why nothing is.
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - probe
+                  - since
+                  type: object
+                type: array
+              inconclusive:
+                description: The 5 oldest probes that cannot tell.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    node:
+                      type: string
+                    probe:
+                      type: string
+                    remediation:
+                      description: What is being done about it, or why nothing is.
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - probe
+                  - since
+                  type: object
+                type: array
+              nodes:
+                description: Each selected node is counted once.
+                properties:
+                  healthy:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  muted:
+                    description: Being removed, or not passing yet within the startup grace.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  unhealthy:
+                    description: A probe fails.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  unknown:
+                    description: None fails, and one has no result.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                required:
+                - healthy
+                - muted
+                - unhealthy
+                - unknown
+                type: object
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes; -1 until the operator
+                  has seen it.
+                format: int64
+                type: integer
+              retry:
+                description: >-
+                  Present only while reconciling fails. Written when the error changes, otherwise
+                  at most every 30 s.
+                properties:
+                  attempts:
+                    description: Failures in a row.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  lastError:
+                    type: string
+                  nextAttemptTime:
+                    description: When the attempt after those was due.
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastError
+                - nextAttemptTime
+                type: object
+            type: object
+        required:
+        - spec
+        title: HealthProbePolicy
+        type: object
     served: true
     storage: true
     subresources:

@@ -1,6 +1,7 @@
 //! Measures the built operator on a real control plane, beside Cluster Autoscaler if `--peer` names its binary.
 //! docs/performance.md has the commands and the results.
 
+mod calls;
 mod contender;
 mod gates;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -47,6 +48,8 @@ enum Benchmark {
     Idle,
     /// Probes of 5,000 nodes, a tenth of which hang. It needs `ulimit -n 10000`
     Probes,
+    /// The calls that 200 idle groups cost on each cloud
+    Calls,
     /// From ready containers to an open readiness gate. Here the peer is aws-load-balancer-controller
     Gates {
         /// The peer's file of CRDs
@@ -70,6 +73,7 @@ async fn main() {
         Benchmark::Stream(trace) => workload::as_a_stream(&trace).await,
         Benchmark::Idle => idle::run(both).await,
         Benchmark::Probes => probes::run().await,
+        Benchmark::Calls => calls::run().await,
         Benchmark::Gates { peer_crds } => {
             let peer = peer.clone().zip(peer_crds).map(|(program, crds)| Binder::Peer { program, crds });
             gates::run([Binder::Tidegate].into_iter().chain(peer)).await;

@@ -1,7 +1,10 @@
+use std::path::Path;
+
 use http::{Method, Request, header::CONTENT_TYPE};
 use kube::{
-    Client,
+    Client, Config,
     api::{ApiResource, GroupVersionKind},
+    config::Kubeconfig,
 };
 use serde_json::{Value, json};
 
@@ -15,6 +18,14 @@ pub struct Api {
 }
 
 impl Api {
+    pub async fn connect(kubeconfig: &Path) -> Self {
+        let (kubeconfig, options) =
+            (Kubeconfig::read_from(kubeconfig).expect("a kubeconfig"), Default::default());
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.expect("a config");
+        config.default_retry = false;
+        Self { client: Client::try_from(config).expect("a client"), cluster_api_version: "" }
+    }
+
     fn api_version(&self, kind: &str) -> String {
         match kind {
             "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1".into(),

@@ -5,10 +5,6 @@ use std::{
     sync::atomic::{AtomicU16, Ordering},
 };
 
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{
@@ -109,13 +105,10 @@ impl Cluster {
             ("SCHEDULER_QPS", options.scheduler_qps.to_string()),
         ];
         plane.run("start", &variables).await;
-        let kubeconfig = Kubeconfig::read_from(plane.0.path().join("kubeconfig")).expect("a kubeconfig");
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-            .await
-            .expect("a config");
-        config.default_retry = false;
-        let client = Client::try_from(config).expect("a client");
-        let api = Api { client, cluster_api_version: options.cluster_api_version };
+        let api = Api {
+            cluster_api_version: options.cluster_api_version,
+            ..Api::connect(&plane.0.path().join("kubeconfig")).await
+        };
         let mut cluster = Self { api, machines: None, plane, _share: share };
         for manifest in tidegate::manifests::crds().expect("the CRDs") {
             cluster.install(serde_saphyr::from_str(&manifest).expect("YAML")).await;

@@ -121,11 +121,14 @@ async fn answer(State(state): State<Arc<Mutex<Elb>>>, body: String) -> (StatusCo
     let action = fields.get("Action").cloned().unwrap_or_default();
     if action == "DescribeVpcs" {
         let v4 = "<cidrBlockAssociationSet><item><cidrBlock>10.0.0.0/8</cidrBlock><cidrBlockState><state>associated</state></cidrBlockState></item></cidrBlockAssociationSet>";
-        let v6 = "<ipv6CidrBlockAssociationSet><item><ipv6CidrBlock>fd00::/8</ipv6CidrBlock></item></ipv6CidrBlockAssociationSet>";
+        let v6 = "<ipv6CidrBlockAssociationSet><item><ipv6CidrBlock>fd00::/8</ipv6CidrBlock><ipv6CidrBlockState><state>associated</state></ipv6CidrBlockState></item></ipv6CidrBlockAssociationSet>";
         return (
             StatusCode::OK,
             format!("<{action}Response><vpcSet><item>{v4}{v6}</item></vpcSet></{action}Response>"),
         );
+    }
+    if action == "DescribeSecurityGroups" {
+        return (StatusCode::OK, format!("<{action}Response><securityGroupInfo/></{action}Response>"));
     }
     match state.lock().call(&action, &fields) {
         Ok(result) => (

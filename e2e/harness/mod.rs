@@ -2,10 +2,13 @@
 
 mod api;
 pub mod bindings;
+#[cfg(all(feature = "aws", feature = "alibaba", feature = "grpc"))]
+pub mod clouds;
 pub mod cluster_api;
 mod control_plane;
 pub mod elb;
 pub mod manifests;
+pub mod moto;
 mod process;
 mod proxy;
 mod relay;

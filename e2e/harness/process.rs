@@ -12,6 +12,7 @@ use tokio::{
 
 use super::found;
 
+const NOWHERE: &str = "http://127.0.0.1:1";
 const RUN: [&str; 4] = ["run", "--listen", "127.0.0.1:0", "--simulated-machines=external"];
 
 /// A `tidegate` process. Dropping it is `kill -9`, and a failing test prints its log.
@@ -26,10 +27,20 @@ impl Process {
     }
 
     pub fn start_program(program: &str, kubeconfig: &Path, arguments: &[&str]) -> Self {
-        Self::start_with_aws(program, kubeconfig, arguments, "http://127.0.0.1:1")
+        Self::start_with_aws(program, kubeconfig, arguments, NOWHERE)
     }
 
     pub fn start_with_aws(program: &str, kubeconfig: &Path, arguments: &[&str], aws_url: &str) -> Self {
+        Self::start_with_clouds(program, kubeconfig, arguments, [aws_url, NOWHERE])
+    }
+
+    /// With the URLs of AWS and of Alibaba Cloud.
+    fn start_with_clouds(
+        program: &str,
+        kubeconfig: &Path,
+        arguments: &[&str],
+        [aws_url, alibaba_url]: [&str; 2],
+    ) -> Self {
         let log = NamedTempFile::new().expect("a temporary file");
         let mut command = Command::new(program);
         command.args(arguments).env_clear().env("KUBECONFIG", kubeconfig).envs([
@@ -38,6 +49,10 @@ impl Process {
             ("AWS_ACCESS_KEY_ID", "testing"),
             ("AWS_SECRET_ACCESS_KEY", "not-a-real-secret"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("ALIBABA_CLOUD_ENDPOINT_URL", alibaba_url),
+            ("ALIBABA_CLOUD_ACCESS_KEY_ID", "testing"),
+            ("ALIBABA_CLOUD_ACCESS_KEY_SECRET", "not-a-real-secret"),
+            ("ALIBABA_CLOUD_ECS_METADATA_DISABLED", "true"),
         ]);
         let child = command.stdin(Stdio::null()).stderr(log.reopen().expect("the log opens")).spawn();
         Self { child: Mutex::new(child.expect("the program starts")), log }
@@ -57,6 +72,11 @@ impl Process {
             &[&RUN, alone, arguments].concat(),
             aws_url,
         )
+    }
+
+    pub fn operator_with_clouds(kubeconfig: &Path, urls: [&str; 2]) -> Self {
+        let arguments = [&RUN[..], &["--leader-elect=false"]].concat();
+        Self::start_with_clouds(env!("CARGO_BIN_EXE_tidegate"), kubeconfig, &arguments, urls)
     }
 
     pub fn id(&self) -> u32 {

@@ -8,6 +8,8 @@ mod harness;
 
 #[cfg(feature = "aws")]
 mod bindings;
+#[cfg(all(feature = "aws", feature = "alibaba", feature = "grpc"))]
+mod clouds;
 mod cluster_api;
 mod crashes;
 mod differential;

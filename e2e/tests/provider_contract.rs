@@ -25,7 +25,11 @@ impl Subject<'_> {
     async fn settle(&self, size: usize) -> Group {
         found(&format!("{size} instances are nodes"), async || {
             let (group, nodes) = (self.read().await, self.cluster.list("Node").await);
-            let is_node = |id: &str| nodes.iter().any(|node| node["spec"]["providerID"] == id);
+            let is_node = |id: &str| {
+                nodes
+                    .iter()
+                    .any(|node| node["spec"]["providerID"].as_str().is_some_and(|it| it.ends_with(id)))
+            };
             let alive = group.instances.iter().filter(|it| it.state == InstanceState::Alive);
             let registered = alive.filter(|it| it.provider_id.as_deref().is_some_and(is_node)).count();
             ([group.size as usize, group.instances.len(), nodes.len(), registered] == [size; 4])
@@ -46,10 +50,18 @@ impl Subject<'_> {
 }
 
 fn ids(group: &Group) -> Vec<&str> {
-    group.instances.iter().map(|instance| instance.id.as_str()).collect()
+    let mut ids = Vec::from_iter(group.instances.iter().map(|instance| instance.id.as_str()));
+    ids.sort_unstable();
+    ids
 }
 
-async fn keeps_the_contract(cluster: &Cluster, provider: &dyn Provider, template: Value) {
+/// `outage` cuts the provider off from its cloud.
+pub async fn keeps_the_contract(
+    cluster: &Cluster,
+    provider: &dyn Provider,
+    template: Value,
+    outage: impl Future<Output = ()>,
+) {
     let template = serde_json::from_value(cluster.apply(template).await).expect("a template");
     let subject = Subject { cluster, provider, template };
 
@@ -84,10 +96,18 @@ async fn keeps_the_contract(cluster: &Cluster, provider: &dyn Provider, template
     subject.terminate(third, AfterTermination::Replace).await;
     eventually("it is gone", async || subject.read().await.instance(third).is_none()).await;
     let replaced = subject.settle(3).await;
-    assert!(ids(&replaced).starts_with(&[first, fourth]), "a replacement keeps the size");
+    assert!([first, fourth].iter().all(|id| ids(&replaced).contains(id)), "a replacement keeps the size");
 
-    cluster.kill_api_server().await;
-    assert!(provider.groups(&subject.template).await.is_err(), "an error never reads as an empty group");
+    outage.await;
+    let fails = async || {
+        let groups = provider.groups(&subject.template).await;
+        assert!(
+            groups.iter().all(|it| it.len() == 1 && it[0].size == 3),
+            "an error never reads as an empty group"
+        );
+        groups.is_err()
+    };
+    eventually("what it remembers has run out", fails).await;
     assert!(
         matches!(provider.grow(&replaced, 5).await, Err(ProviderError::Unknown(_))),
         "silence is no refusal"
@@ -97,7 +117,13 @@ async fn keeps_the_contract(cluster: &Cluster, provider: &dyn Provider, template
 #[tokio::test]
 async fn simulated_keeps_the_contract() {
     let cluster = Cluster::start().await;
-    keeps_the_contract(&cluster, &Simulated::new(cluster.client.clone()), template("workers")).await;
+    keeps_the_contract(
+        &cluster,
+        &Simulated::new(cluster.client.clone()),
+        template("workers"),
+        cluster.kill_api_server(),
+    )
+    .await;
 }
 
 async fn cluster_api_keeps_the_contract(version: &'static str, kind: &str) {
@@ -105,7 +131,13 @@ async fn cluster_api_keeps_the_contract(version: &'static str, kind: &str) {
     let _capi = FakeClusterApi::start(&cluster).await;
     cluster.apply(group(&cluster, kind, "workers", 0, (0, 10))).await;
     let template = naming("workers").with_spec(json!({"provider": {"clusterAPI": {"kind": kind}}}));
-    keeps_the_contract(&cluster, &ClusterApi::new(cluster.client.clone()), template).await;
+    keeps_the_contract(
+        &cluster,
+        &ClusterApi::new(cluster.client.clone()),
+        template,
+        cluster.kill_api_server(),
+    )
+    .await;
 }
 
 #[tokio::test]

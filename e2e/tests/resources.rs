@@ -12,6 +12,7 @@ fn invalid_manifests() -> Vec<(Value, &'static str)> {
     let policy = |spec| policy().with_spec(spec);
     let template = |spec| template("t").with_spec(spec);
     let cluster_api = |spec| template(json!({"provider": {"simulated": null, "clusterAPI": spec}}));
+    let on = |cloud: &str, spec| template(json!({"provider": {"simulated": null, cloud: spec}}));
     let binding = |spec| binding("web").with_spec(spec);
     let from = |peer| binding(json!({"networking": {"ingress": [{"from": [peer]}]}}));
     let probe = |more| health_policy(&[proxy_probe(1).with(more)]);
@@ -110,6 +111,20 @@ fn invalid_manifests() -> Vec<(Value, &'static str)> {
         (policy(json!({"scaleDown": {"unneededfor": "1m"}})), "spec.scaleDown.unneededfor"),
         (policy(json!({"budgets": [{"nodes": 1, "reason": ["Empty"]}]})), "spec.budgets[0].reason"),
         (template(json!({"maxNodes": 3})), "spec.maxNodes"),
+        (on("aws", json!({"region": "us-east-1"})), "autoScalingGroup and discover"),
+        (on("aws", json!({"region": "evil.com/", "autoScalingGroup": "a"})), "spec.provider.aws.region"),
+        (on("aws", json!({"region": "us-east-1", "autoScalingGroup": "arn:aws:a"})), "aws.autoScalingGroup"),
+        (on("aws", json!({"region": "us-east-1", "discover": {"tags": {"a": ""}}})), "clusterName"),
+        (
+            on("alibabaCloud", json!({"region": "cn-hangzhou", "scalingGroupID": "a"})),
+            "alibabaCloud.scalingGroupID",
+        ),
+        (on("externalGRPC", json!({"address": "https://provider"})), "spec.provider.externalGRPC.address"),
+        (
+            on("externalGRPC", json!({"address": "a:1", "timeout": "0s"})),
+            "spec.provider.externalGRPC.timeout",
+        ),
+        (template(json!({"provider": {"externalGRPC": {"address": "a:1"}}})), "spec.provider"),
         (cluster_api(json!({"name": "workers"})), "spec.provider.clusterAPI"),
         (
             cluster_api(json!({"namespace": "a", "name": "workers", "clusterName": "prod"})),

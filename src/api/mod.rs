@@ -3,6 +3,7 @@
 mod access;
 mod binding;
 mod binding_status;
+mod clouds;
 mod departure;
 mod duration;
 mod health;
@@ -31,6 +32,7 @@ pub use binding::{
     DeletionPolicy, IpFamily, Protocol, ServiceRef, TargetGroupBinding, TargetGroupBindingSpec, TargetType,
 };
 pub use binding_status::{TargetCounts, TargetGroupBindingStatus, WaitingPod};
+pub use clouds::{AlibabaProvider, AwsProvider, Discovery, GrpcProvider};
 pub use departure::{Acknowledgement, Departure, Release};
 pub use duration::Duration;
 pub use health::{HealthProbePolicy, HealthProbePolicySpec};

@@ -70,3 +70,4 @@ pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";

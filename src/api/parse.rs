@@ -65,6 +65,8 @@ fn camel_case(path: &str) -> String {
         ("GroupArn", "GroupARN"),
         ("vpcId", "vpcID"),
         ("groupId", "groupID"),
+        ("GroupId", "GroupID"),
+        ("externalGrpc", "externalGRPC"),
         ("r#", ""),
     ];
     initials.iter().fold(joined, |joined, (ours, theirs)| joined.replace(ours, theirs))

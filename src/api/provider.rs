@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{
-    Duration, NodeDescription,
+    AlibabaProvider, AwsProvider, Duration, GrpcProvider, NodeDescription,
     validation::{
         LABEL_VALUE, OBJECT_NAME, label_map, label_map_schema, label_value, object_name, require, rule,
     },
@@ -14,16 +14,25 @@ use super::{
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
-#[schemars(extend("x-kubernetes-validations" = rule("has(self.simulated) != has(self.clusterAPI)", ONE_PROVIDER)))]
+#[schemars(extend("x-kubernetes-validations" = rule(ONE_PROVIDER_RULE, ONE_PROVIDER)))]
 pub struct ProviderSpec {
     #[garde(dive)]
     pub simulated: Option<SimulatedProvider>,
     #[serde(rename = "clusterAPI")]
     #[garde(dive, custom(names_or_discovers))]
     pub cluster_api: Option<ClusterApiProvider>,
+    #[garde(dive)]
+    pub aws: Option<AwsProvider>,
+    #[serde(rename = "alibabaCloud")]
+    #[garde(dive)]
+    pub alibaba_cloud: Option<AlibabaProvider>,
+    #[serde(rename = "externalGRPC")]
+    #[garde(dive)]
+    pub external_grpc: Option<GrpcProvider>,
 }
 
-const ONE_PROVIDER: &str = "set exactly one of simulated and clusterAPI";
+const ONE_PROVIDER: &str = "set exactly one of simulated, clusterAPI, aws, alibabaCloud and externalGRPC";
+const ONE_PROVIDER_RULE: &str = "[has(self.simulated), has(self.clusterAPI), has(self.aws), has(self.alibabaCloud), has(self.externalGRPC)].exists_one(it, it)";
 
 pub(super) fn exactly_one(spec: &ProviderSpec, _: &()) -> garde::Result {
     require(spec.kind().is_some(), ONE_PROVIDER)
@@ -35,6 +44,12 @@ pub enum ProviderKind {
     Simulated,
     #[serde(rename = "clusterAPI")]
     ClusterApi,
+    #[serde(rename = "aws")]
+    Aws,
+    #[serde(rename = "alibabaCloud")]
+    AlibabaCloud,
+    #[serde(rename = "externalGRPC")]
+    ExternalGrpc,
 }
 
 impl ProviderKind {
@@ -43,6 +58,9 @@ impl ProviderKind {
         match self {
             Self::Simulated => "simulated",
             Self::ClusterApi => "clusterAPI",
+            Self::Aws => "aws",
+            Self::AlibabaCloud => "alibabaCloud",
+            Self::ExternalGrpc => "externalGRPC",
         }
     }
 }
@@ -50,11 +68,15 @@ impl ProviderKind {
 impl ProviderSpec {
     /// The provider, if exactly one is set.
     pub fn kind(&self) -> Option<ProviderKind> {
-        match (&self.simulated, &self.cluster_api) {
-            (Some(_), None) => Some(ProviderKind::Simulated),
-            (None, Some(_)) => Some(ProviderKind::ClusterApi),
-            _ => None,
-        }
+        let kinds = [
+            self.simulated.is_some().then_some(ProviderKind::Simulated),
+            self.cluster_api.is_some().then_some(ProviderKind::ClusterApi),
+            self.aws.is_some().then_some(ProviderKind::Aws),
+            self.alibaba_cloud.is_some().then_some(ProviderKind::AlibabaCloud),
+            self.external_grpc.is_some().then_some(ProviderKind::ExternalGrpc),
+        ];
+        let mut kinds = kinds.into_iter().flatten();
+        kinds.next().filter(|_| kinds.next().is_none())
     }
 }
 

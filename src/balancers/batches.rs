@@ -1,6 +1,6 @@
 //! Many targets in few calls, without letting one bad target block the others.
 
-use super::{Balancer, BalancerError, Change, Placement};
+use super::{Balancer, Change, CloudError, Placement};
 use crate::model::Target;
 
 const BATCH_SIZE: usize = 200;
@@ -13,7 +13,7 @@ pub struct Sent {
     /// Each with the reason.
     pub refused: Vec<(Target, String)>,
     /// What stopped it before the end.
-    pub error: Option<BalancerError>,
+    pub error: Option<CloudError>,
 }
 
 impl dyn Balancer {
@@ -26,7 +26,7 @@ impl dyn Balancer {
                     sent.done.append(&mut batch);
                     continue;
                 }
-                Err(BalancerError::Refused(why)) => why,
+                Err(CloudError::Refused(why)) => why,
                 Err(error) => return Sent { error: Some(error), ..sent },
             };
             refusals += 1;

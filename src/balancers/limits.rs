@@ -1,9 +1,8 @@
 //! Keeps an account's calls within its rate limits, and keeps part of them for what is urgent.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use crate::cloud::Rate;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Urgency {
@@ -36,13 +35,17 @@ pub struct Limits {
     pub reads: Rate,
     pub writes: Rate,
     /// For security groups and networks.
-    pub network: Rate,
+    pub network: Arc<Rate>,
 }
 
 /// AWS's defaults for an account and region. Those of EC2 are shared with more tools, so this is half.
 impl Default for Limits {
     fn default() -> Self {
-        Self { reads: Rate::new(10.0, 40.0), writes: Rate::new(4.0, 20.0), network: Rate::new(10.0, 50.0) }
+        Self {
+            reads: Rate::new(10.0, 40.0),
+            writes: Rate::new(4.0, 20.0),
+            network: Rate::new(10.0, 50.0).into(),
+        }
     }
 }
 
@@ -50,7 +53,7 @@ impl Limits {
     /// Whether work may start now. What may not comes back later, and so holds no worker and no place in line.
     pub fn admit(&self, urgency: Urgency) -> Result<(), Duration> {
         let mut rates = [&self.reads, &self.writes].into_iter().zip(urgency.reserves());
-        if rates.all(|(rate, reserve)| rate.spend(0.0) >= reserve * rate.burst) {
+        if rates.all(|(rate, reserve)| rate.left() >= reserve) {
             return Ok(());
         }
         let soonest = Duration::from_millis(if matches!(urgency, Urgency::Resync | Urgency::FirstSync) {
@@ -59,33 +62,5 @@ impl Limits {
             100
         });
         Err(soonest.mul_f64(1.0 + 2.0 * fastrand::f64()))
-    }
-}
-
-/// A token bucket that goes into debt, so that calls are served in the order in which they came.
-pub struct Rate {
-    per_second: f64,
-    burst: f64,
-    tokens: Mutex<(f64, Instant)>,
-}
-
-impl Rate {
-    fn new(per_second: f64, burst: f64) -> Self {
-        Self { per_second, burst, tokens: Mutex::new((burst, Instant::now())) }
-    }
-
-    /// Returns what is left.
-    fn spend(&self, amount: f64) -> f64 {
-        let (tokens, counted) = &mut *self.tokens.lock();
-        let earned = std::mem::replace(counted, Instant::now()).elapsed().as_secs_f64() * self.per_second;
-        *tokens = (*tokens + earned).min(self.burst) - amount;
-        *tokens
-    }
-
-    pub async fn turn(&self) {
-        let debt = -self.spend(1.0);
-        if debt > 0.0 {
-            sleep(Duration::from_secs_f64(debt / self.per_second)).await;
-        }
     }
 }

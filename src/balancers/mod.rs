@@ -17,10 +17,11 @@ use tracing::warn;
 
 pub use self::{
     batches::Sent,
-    limits::{Limits, Rate, Urgency},
+    limits::{Limits, Urgency},
 };
 use crate::{
     api::{TargetGroupBindingSpec, names},
+    cloud::{CloudError, Result},
     model::{Healths, Node, Opening, Target, TargetGroup},
 };
 
@@ -85,36 +86,6 @@ pub struct Placement {
     pub zone: Option<String>,
 }
 
-pub type Result<T> = std::result::Result<T, BalancerError>;
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum BalancerError {
-    /// The target group does not exist. Nothing else reads as this.
-    #[error("{0}")]
-    NotFound(String),
-    /// Something in the call is not acceptable, and it had no effect.
-    #[error("{0}")]
-    Refused(String),
-    #[error("{0}")]
-    Throttled(String),
-    #[error("{0}")]
-    Denied(String),
-    /// It may have had its effect.
-    #[error("{0}")]
-    Unknown(String),
-}
-
-impl BalancerError {
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::NotFound(_) => "TargetGroupNotFound",
-            Self::Throttled(_) => "Throttled",
-            Self::Denied(_) => "AccessDenied",
-            Self::Refused(_) | Self::Unknown(_) => "BalancerError",
-        }
-    }
-}
-
 /// No client exists until a binding needs one.
 #[derive(Default)]
 pub struct Balancers {
@@ -144,7 +115,7 @@ impl Balancers {
             balancer.healths(&arn).await.map(Arc::new)
         };
         let healths = read.await;
-        if let Err(BalancerError::Denied(why)) = &healths {
+        if let Err(CloudError::Denied(why)) = &healths {
             warn!(group = key, ?why, "may not read a target group, so removals do not wait for it");
         }
         glances.insert(key.into(), (Instant::now(), healths.clone()));
@@ -158,6 +129,6 @@ impl Balancers {
 
     #[cfg(not(feature = "aws"))]
     pub async fn of(&self, _: &TargetGroupBindingSpec) -> Result<Arc<dyn Balancer>> {
-        Err(BalancerError::Denied("this Tidegate was built without the cargo feature aws".into()))
+        Err(CloudError::Denied("this Tidegate was built without the cargo feature aws".into()))
     }
 }

@@ -108,9 +108,13 @@ impl Entry {
     }
 
     /// Takes a read that began at this tick, unless a write or another read came later.
-    fn observe(&mut self, group: Group, began: u64) -> Change {
+    fn observe(&mut self, mut group: Group, began: u64) -> Change {
         if began < self.as_of {
             return Change::None;
+        }
+        // One of which nothing could be read still has its machines, and its share of the limits.
+        if matches!(group.fault, Some(Fault::Unreadable(_))) && group.max_size.is_none() && group.size == 0 {
+            group = Group { fault: group.fault, warnings: group.warnings, ..(*self.group).clone() };
         }
         let is_news = self.is_stale || group.launch_error != self.group.launch_error;
         let change = if is_news { Change::Urgent } else { (group != *self.group).into() };

@@ -133,6 +133,21 @@ impl<'a> Writer<'a> {
         self.end(&group, instance, then, min_size).await
     }
 
+    /// Like [`Self::terminate`]. Some providers find a machine by its node.
+    pub async fn terminate_node(
+        &mut self,
+        instance: &str,
+        node: &str,
+        then: AfterTermination,
+        min_size: u32,
+    ) -> Result<()> {
+        let Some(mut group) = self.read().await? else { return Ok(()) };
+        for known in group.instances.iter_mut().filter(|it| it.id == instance) {
+            known.node_name.get_or_insert_with(|| node.into());
+        }
+        self.end(&group, instance, then, min_size).await
+    }
+
     /// `group` has just been read.
     async fn end(
         &mut self,

@@ -20,15 +20,40 @@ impl GroupId {
         Self { provider: ProviderKind::ClusterApi, name: format!("{}/{namespace}/{name}", kind.as_str()) }
     }
 
+    /// `place` is a region or an address, and has no slash.
+    pub fn at(provider: ProviderKind, place: &str, name: &str) -> Self {
+        Self { provider, name: format!("{place}/{name}") }
+    }
+
+    /// The two parts that [`Self::at`] was given.
+    pub fn parts(&self) -> (&str, &str) {
+        self.name.split_once('/').unwrap_or_default()
+    }
+
     /// The group that a template names, unless it discovers its groups.
     pub fn named_by(template: &NodeGroupTemplate) -> Option<Self> {
-        match &template.spec.provider.cluster_api {
-            Some(spec) => {
+        let spec = &template.spec.provider;
+        let provider = spec.kind()?;
+        Some(match provider {
+            ProviderKind::Simulated => Self::simulated(template.metadata.name.as_ref()?),
+            ProviderKind::ClusterApi => {
+                let spec = spec.cluster_api.as_ref()?;
                 let kind = spec.kind.unwrap_or(ClusterApiKind::MachineDeployment);
-                Some(Self::cluster_api(kind, spec.namespace.as_ref()?, spec.name.as_ref()?))
+                Self::cluster_api(kind, spec.namespace.as_ref()?, spec.name.as_ref()?)
             }
-            None => template.metadata.name.as_deref().map(Self::simulated),
-        }
+            ProviderKind::Aws => {
+                let spec = spec.aws.as_ref()?;
+                Self::at(provider, &spec.region, spec.auto_scaling_group.as_ref()?)
+            }
+            ProviderKind::AlibabaCloud => {
+                let spec = spec.alibaba_cloud.as_ref()?;
+                Self::at(provider, &spec.region, spec.scaling_group_id.as_ref()?)
+            }
+            ProviderKind::ExternalGrpc => {
+                let spec = spec.external_grpc.as_ref()?;
+                Self::at(provider, &spec.address, spec.node_group.as_ref()?)
+            }
+        })
     }
 }
 
@@ -57,6 +82,8 @@ pub struct Group {
     pub launch_error: Option<String>,
     /// Whether machines that were never launched can be given up without risk to the others.
     pub can_cancel: bool,
+    /// Whether a named machine can be ended although others are missing that cannot be given up.
+    pub removes_by_name: bool,
     /// Why no particular machine can be removed now.
     pub shrink_blocker: Option<String>,
     /// Why the group must not be touched at all.
@@ -65,8 +92,9 @@ pub struct Group {
     pub size_manager: Option<String>,
     /// What the group's tags or annotations say of a new node.
     pub tagged: NodeDescription,
-    /// What its instance type says.
+    /// What its instance type says. A label may be [one of several values](super::one_of).
     pub instance_type: NodeDescription,
+    pub hourly_price: Option<f64>,
     /// Changes whenever new machines may differ from old ones.
     pub launch_config: String,
     /// Settings from its tags or annotations.
@@ -94,11 +122,13 @@ impl Group {
             instances: Vec::new(),
             launch_error: None,
             can_cancel: false,
+            removes_by_name: false,
             shrink_blocker: None,
             fault: None,
             size_manager: None,
             tagged: NodeDescription::default(),
             instance_type: NodeDescription::default(),
+            hourly_price: None,
             launch_config: String::new(),
             overrides: Overrides::default(),
             warnings: Vec::new(),
@@ -118,6 +148,11 @@ impl Group {
     /// How many machines are asked for and have no instance yet.
     pub fn unfilled(&self) -> u32 {
         self.size.saturating_sub(self.launched())
+    }
+
+    /// Whether no machine can be removed until the missing ones are launched.
+    pub fn must_fill_first(&self) -> bool {
+        self.unfilled() > 0 && !self.can_cancel && !self.removes_by_name
     }
 }
 

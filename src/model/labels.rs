@@ -1,4 +1,7 @@
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use super::Symbol;
 use crate::api::{LabelOperator, LabelSelector};
@@ -48,6 +51,20 @@ impl From<&BTreeMap<String, String>> for Labels {
     fn from(map: &BTreeMap<String, String>) -> Self {
         Self(map.iter().map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect())
     }
+}
+
+/// The value of a new node's label where its group may give it any of these, such as `{a,b}`. No real value has a brace.
+pub fn one_of<'a>(values: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    match &Vec::from_iter(BTreeSet::from_iter(values))[..] {
+        [] => None,
+        [only] => Some((*only).into()),
+        all => Some(format!("{{{}}}", all.join(","))),
+    }
+}
+
+/// What [`one_of`] was given, if that was more than one value.
+pub fn alternatives(value: &str) -> Option<impl Iterator<Item = &str>> {
+    Some(value.strip_prefix('{')?.strip_suffix('}')?.split(','))
 }
 
 /// Matches the labels that meet all of its requirements, so an empty one matches everything.
@@ -120,6 +137,9 @@ pub enum Operator {
 
 impl Operator {
     pub fn admits(&self, value: Option<&Symbol>) -> bool {
+        if let Some(mut all) = value.and_then(|value| alternatives(value)) {
+            return all.all(|value| self.admits(Some(&value.into())));
+        }
         let number = || value.and_then(|value| value.parse::<i64>().ok());
         match self {
             Self::In(values) => value.is_some_and(|value| values.contains(value)),

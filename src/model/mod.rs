@@ -23,7 +23,7 @@ mod whereabouts;
 pub use cluster::{Change, Cluster, DisruptionBudget, Site};
 pub use digest::digest;
 pub use group::{Fault, Group, GroupId, Instance, InstanceState};
-pub use labels::{Labels, Operator, Requirement, Selector};
+pub use labels::{Labels, Operator, Requirement, Selector, alternatives, one_of};
 pub use ledger::{Backoff, Definition, Layout, Ledger, Order, RepairRecord, Reversal};
 pub use node::{Node, Readiness};
 pub use pod::{Handling, Identity, Owner, OwnerKind, Pod, Protection, Role, SafeToEvict, Scheduling};

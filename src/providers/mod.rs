@@ -1,16 +1,33 @@
 //! The clouds, behind one trait.
 
+#[cfg(feature = "alibaba")]
+mod alibaba;
+#[cfg(feature = "aws")]
+mod aws;
 mod cluster_api;
+#[cfg(feature = "grpc")]
+mod external_grpc;
+pub mod hardware;
+pub mod regional;
 pub mod simulated;
+pub mod tags;
+pub mod upkeep;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use kube::Client;
 
+#[cfg(feature = "alibaba")]
+pub use self::alibaba::alibaba_cloud;
+#[cfg(feature = "aws")]
+pub use self::aws::aws;
+#[cfg(feature = "grpc")]
+pub use self::external_grpc::{ExternalGrpc, Register};
 pub use self::{cluster_api::ClusterApi, simulated::Simulated};
 use crate::{
     api::{NodeGroupTemplate, ProviderKind},
+    cloud::CloudError,
     cluster::{api_code, describe},
     model::{Group, GroupId},
 };
@@ -89,21 +106,76 @@ impl From<kube::Error> for ProviderError {
     }
 }
 
-/// One of each. None makes a call before a template names it.
-pub struct Providers {
-    simulated: Simulated,
-    cluster_api: ClusterApi,
+impl From<CloudError> for ProviderError {
+    fn from(error: CloudError) -> Self {
+        match error {
+            CloudError::Throttled(why) => Self::NotNow(why),
+            CloudError::Unknown(why) => Self::Unknown(why),
+            CloudError::NotFound(why) | CloudError::Refused(why) | CloudError::Denied(why) => {
+                Self::Refused(why)
+            }
+        }
+    }
 }
+
+/// One of each. None makes a call before a template names it.
+pub struct Providers(BTreeMap<ProviderKind, Box<dyn Provider>>);
 
 impl Providers {
     pub fn new(client: &Client) -> Self {
-        Self { simulated: Simulated::new(client.clone()), cluster_api: ClusterApi::new(client.clone()) }
+        let all: Vec<(_, Box<dyn Provider>)> = vec![
+            (ProviderKind::Simulated, Box::new(Simulated::new(client.clone()))),
+            (ProviderKind::ClusterApi, Box::new(ClusterApi::new(client.clone()))),
+            #[cfg(feature = "aws")]
+            (ProviderKind::Aws, Box::new(aws(crate::cloud::aws::loader))),
+            #[cfg(feature = "alibaba")]
+            (
+                ProviderKind::AlibabaCloud,
+                Box::new(alibaba_cloud(crate::cloud::alibaba::Environment::of_process())),
+            ),
+            #[cfg(feature = "grpc")]
+            (ProviderKind::ExternalGrpc, Box::new(ExternalGrpc::new(client.clone()))),
+        ];
+        Self(all.into_iter().collect())
     }
 
     pub fn get(&self, kind: ProviderKind) -> &dyn Provider {
-        match kind {
-            ProviderKind::Simulated => &self.simulated,
-            ProviderKind::ClusterApi => &self.cluster_api,
-        }
+        self.0.get(&kind).map_or(&LeftOut, Box::as_ref)
+    }
+}
+
+/// Stands for a provider whose cargo feature is off.
+struct LeftOut;
+
+fn left_out<T>() -> Result<T> {
+    Err(ProviderError::Refused(
+        "this Tidegate was built without that provider: use a build with the default cargo features".into(),
+    ))
+}
+
+#[async_trait]
+impl Provider for LeftOut {
+    async fn groups(&self, _: &NodeGroupTemplate) -> Result<Vec<Group>> {
+        left_out()
+    }
+
+    async fn read(&self, _: &GroupId) -> Result<Option<Group>> {
+        left_out()
+    }
+
+    async fn grow(&self, _: &Group, _: u32) -> Result<()> {
+        left_out()
+    }
+
+    async fn cancel(&self, _: &Group, _: u32) -> Result<()> {
+        left_out()
+    }
+
+    async fn terminate(&self, _: &Group, _: &str, _: AfterTermination) -> Result<()> {
+        left_out()
+    }
+
+    fn poll_periods(&self) -> PollPeriods {
+        PollPeriods { busy: Duration::from_secs(60), idle: Duration::from_secs(60) }
     }
 }

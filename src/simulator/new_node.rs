@@ -50,6 +50,16 @@ impl NewNode {
         Self { attaching: Arc::new(attaching), ..self }
     }
 
+    /// A copy in which each label with the one value has the other.
+    pub fn relabelled(&self, from: &Symbol, to: &Symbol) -> Self {
+        let labels = self
+            .node
+            .labels
+            .iter()
+            .map(|(key, value)| (key.clone(), if value == from { to } else { value }.clone()));
+        Self { node: Node { labels: labels.collect(), ..self.node.clone() }, ..self.clone() }
+    }
+
     pub fn attaching(&self) -> &Arc<Attaching> {
         &self.attaching
     }

@@ -24,7 +24,8 @@ pub struct Metrics {
     pub launch_failures: IntCounterVec,
     pub nodes_removed: IntCounterVec,
     pub evictions: IntCounterVec,
-    pub balancer_calls: IntCounterVec,
+    pub cloud_calls: IntCounterVec,
+    pub cloud_call_seconds: HistogramVec,
     pub targets: IntGaugeVec,
     pub closed_gates: IntGaugeVec,
     pub probes: IntCounterVec,
@@ -44,11 +45,12 @@ impl Metrics {
         let gauges = |name, help, labels: &[&str]| {
             register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
         };
-        let seconds = HistogramOpts::new("reconcile_duration_seconds", "The time that a reconcile took")
-            .buckets(prometheus::exponential_buckets(0.001, 4.0, 8)?);
-        let delay =
-            HistogramOpts::new("probe_delay_seconds", "How late a probe began, unless its last attempt hung")
-                .buckets(prometheus::exponential_buckets(0.001, 4.0, 8)?);
+        let buckets = prometheus::exponential_buckets(0.001, 4.0, 8)?;
+        let seconds = |name, help| HistogramOpts::new(name, help).buckets(buckets.clone());
+        let histograms = |name, help, labels: &[&str]| {
+            register(&registry, HistogramVec::new(seconds(name, help), labels)?)
+        };
+        let delay = seconds("probe_delay_seconds", "How late a probe began, unless its last attempt hung");
         Ok(Self {
             connected: gauge("api_connected", "1 while the API server answers")?,
             leader: gauge("leader", "1 while this replica acts")?,
@@ -58,7 +60,11 @@ impl Metrics {
                 &["result"],
             )?,
             reconciles: counters("reconciles_total", "Reconciles, by outcome", &["controller", "outcome"])?,
-            reconcile_seconds: register(&registry, HistogramVec::new(seconds, &["controller"])?)?,
+            reconcile_seconds: histograms(
+                "reconcile_duration_seconds",
+                "The time that a reconcile took",
+                &["controller"],
+            )?,
             retries: counters("retries_total", "Retries scheduled for a resource", &["controller", "name"])?,
             provider_calls: counters(
                 "provider_calls_total",
@@ -76,10 +82,15 @@ impl Metrics {
             )?,
             nodes_removed: counters("nodes_removed_total", "Machines ended", &["template", "reason"])?,
             evictions: counters("evictions_total", "Evictions asked for", &["result"])?,
-            balancer_calls: counters(
-                "balancer_calls_total",
-                "Calls to the load balancers' cloud",
-                &["call", "result"],
+            cloud_calls: counters(
+                "cloud_calls_total",
+                "Calls to a cloud's API",
+                &["cloud", "call", "result"],
+            )?,
+            cloud_call_seconds: histograms(
+                "cloud_call_duration_seconds",
+                "The time that such a call took",
+                &["cloud", "call"],
             )?,
             targets: gauges("targets", "A binding's targets, by state", &["binding", "state"])?,
             closed_gates: gauges(

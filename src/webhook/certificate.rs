@@ -82,12 +82,7 @@ impl Certificate {
         let chain = vec![CertificateDer::from_pem_slice(self.current.as_bytes())?];
         let key =
             PrivateKeyDer::from_pem_slice(self.key.as_bytes()).ok().context("the key cannot be read")?;
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but it is what kube's client uses"
-        )]
-        let builder = ServerConfig::builder_with_provider(ring::default_provider().into());
-        Ok(builder
+        Ok(ServerConfig::builder_with_provider(tls::crypto())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)?)

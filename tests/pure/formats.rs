@@ -128,6 +128,11 @@ fn stored_records_keep_their_format() {
         Attribution::read(message).map(|it| (it.message(), it.probe)),
         Some((message.into(), "a".into()))
     );
+    #[cfg(feature = "grpc")]
+    assert_kept::<tidegate::providers::Register>(json!({
+        "server": {"address": "a:1", "tlsSecretName": "s", "timeout": "5s", "resizeTimeout": "2m"}, "firstSeen": {"00ff": 0},
+        "endings": {"fake://i": {"until": time, "sizeBefore": 2, "isConfirmed": false}},
+    }));
     assert_kept::<Acknowledgement>(
         json!({"binding": "default/web", "mark": time, "state": "Drained", "since": time}),
     );

@@ -45,7 +45,7 @@ impl Scene {
     fn new(probes: &[Value]) -> Self {
         let mut world = World::new(policy());
         for number in 0..5 {
-            let born = json!({"metadata": {"creationTimestamp": world.now}});
+            let born = json!({"metadata": {"creationTimestamp": world.now, "annotations": {}}});
             world.set_node(node(&format!("n{number}")).with(born).with(addressed("10.0.0.1")));
         }
         world.advance(3600);

@@ -60,7 +60,7 @@ async fn a_minute_of_throttling_is_explained_and_retried_under_the_ceiling() {
     throughout(60, "the status says why", says_why).await;
     assert!(operator.log().contains("Rate exceeded") && !operator.log().contains("not-a-real-secret"));
     // Doubling without a ceiling would have made nine.
-    assert!(operator.metric(&["tidegate_balancer_calls_total", "throttled"]).await > 15.0);
+    assert!(operator.metric(&["tidegate_cloud_calls_total", "throttled"]).await > 15.0);
 
     elb.state().is_throttling = false;
     cluster.await_gate("new", GATE, "TargetHealthy").await;

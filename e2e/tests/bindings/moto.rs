@@ -1,67 +1,10 @@
 //! The wire formats of Elastic Load Balancing, EC2 and STS, against an implementation that is not ours.
 
-use std::process::Stdio;
-
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-    process::{Child, Command},
-};
-
-use super::prelude::*;
+use super::prelude::{moto::*, *};
 
 const MARKER: &str = "tidegate.dev/targetGroupBinding=prod";
 
-struct Moto {
-    address: String,
-    _process: Child,
-}
-
-/// The texts of the elements of this name.
-fn texts(xml: &str, name: &str) -> Vec<String> {
-    let document = roxmltree::Document::parse(xml).unwrap_or_else(|_| panic!("not XML: {xml}"));
-    document
-        .descendants()
-        .filter(|node| node.has_tag_name(name))
-        .filter_map(|node| node.text().map(Into::into))
-        .collect()
-}
-
 impl Moto {
-    async fn start() -> Self {
-        let port = next_port().to_string();
-        let mut command = Command::new("moto_server");
-        command.args(["-H", "127.0.0.1", "-p", &port]).env("AWS_EC2_METADATA_DISABLED", "true");
-        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn();
-        let moto = Self {
-            address: format!("127.0.0.1:{port}"),
-            _process: process.expect("run the tests with e2e/test"),
-        };
-        eventually("moto listens", async || TcpStream::connect(&moto.address).await.is_ok()).await;
-        moto
-    }
-
-    /// moto checks no signature, and tells the service by the credential's scope.
-    async fn call(&self, service: &str, form: &str) -> String {
-        let version = if service == "ec2" { "2016-11-15" } else { "2015-12-01" };
-        let body = format!("Version={version}&Action={form}");
-        let head = format!(
-            "POST / HTTP/1.0\r\nHost: {}\r\nAuthorization: AWS4-HMAC-SHA256 Credential=testing/20300101/us-east-1/{service}/aws4_request\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: {}",
-            self.address,
-            body.len()
-        );
-        let (mut stream, mut reply) =
-            (TcpStream::connect(&self.address).await.expect("it accepts"), String::new());
-        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.expect("it reads");
-        stream.read_to_string(&mut reply).await.expect("it answers");
-        assert!(reply.contains(" 200 "), "{form}: {reply}");
-        reply.split_once("\r\n\r\n").expect("a body").1.trim().into()
-    }
-
-    async fn make(&self, form: &str, id: &str) -> String {
-        texts(&self.call("ec2", form).await, id).remove(0)
-    }
-
     async fn add_group(&self, name: &str, kind: &str, vpc: &str) -> String {
         let form =
             format!("CreateTargetGroup&Name={name}&TargetType={kind}&Protocol=HTTP&Port=80&VpcId={vpc}");

@@ -40,14 +40,16 @@ async fn the_agent_probes_its_node_and_may_write_only_its_own_report() {
     let (node, other, socket) = (&nodes[0], &nodes[1], cluster.dir().join("runtime.sock"));
     cluster.kubectl(&["apply", "-f", MANIFEST]).expect("the manifest is accepted");
     let kubeconfig = kubeconfig_on(&cluster, node).await;
-    let write = |node: &str, patch: Value| {
-        let flags = ["--kubeconfig", &kubeconfig, "--subresource=status", "--dry-run=server"];
-        cluster.kubectl(&[&["patch", "node", node, "-p", &patch.to_string()], &flags[..]].concat())
+    let as_agent = Api::connect(kubeconfig.as_ref()).await;
+    let is_refused = async |node: &str, patch: Value, why: &str| {
+        let path = format!("/api/v1/nodes/{node}/status?dryRun=All");
+        let reply =
+            as_agent.send(http::Method::PATCH, &path, "application/strategic-merge-patch+json", &patch).await;
+        reply.is_err_and(|error| error.to_string().contains(why))
     };
     let condition = |kind: &str| json!({"status": {"conditions": [{"type": kind, "status": "False"}]}});
-    let is_refused = |node, patch, why| write(node, patch).is_err_and(|error| error.contains(why));
     eventually("the policy is in force", async || {
-        is_refused(other, condition("TidegateAgent"), "node that it runs on")
+        is_refused(other, condition("TidegateAgent"), "node that it runs on").await
     })
     .await;
     for patch in [
@@ -57,7 +59,7 @@ async fn the_agent_probes_its_node_and_may_write_only_its_own_report() {
         json!({"status": {"allocatable": {"cpu": "400"}}}),
         json!({}).annotated(UNHEALTHY, "{}"),
     ] {
-        assert!(is_refused(node, patch.clone(), "only the condition TidegateAgent"), "{patch}");
+        assert!(is_refused(node, patch.clone(), "only the condition TidegateAgent").await, "{patch}");
     }
 
     let runtime = fake_runtime(&socket, 0);
@@ -106,6 +108,9 @@ async fn f50_broken_tooling_on_all_twenty_nodes_is_unknown_and_repairs_nothing()
         assert_eq!(cluster.condition("Node", node, RUNTIME).await["status"], "Unknown");
     }
     cluster.await_counts([0, 0, 20, 0]).await;
-    throughout(25, "no node is touched", async || cluster.is_untainted().await).await;
+    throughout(25, "no node is touched", async || {
+        !cluster.list("Node").await.iter().any(|node| taint_keys(node).contains(&UNHEALTHY))
+    })
+    .await;
     assert_eq!(cluster.cloud("general").await.launches, 20);
 }

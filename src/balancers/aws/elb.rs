@@ -9,10 +9,10 @@ use aws_sdk_elasticloadbalancingv2::{
     types::{TargetDescription, TargetHealthDescription},
 };
 
-use super::errors::{answered, counted, unanswered};
 use crate::{
     api::{IpFamily, TargetGroupBindingSpec, TargetType},
-    balancers::{BalancerError, Change, Limits, Placement, Rate, Result},
+    balancers::{Change, Limits, Placement},
+    cloud::{CloudError, Rate, Result, aws},
     model::{Healths, Target, TargetGroup, TargetHealth, TargetState},
 };
 
@@ -30,17 +30,13 @@ where
     E: ProvideErrorMetadata + std::error::Error + 'static,
 {
     rate.turn().await;
-    let result = Box::pin(send).await.map_err(|error| match error.code() {
-        Some(code) => answered(name, code, error.message().unwrap_or_default()),
-        None => unanswered(name, &error),
-    });
-    counted(name, result)
+    aws::call(name, send).await
 }
 
 /// A read has nothing to mind but the ARN, which AWS calls invalid if it is of another account.
-fn as_missing(error: BalancerError) -> BalancerError {
+fn as_missing(error: CloudError) -> CloudError {
     match error {
-        BalancerError::Refused(why) if why.contains("ValidationError") => BalancerError::NotFound(why),
+        CloudError::Refused(why) if why.contains("ValidationError") => CloudError::NotFound(why),
         other => other,
     }
 }
@@ -60,7 +56,7 @@ impl Elb {
         let Some((group, arn)) =
             reply.target_groups().first().and_then(|it| Some((it, it.target_group_arn()?)))
         else {
-            return Err(BalancerError::Unknown("DescribeTargetGroups: the reply has no group".into()));
+            return Err(CloudError::Unknown("DescribeTargetGroups: the reply has no group".into()));
         };
         let number = |value: Option<i32>, default| value.map_or(default, |it| u64::from(it.unsigned_abs()));
         let checks =

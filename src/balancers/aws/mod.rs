@@ -1,37 +1,28 @@
 //! Elastic Load Balancing through the official SDK, and the few calls to EC2 through its signer.
 
-mod ec2;
 mod elb;
-mod errors;
 mod network;
 
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::Duration,
 };
 
 use async_trait::async_trait;
-use aws_config::{
-    BehaviorVersion, Region, SdkConfig, retry::RetryConfig, sts::AssumeRoleProvider, timeout::TimeoutConfig,
-};
+use aws_config::{Region, SdkConfig, sts::AssumeRoleProvider};
 use aws_sdk_elasticloadbalancingv2::config::{IdentityCache, SharedCredentialsProvider};
-use aws_smithy_http_client::{
-    Builder, Connector,
-    proxy::ProxyConfig,
-    tls::{Provider, rustls_provider::CryptoMode},
-};
-use aws_smithy_runtime_api::client::http::HttpConnectorSettings;
 use tokio::sync::Mutex;
 
-use self::{ec2::Ec2, elb::Elb, network::Network};
-use super::{Balancer, BalancerError, Change, Host, Limits, Placement, Result, Verdict};
+use self::{elb::Elb, network::Network};
+use super::{Balancer, Change, Host, Limits, Placement, Verdict};
 use crate::{
     api::{TargetGroupBindingSpec, names},
+    cloud::{
+        CloudError, Result,
+        aws::{self, Ec2},
+    },
     model::{Healths, Opening, TargetGroup},
 };
-
-const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Accounts(Mutex<Known>);
@@ -57,12 +48,12 @@ impl Accounts {
         let known = &mut *self.0.lock().await;
         let config = match &known.config {
             Some(config) => config,
-            None => known.config.insert(load().await),
+            None => known.config.insert(aws::loader().load().await),
         };
         let of_group = spec.target_group_arn.as_ref().and_then(|arn| arn.split(':').nth(3));
         let Some(region) = of_group.or(config.region().map(Region::as_ref)).map(str::to_owned) else {
             known.config = None;
-            return Err(BalancerError::Denied(
+            return Err(CloudError::Denied(
                 "no region is known: set AWS_REGION for the operator, or use targetGroupARN".into(),
             ));
         };
@@ -75,25 +66,11 @@ impl Accounts {
             known.limits.entry((region.clone(), account.map(Into::into))).or_default().clone()
         };
         let (own_limits, limits) = (limits(None), limits(spec.role_account()));
-        let network = || Arc::new(Network::new(Ec2::new(&config, connector(None), own_limits)));
+        let network = || Arc::new(Network::new(Ec2::new(&config, own_limits.network.clone())));
         let network = known.networks.entry(region).or_insert_with(network).clone();
         let elb = Elb::new(&with_role(config, spec).await, limits);
         Ok(known.clients.entry(key).or_insert(Arc::new(Aws { elb, network })).clone())
     }
-}
-
-fn connector(settings: Option<&HttpConnectorSettings>) -> Connector {
-    let mut builder = Connector::builder().proxy_config(ProxyConfig::from_env());
-    builder.set_connector_settings(settings.cloned());
-    builder.tls_provider(Provider::Rustls(CryptoMode::Ring)).build()
-}
-
-/// The work queue does the retrying, so that the binding's own ceiling holds.
-async fn load() -> SdkConfig {
-    let client = Builder::new().build_with_connector_fn(|settings, _| connector(settings));
-    let timeouts = TimeoutConfig::builder().operation_timeout(CALL_DEADLINE).build();
-    let loader = aws_config::defaults(BehaviorVersion::latest()).http_client(client);
-    loader.retry_config(RetryConfig::disabled()).timeout_config(timeouts).load().await
 }
 
 async fn with_role(config: SdkConfig, spec: &TargetGroupBindingSpec) -> SdkConfig {

@@ -12,10 +12,13 @@ use roxmltree::Node;
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::ec2::{Ec2, items, text};
 use crate::{
     api::Transport,
-    balancers::{BalancerError, Host, Result, Verdict},
+    balancers::{Host, Verdict},
+    cloud::{
+        CloudError, Result,
+        aws::{Ec2, items, text},
+    },
     model::Opening,
 };
 
@@ -195,7 +198,7 @@ impl Network {
         let fields = permission.into_iter().map(|(key, value)| (format!("IpPermissions.1.{key}"), value));
         let fields: Vec<_> = fields.chain([("GroupId".into(), security_group.clone())]).collect();
         match self.ec2.call(action, &fields, |_| ()).await {
-            Err(BalancerError::Refused(why)) if why.contains(already) => Ok(()),
+            Err(CloudError::Refused(why)) if why.contains(already) => Ok(()),
             result => result,
         }
     }

@@ -11,7 +11,8 @@ use tracing::info;
 use super::{Round, Setback, holdings::RECORD_KIND};
 use crate::{
     api::Time,
-    balancers::{Balancer, BalancerError, Host},
+    balancers::{Balancer, Host},
+    cloud::CloudError,
     cluster::records,
     model::{Holdings, Opening, Target},
     planner::targets::{Backend, openings},
@@ -40,7 +41,7 @@ impl Firewall {
     }
 }
 
-fn failed(error: BalancerError) -> Setback {
+fn failed(error: CloudError) -> Setback {
     Setback::Failed(FAILED, error.to_string())
 }
 
@@ -132,7 +133,7 @@ impl Round<'_> {
         for opening in wanted.iter().filter(|it| is_ours(it).is_none()) {
             info!(binding = self.key, rule = %opening, "adding a security group rule");
             match balancer.authorize(opening, &marker).await {
-                Err(refusal @ BalancerError::Refused(_)) => result = Err(failed(refusal)),
+                Err(refusal @ CloudError::Refused(_)) => result = Err(failed(refusal)),
                 other => other.map_err(failed)?,
             }
         }

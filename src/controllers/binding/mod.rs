@@ -18,7 +18,7 @@ use self::{memory::Memory, report::Report};
 use super::{Context, until};
 use crate::{
     api::{CommonStatus, Mode, TargetGroupBinding, TargetGroupBindingSpec, TargetGroupBindingStatus},
-    balancers::BalancerError,
+    cloud::CloudError,
     cluster::{Stored, describe},
     queue::{Controller, Finding, Outcome, Subject},
 };
@@ -59,11 +59,13 @@ enum Setback {
     Failed(&'static str, String),
 }
 
-impl From<BalancerError> for Setback {
-    fn from(error: BalancerError) -> Self {
+impl From<CloudError> for Setback {
+    fn from(error: CloudError) -> Self {
         match error {
-            BalancerError::NotFound(why) => Self::GroupMissing(why),
-            error => Self::Failed(error.reason(), error.to_string()),
+            CloudError::NotFound(why) => Self::GroupMissing(why),
+            CloudError::Throttled(why) => Self::Failed("Throttled", why),
+            CloudError::Denied(why) => Self::Failed("AccessDenied", why),
+            CloudError::Refused(why) | CloudError::Unknown(why) => Self::Failed("BalancerError", why),
         }
     }
 }

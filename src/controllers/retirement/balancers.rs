@@ -7,7 +7,7 @@ use chrono::Utc;
 use super::Removal;
 use crate::{
     api::{Departure, Drain, Release, TargetGroupBinding, TargetType, Time},
-    balancers::BalancerError,
+    cloud::CloudError,
     cluster::{AwsBinding, Event, key_of},
     model::{Pod, Target},
     planner::targets::{Marked, may_follow_pods, may_target_nodes, service_of},
@@ -183,7 +183,7 @@ impl Removal<'_> {
                         return Some(format!("to drain as {target} from AWS's binding {key}"));
                     }
                 }
-                Err(BalancerError::NotFound(_) | BalancerError::Denied(_)) => {}
+                Err(CloudError::NotFound(_) | CloudError::Denied(_)) => {}
                 Err(error) => return Some(format!("to be looked up in AWS's binding {key} ({error})")),
             }
         }

@@ -60,7 +60,8 @@ impl Removal<'_> {
             Some(Repair::Relaunch) => AfterTermination::Replace,
             _ => AfterTermination::Shrink,
         };
-        let result = writer.terminate(&self.record.instance, then, clearance.min_size).await;
+        let result =
+            writer.terminate_node(&self.record.instance, &self.node.name, then, clearance.min_size).await;
         drop(writer);
         match result {
             Ok(()) => self.conclude().await,

@@ -56,6 +56,11 @@ pub struct Registry<'a> {
     strangers: OnceCell<Vec<&'a Arc<Node>>>,
 }
 
+/// Alibaba Cloud's providerID comes with a scheme and without.
+fn plain(provider_id: &str) -> &str {
+    provider_id.strip_prefix("alicloud://").unwrap_or(provider_id)
+}
+
 impl<'a> Registry<'a> {
     pub fn new(cluster: &'a Cluster, owned: &[Owned<'a>]) -> Self {
         let mut by_provider_id = FxHashMap::<&str, &Arc<Node>>::default();
@@ -63,8 +68,8 @@ impl<'a> Registry<'a> {
         let mut twins = FxHashSet::default();
         for (node, _) in cluster.nodes().filter(|(node, _)| !node.provider_id.is_empty()) {
             // A machine that registered again under a new name is the newer node.
-            let known = by_provider_id.entry(&node.provider_id).or_insert(node);
-            twins.extend((known.name != node.name).then_some(node.provider_id.as_str()));
+            let known = by_provider_id.entry(plain(&node.provider_id)).or_insert(node);
+            twins.extend((known.name != node.name).then_some(plain(&node.provider_id)));
             if node.created > known.created {
                 *known = node;
             }
@@ -83,7 +88,8 @@ impl<'a> Registry<'a> {
     }
 
     fn node_of(&self, instance: &Instance) -> Option<&'a Arc<Node>> {
-        let by_id = instance.provider_id.as_deref().and_then(|id| self.by_provider_id.get(id).copied());
+        let by_id =
+            instance.provider_id.as_deref().and_then(|id| self.by_provider_id.get(plain(id)).copied());
         // Names are reused, so a node found by name must not claim to be another machine.
         let is_same = |node: &&Arc<Node>| {
             let tail = |id: &str| id.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
@@ -155,7 +161,7 @@ impl<'a> Pool<'a> {
                 }
                 None => State::Lost,
             };
-            let has_twin = node.is_some_and(|node| registry.twins.contains(node.provider_id.as_str()));
+            let has_twin = node.is_some_and(|node| registry.twins.contains(plain(&node.provider_id)));
             self.machines.push(Machine { instance: Some(instance), node, state, has_twin });
         }
         let unfilled = self.group.unfilled().min(MAX_UNFILLED);

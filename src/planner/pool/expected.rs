@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use super::{Pool, State};
 use crate::{
     api::{NodeDescription, Source, Time, names},
-    model::{Cluster, Definition, Node, Resource, Resources, Role, Symbol, Taint, digest},
+    model::{Cluster, Definition, Node, Resource, Resources, Role, Symbol, Taint, alternatives, digest},
     simulator::{Attaching, NewNode},
 };
 
@@ -142,19 +142,34 @@ impl<'a> Pool<'a> {
             .iter()
             .for_each(|stated| expected.describe(stated, Source::Template));
         expected.describe(&self.group.tagged, Source::Provider);
+        // One node of a group with several zones or types says nothing of the next one's.
+        let by_type = &self.group.instance_type;
+        let varying = || by_type.labels.iter().filter(|(_, value)| alternatives(value).is_some());
+        varying().for_each(|(key, value)| {
+            expected.label(key.as_str().into(), value.as_str().into(), Source::InstanceType)
+        });
+        let is_mixed = varying().any(|(key, _)| key == names::INSTANCE_TYPE);
         if let Some(node) = sample {
-            expected.size(&node.allocatable, Source::LiveNode);
+            if !is_mixed {
+                expected.size(&node.allocatable, Source::LiveNode);
+            }
             // Storage drivers repeat a node's name under keys of their own.
             let own_names = [Some(&node.name), node.labels.named(names::HOSTNAME)];
             for (key, value) in node.labels.iter().filter(|(_, value)| !own_names.contains(&Some(value))) {
-                expected.label(key.clone(), value.clone(), Source::LiveNode);
+                match varying().find(|(key, _)| node.labels.named(key) == Some(value)) {
+                    Some((_, any)) => expected.label(key.clone(), any.as_str().into(), Source::InstanceType),
+                    None if key.ends_with("/zone-id") && varying().any(|(key, _)| key == names::ZONE) => {}
+                    None => expected.label(key.clone(), value.clone(), Source::LiveNode),
+                }
             }
             // A taint on only some nodes is someone's doing, and no part of the group.
             let shared =
                 node.taints.iter().filter(|taint| live.iter().all(|other| other.taints.contains(taint)));
             shared.for_each(|taint| expected.taint(taint.clone(), Source::LiveNode));
         }
-        expected.size(&proved, Source::Learned);
+        if !is_mixed {
+            expected.size(&proved, Source::Learned);
+        }
         expected.describe(&self.group.instance_type, Source::InstanceType);
         expected.allocatable.entry(Resource::Pods).or_insert((DEFAULT_POD_SLOTS, Source::Default));
         expected.label(names::OS.into(), "linux".into(), Source::Default);
@@ -177,8 +192,12 @@ impl<'a> Pool<'a> {
         };
         expected.node =
             expected.to_node().map(|node| NewNode::new(node, static_pods, cluster).with(attaching));
-        expected.price =
-            self.template.spec.hourly_price.unwrap_or_else(|| estimated_price(&expected.resources()));
+        expected.price = self
+            .template
+            .spec
+            .hourly_price
+            .or(self.group.hourly_price)
+            .unwrap_or_else(|| estimated_price(&expected.resources()));
         self.expected = expected;
     }
 

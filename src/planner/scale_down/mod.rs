@@ -254,7 +254,7 @@ impl<'a> ScaleDown<'a> {
             return Err(Stay::Cooldown { until });
         } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
             return Err(Stay::GroupBusy(why.into()));
-        } else if pool.group.unfilled() > 0 && !pool.group.can_cancel {
+        } else if pool.group.must_fill_first() {
             return Err(Stay::GroupBusy(
                 "its group has yet to launch all the machines that it is asked for".into(),
             ));

@@ -169,7 +169,7 @@ impl<'a> ScaleDown<'a> {
             return Err(stay);
         } else if was_roomless || !pool.is_fresh() {
             return Err(Stay::Stale);
-        } else if !pool.bought.is_empty() || (pool.group.unfilled() > 0 && !pool.group.can_cancel) {
+        } else if !pool.bought.is_empty() || pool.group.must_fill_first() {
             return Err(Stay::GroupBusy("its group is growing".into()));
         }
         match surplus.without(RemovalReason::Unhealthy).filter(|_| refuge.is_none()) {
@@ -185,10 +185,7 @@ impl<'a> ScaleDown<'a> {
     /// and their budgets let them all be down at once. Otherwise the drain would stop halfway.
     pub(super) fn may_relaunch(
         &self,
-        node: &Node,
-        pool: &Pool<'a>,
-        room: &mut Room<'a>,
-        clock: &Clock<'_>,
+        node: &Node, pool: &Pool<'_>, room: &mut Room<'_>, clock: &Clock<'_>,
     ) -> Result<(), Stay> {
         let is_full = match pool.resize_blocker(pool.planned_size(), clock.now) {
             Some(blocker) => matches!(blocker, GrowthBlocker::AtMaxSize(_)),

@@ -9,10 +9,10 @@ use super::{
     demand::{Demand, Need},
 };
 use crate::{
-    api::{Mode, Time},
-    model::Pod,
+    api::{Mode, Time, names},
+    model::{Pod, alternatives},
     planner::{Destination, GrowthBlocker, Unplaced, pool::Pool},
-    simulator::HostId,
+    simulator::{HostId, NewNode},
 };
 
 const TOO_MANY: &str = "no group can take it, and too many kinds of pod wait to say why for each";
@@ -42,6 +42,32 @@ impl Room<'_> {
                 reasons.insert(pool.group.id.name.clone(), self.reason(demand, pool, host, now));
             }
             self.simulation.roll_back(checkpoint);
+            let Some(new) = &pool.expected.node else { continue };
+            let Some(zones) = new.node().labels.named(names::ZONE) else { continue };
+            // It is the spanning that is at fault where no new node would take a pod, and one in a certain zone would.
+            let mut fits = |new: &NewNode| {
+                let host = self.simulation.open(new);
+                let check = |(demand, _): &(&Demand, _)| {
+                    self.simulation.check(&demand.waiting()[0], &demand.rules, host).is_ok()
+                };
+                let fits = Vec::from_iter(unplaced.iter().take(most / pools.len()).map(check));
+                self.simulation.roll_back(checkpoint);
+                fits
+            };
+            let in_zone = alternatives(zones)
+                .into_iter()
+                .flatten()
+                .map(|zone| fits(&new.relabelled(zones, &zone.into())));
+            let in_zone = Vec::from_iter(in_zone);
+            let anywhere = if in_zone.is_empty() { Vec::new() } else { fits(new) };
+            for index in
+                (0..anywhere.len()).filter(|at| !anywhere[*at] && in_zone.iter().any(|fits| fits[*at]))
+            {
+                let reason = format!(
+                    "it spans the zones {zones}, and the pod is bound to some: use a group for each zone"
+                );
+                unplaced[index].1.insert(pool.group.id.name.clone(), reason);
+            }
         }
         let caveat = |demand: &Demand| {
             self.inputs

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use super::objects::{Infrastructure, ScalableSpec};
 use crate::{
-    api::{Duration, NodeDescription, NodeTaint, Quantity, is_label_key, is_label_value, names},
-    model::{Fault, Group, Resource},
+    api::{NodeDescription, NodeTaint, Quantity, is_label_key, is_label_value, names},
+    model::{Fault, Group},
+    providers::tags,
 };
 
 const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io/";
@@ -106,38 +107,13 @@ impl Annotations<'_> {
 
     fn options(&mut self, group: &mut Group) {
         let prefix = format!("{}/autoscaling-options-", self.api_group);
-        let key = |name: &str| format!("{prefix}{name}");
-        let has_gpu = [&group.tagged, &group.instance_type]
-            .iter()
-            .flat_map(|it| it.allocatable.keys())
-            .any(|name| Resource::from(name.as_str()).is_gpu());
-        let threshold =
-            key(if has_gpu { "scaledowngpuutilizationthreshold" } else { "scaledownutilizationthreshold" });
-        let (up, down) = (&mut group.overrides.scale_up, &mut group.overrides.scale_down);
-        down.utilization_threshold_percent =
-            self.parse(&threshold).map(|Share(share)| (share * 100.0).round() as u32);
-        down.unneeded_for = self.parse(&key("scaledownunneededtime"));
-        down.unready_for = self.parse(&key("scaledownunreadytime"));
-        down.ignore_daemon_set_utilization = self.parse(&key("ignoredaemonsetsutilization"));
-        up.max_provision_time =
-            self.parse(&key("maxnodeprovisiontime")).filter(|time| *time > Duration::ZERO);
-        if self.values.contains_key(&key("maxnodestartuptime")) {
-            self.warnings.push(format!(
-                "annotation {} is ignored: maxnodeprovisiontime covers start-up too",
-                key("maxnodestartuptime")
-            ));
+        for (key, value) in self.values {
+            if let Some(Err(problem)) =
+                key.strip_prefix(&prefix).map(|name| tags::set_option(group, name, value.trim()))
+            {
+                self.warnings.push(format!("annotation {key} is ignored: {problem}"));
+            }
         }
-    }
-}
-
-struct Share(f64);
-
-impl FromStr for Share {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-        share.map(Self).ok_or_else(|| format!("{text:?} is not a number from 0 to 1"))
     }
 }
 

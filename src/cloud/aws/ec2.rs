@@ -1,4 +1,4 @@
-//! EC2's query protocol. Its SDK takes minutes and gigabytes to compile, for the five calls that we make.
+//! EC2's query protocol. Its SDK takes minutes and gigabytes to compile, for the few calls that we make.
 
 use std::{
     sync::Arc,
@@ -22,10 +22,10 @@ use roxmltree::{Document, Node};
 use tokio::{sync::Mutex, time::timeout};
 
 use super::{
-    CALL_DEADLINE,
-    errors::{answered, counted, unanswered},
+    CALL_DEADLINE, CLOUD, connector,
+    errors::{answered, unanswered},
 };
-use crate::balancers::{BalancerError, Limits, Result};
+use crate::cloud::{CloudError, Rate, Result, measured};
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
 /// The most values that a filter takes.
@@ -38,22 +38,25 @@ pub struct Ec2 {
     connector: Connector,
     provider: Option<SharedCredentialsProvider>,
     credentials: Mutex<Option<Credentials>>,
-    limits: Arc<Limits>,
+    rate: Arc<Rate>,
 }
 
-/// The text of a child element.
-pub fn text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
-    node.children().find(|child| child.has_tag_name(name))?.text()
+/// The text of an element below this one, at a path such as `memoryInfo/sizeInMiB`.
+pub fn text<'a>(node: Node<'a, '_>, path: &str) -> Option<&'a str> {
+    at(node, path)?.text()
 }
 
-/// The items of a child that is a list.
-pub fn items<'a, 'd>(node: Node<'a, 'd>, name: &'static str) -> impl Iterator<Item = Node<'a, 'd>> {
-    let lists = node.children().filter(move |child| child.has_tag_name(name));
-    lists.flat_map(|list| list.children()).filter(Node::is_element)
+fn at<'a, 'd>(node: Node<'a, 'd>, path: &str) -> Option<Node<'a, 'd>> {
+    path.split('/').try_fold(node, |node, name| node.children().find(|child| child.has_tag_name(name)))
+}
+
+/// The items of the list at this path.
+pub fn items<'a, 'd>(node: Node<'a, 'd>, path: &'static str) -> impl Iterator<Item = Node<'a, 'd>> {
+    at(node, path).into_iter().flat_map(|list| list.children()).filter(Node::is_element)
 }
 
 impl Ec2 {
-    pub fn new(config: &SdkConfig, connector: Connector, limits: Arc<Limits>) -> Self {
+    pub fn new(config: &SdkConfig, rate: Arc<Rate>) -> Self {
         let region = config.region().map(ToString::to_string).unwrap_or_default();
         let suffix = if region.starts_with("cn-") { ".cn" } else { "" };
         let stated = std::env::var("AWS_ENDPOINT_URL_EC2").ok().or(config.endpoint_url().map(Into::into));
@@ -61,10 +64,10 @@ impl Ec2 {
         Self {
             endpoint,
             region,
-            connector,
+            connector: connector(None),
             provider: config.credentials_provider(),
             credentials: Mutex::default(),
-            limits,
+            rate,
         }
     }
 
@@ -78,25 +81,37 @@ impl Ec2 {
     ) -> Result<Vec<T>> {
         let mut all = Vec::new();
         for values in values.chunks(FILTER_SIZE) {
-            let mut token = None;
-            loop {
-                let numbered = values
-                    .iter()
-                    .zip(1..)
-                    .map(|(value, at)| (format!("Filter.1.Value.{at}"), value.as_ref().into()));
-                let mut fields: Vec<_> = numbered.chain([("Filter.1.Name".into(), filter.into())]).collect();
-                fields.extend(token.map(|token| ("NextToken".into(), token)));
-                let read_page = |root: Node<'_, '_>| {
-                    all.extend(items(root, list).map(&read));
-                    text(root, "nextToken").map(str::to_owned)
-                };
-                token = self.call(action, &fields, read_page).await?;
-                if token.is_none() {
-                    break;
-                }
-            }
+            let numbered = values
+                .iter()
+                .zip(1..)
+                .map(|(value, at)| (format!("Filter.1.Value.{at}"), value.as_ref().into()));
+            let fields: Vec<_> = numbered.chain([("Filter.1.Name".into(), filter.into())]).collect();
+            all.extend(self.list(action, &fields, list, &read).await?);
         }
         Ok(all)
+    }
+
+    /// Every item of the reply's `list`, from every page.
+    pub async fn list<T>(
+        &self,
+        action: &str,
+        fields: &[(String, String)],
+        list: &'static str,
+        read: impl Fn(Node<'_, '_>) -> T,
+    ) -> Result<Vec<T>> {
+        let (mut all, mut token) = (Vec::new(), None);
+        loop {
+            let fields: Vec<_> =
+                fields.iter().cloned().chain(token.map(|it| ("NextToken".into(), it))).collect();
+            let read_page = |root: Node<'_, '_>| {
+                all.extend(items(root, list).map(&read));
+                text(root, "nextToken").map(str::to_owned)
+            };
+            token = self.call(action, &fields, read_page).await?;
+            if token.is_none() {
+                return Ok(all);
+            }
+        }
     }
 
     pub async fn call<T>(
@@ -105,16 +120,16 @@ impl Ec2 {
         fields: &[(String, String)],
         read: impl FnOnce(Node<'_, '_>) -> T,
     ) -> Result<T> {
-        self.limits.network.turn().await;
+        self.rate.turn().await;
         let form = [("Action", action), ("Version", "2016-11-15")];
         let form =
             form_urlencoded::Serializer::new(String::new()).extend_pairs(form).extend_pairs(fields).finish();
-        let reply = timeout(CALL_DEADLINE, self.exchange(form)).await.unwrap_or_else(|late| Err(late.into()));
-        let result = reply.map_err(|error| unanswered(action, &*error)).and_then(|(status, body)| {
+        let exchange = async {
+            let reply =
+                timeout(CALL_DEADLINE, self.exchange(form)).await.unwrap_or_else(|late| Err(late.into()));
+            let (status, body) = reply.map_err(|error| unanswered(action, &*error))?;
             let unreadable = || {
-                BalancerError::Unknown(format!(
-                    "{action}: HTTP status {status}, with no reply that we can read"
-                ))
+                CloudError::Unknown(format!("{action}: HTTP status {status}, with no reply that we can read"))
             };
             let document = Document::parse(&body).map_err(|_| unreadable())?;
             match document.descendants().find(|node| node.has_tag_name("Error")) {
@@ -128,8 +143,8 @@ impl Ec2 {
                 }
                 None => Err(unreadable()),
             }
-        });
-        counted(action, result)
+        };
+        measured(CLOUD, action, exchange).await
     }
 
     async fn exchange(&self, form: String) -> std::result::Result<(u16, String), BoxError> {

@@ -1,0 +1,164 @@
+//! What the stand-ins for the clouds have in common: groups, their machines, and faults to switch on.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+
+pub const HINT: &str = "k8s.io/cluster-autoscaler/node-template/";
+pub const NO_STOCK: &str = "there is no capacity in this zone";
+
+#[derive(Clone)]
+pub struct FakeGroup {
+    pub tags: BTreeMap<String, String>,
+    /// On Alibaba Cloud, those of its scaling configuration.
+    pub configuration_tags: BTreeMap<String, String>,
+    /// By their last letters.
+    pub zones: &'static str,
+    /// The first is what it launches.
+    pub types: Vec<&'static str>,
+    /// On Alibaba Cloud.
+    pub has_desired_capacity: bool,
+    pub has_launch_template: bool,
+    pub stock: usize,
+    /// From a resize until any count shows it.
+    pub lag: Duration,
+    pub boot_time: Duration,
+    /// Merged into each of its nodes.
+    pub node: Value,
+
+    pub size: usize,
+    pub machines: Vec<Machine>,
+    /// The newest first.
+    pub activities: Vec<Activity>,
+    /// The sizes that it was asked for.
+    pub resizes: Vec<usize>,
+    /// The machines that went only because the size fell.
+    pub victims: usize,
+}
+
+#[derive(Clone)]
+pub struct Machine {
+    pub id: String,
+    pub provider_id: String,
+    pub launched: DateTime<Utc>,
+}
+
+#[derive(Clone)]
+pub struct Activity {
+    pub id: String,
+    pub target: usize,
+    pub began: DateTime<Utc>,
+    /// Whether it succeeded, once it is over.
+    pub result: Option<bool>,
+}
+
+impl Default for FakeGroup {
+    fn default() -> Self {
+        let discoverable =
+            ["enabled", "prod"].map(|it| (format!("k8s.io/cluster-autoscaler/{it}"), "true".into()));
+        Self {
+            tags: discoverable.into(),
+            configuration_tags: BTreeMap::new(),
+            zones: "a",
+            types: vec!["m5.xlarge"],
+            has_desired_capacity: true,
+            has_launch_template: true,
+            stock: usize::MAX,
+            lag: Duration::ZERO,
+            boot_time: Duration::ZERO,
+            node: serde_json::json!({}),
+            size: 0,
+            machines: Vec::new(),
+            activities: Vec::new(),
+            resizes: Vec::new(),
+            victims: 0,
+        }
+    }
+}
+
+impl FakeGroup {
+    /// With a tag under Cluster Autoscaler's prefix.
+    pub fn hinting(mut self, hint: &str, value: &str) -> Self {
+        self.tags.insert(format!("{HINT}{hint}"), value.into());
+        self
+    }
+
+    /// What its hints of one kind say, by key.
+    pub fn hints(&self, kind: &str) -> impl Iterator<Item = (&str, &str)> {
+        let prefix = format!("{HINT}{kind}/");
+        let tags = self.configuration_tags.iter().chain(&self.tags);
+        tags.filter_map(move |(key, value)| Some((key.strip_prefix(&prefix)?, value.as_str())))
+    }
+
+    /// As the worst case, a size that falls meets a launch, and the oldest machines pay.
+    pub fn resize(&mut self, size: usize) {
+        self.resizes.push(size);
+        if size < self.size {
+            self.victims += (self.machines.len() + 1).saturating_sub(size).min(self.machines.len());
+        }
+        self.size = size;
+        self.begin(None);
+    }
+
+    pub fn begin(&mut self, result: Option<bool>) -> String {
+        let id = format!("asa-{}", self.activities.len());
+        self.activities.insert(0, Activity { id: id.clone(), target: self.size, began: Utc::now(), result });
+        id
+    }
+
+    /// Finishes the activities that are due, and returns how many machines it should then have.
+    pub fn settle(&mut self) -> usize {
+        let running = self.activities.iter_mut().filter(|it| it.result.is_none());
+        for activity in running.filter(|it| it.began + self.lag <= Utc::now()) {
+            activity.result = Some(self.size <= self.stock);
+        }
+        if self.activities.iter().any(|it| it.result.is_none()) {
+            return self.machines.len();
+        } else if !self.has_desired_capacity {
+            self.size = self.size.min(self.stock);
+        }
+        self.size.min(self.stock)
+    }
+}
+
+#[derive(Default)]
+pub struct State {
+    pub groups: BTreeMap<String, FakeGroup>,
+    pub is_throttling: bool,
+    pub is_down: bool,
+    /// The next writes take effect, and are answered with an error.
+    pub replies_to_lose: usize,
+    /// The most items on a page, whatever is asked for.
+    pub page_size: Option<usize>,
+    /// As permissions name them.
+    pub calls: Vec<String>,
+    launches: usize,
+}
+
+impl State {
+    pub fn group(&mut self, name: &str) -> &mut FakeGroup {
+        self.groups.get_mut(name).expect("a known group")
+    }
+
+    pub fn loses_reply(&mut self) -> bool {
+        let loses = self.replies_to_lose > 0;
+        self.replies_to_lose -= usize::from(loses);
+        loses
+    }
+
+    /// Launches what is due, where no moto does.
+    pub fn advance(&mut self, id_prefix: &str) {
+        for group in self.groups.values_mut() {
+            for _ in group.machines.len()..group.settle() {
+                self.launches += 1;
+                let id = format!("i-{:04}", self.launches);
+                group.machines.push(Machine {
+                    provider_id: format!("{id_prefix}{id}"),
+                    id,
+                    launched: Utc::now(),
+                });
+            }
+        }
+    }
+}

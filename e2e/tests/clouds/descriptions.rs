@@ -1,0 +1,110 @@
+//! What AWS's and Alibaba Cloud's groups read as, and what that takes.
+
+use std::collections::BTreeSet;
+
+use tidegate::providers::AfterTermination;
+
+use super::*;
+
+/// The permissions that the manual lists under these prefixes.
+fn documented(prefixes: &[&str]) -> BTreeSet<String> {
+    let page = include_str!("../../../docs/clouds.md");
+    let is_permission = |word: &&str| {
+        word.split_once(':').is_some_and(|(prefix, action)| {
+            prefixes.contains(&prefix) && action.starts_with(char::is_uppercase)
+        })
+    };
+    page.split('`').filter(is_permission).map(Into::into).collect()
+}
+
+#[tokio::test]
+async fn both_clouds_read_alike_with_just_the_documented_permissions() {
+    let hints = [
+        ("label/example.com/team", "web"),
+        ("taint/dedicated", "web:NoSchedule"),
+        ("taint/spot", ":PreferNoSchedule"),
+        ("resources/ephemeral-storage", "80Gi"),
+        ("autoscaling-options/scaledownunneededtime", "2m"),
+        ("resources/memory", "lots"),
+    ];
+    let tagged = hints.iter().fold(FakeGroup::default(), |group, (hint, value)| group.hinting(hint, value));
+    let of_types = |types: &[_], has_launch_template| FakeGroup {
+        types: types.into(),
+        has_launch_template,
+        ..FakeGroup::default()
+    };
+    let mut results = Vec::new();
+    for (kind, prefixes) in
+        [(Kind::Aws, ["autoscaling", "ec2", "eks"]), (Kind::Alibaba, ["ess", "ecs", "vpc"])]
+    {
+        let cloud = FakeCloud::start(kind, None).await;
+        let mut split = tagged.clone();
+        if kind == Kind::Alibaba {
+            split.configuration_tags = split.tags.extract_if(.., |key, _| key.contains("taint")).collect();
+        }
+        cloud.add_group(WORKERS, split).await;
+        cloud.add_group("asg-mixed", of_types(&["c5.2xlarge", "r5.large", "g4dn.xlarge"], true)).await;
+        cloud.add_group("asg-arm", of_types(&["m6g.large"], false)).await;
+        cloud.add_group("asg-gpu", of_types(&["g4dn.xlarge"], false)).await;
+        let provider = cloud.provider(None);
+        let describe = async |name| json!(read(&*provider, &cloud, name).await.instance_type);
+
+        let mixed = describe("asg-mixed").await;
+        assert_eq!(
+            (&mixed["allocatable"]["cpu"], &mixed["allocatable"]["nvidia.com/gpu"]),
+            (&json!("1930m"), &Value::Null)
+        );
+        assert_eq!(mixed["labels"]["node.kubernetes.io/instance-type"], "{c5.2xlarge,g4dn.xlarge,r5.large}");
+        assert_eq!(describe("asg-arm").await["labels"]["kubernetes.io/arch"], "arm64");
+        assert_eq!(describe("asg-gpu").await["allocatable"]["nvidia.com/gpu"], "1");
+        let plain = describe(WORKERS).await["allocatable"].take();
+        let (pods, memory) = if kind == Kind::Aws { ("58", "14162Mi") } else { ("110", "13590Mi") };
+        assert_eq!(
+            plain,
+            json!({"cpu": "3920m", "memory": memory, "pods": pods, "ephemeral-storage": "88Gi"})
+        );
+
+        let group = read(&*provider, &cloud, WORKERS).await;
+        provider.grow(&group, 1).await.unwrap();
+        let group = provider.read(&group.id).await.unwrap().unwrap();
+        provider.terminate(&group, &group.instances[0].id, AfterTermination::Shrink).await.unwrap();
+        if kind == Kind::Aws {
+            a_managed_node_group_has_its_labels_and_taints(&cloud, &*provider).await;
+        }
+        assert_eq!(BTreeSet::from_iter(cloud.state().calls.clone()), documented(&prefixes));
+        results.push((group.tagged, group.overrides, group.warnings));
+    }
+    let [mut aws, mut alibaba] = results.try_into().unwrap();
+    [&mut aws, &mut alibaba].into_iter().for_each(|it| _ = it.0.labels.remove("cloud"));
+    assert_eq!(aws, alibaba);
+    assert_eq!((aws.0.labels.len(), aws.0.taints.len(), aws.0.allocatable.len(), aws.2.len()), (1, 2, 1, 1));
+}
+
+async fn a_managed_node_group_has_its_labels_and_taints(cloud: &FakeCloud, provider: &dyn Provider) {
+    let (moto, role) = (cloud.moto.as_ref().expect("moto"), "arn:aws:iam::123456789012:role/r");
+    let cluster = json!({"name": "prod", "roleArn": role, "resourcesVpcConfig": {}});
+    let taint = json!({"key": "batch", "effect": "NO_EXECUTE"});
+    let group = json!({"nodegroupName": "jobs", "nodeRole": role, "subnets": ["s"], "labels": {"disk": "fast"}, "taints": [taint], "capacityType": "SPOT"});
+    for (line, body) in [("POST /clusters", cluster), ("POST /clusters/prod/node-groups", group)] {
+        assert_eq!(moto.send("eks", line, &body.to_string()).await.0, 200);
+    }
+    let tags =
+        [("eks:cluster-name".into(), "prod".into()), ("eks:nodegroup-name".into(), "jobs".into())].into();
+    cloud.add_group("asg-managed", FakeGroup { tags, ..FakeGroup::default() }).await;
+    let labels = json!({"cloud": "aws", "disk": "fast", "eks.amazonaws.com/capacityType": "SPOT", "eks.amazonaws.com/nodegroup": "jobs"});
+    let expected = json!({"labels": labels, "taints": [{"key": "batch", "effect": "NoExecute"}]});
+    assert_eq!(json!(read(provider, cloud, "asg-managed").await.tagged), expected);
+
+    let discovered = async |tags: Value| {
+        let template =
+            cloud.template(None).with_spec(json!({"provider": {"aws": {"discover": {"tags": tags}}}}));
+        provider.groups(&typed(template)).await.expect("it is read").len()
+    };
+    let key = format!("{HINT}label/example.com/team");
+    let counts = [
+        discovered(json!({})).await,
+        discovered(json!({&key: ""})).await,
+        discovered(json!({&key: "other"})).await,
+    ];
+    assert_eq!(counts, [4, 1, 0]);
+}

@@ -1,0 +1,75 @@
+//! What is particular to Cluster Autoscaler's protocol.
+
+use std::time::Duration;
+
+use tidegate::{model::Fault, providers::AfterTermination};
+
+use super::*;
+use crate::harness::clouds::grpc::{Dialect, PRICE, SECRET};
+
+#[tokio::test]
+async fn f31_an_option_that_is_not_set_is_the_default_in_both_dialects() {
+    let cluster = Cluster::start().await;
+    cluster.apply(policy()).await;
+    for dialect in [Dialect::Old, Dialect::Current] {
+        let clouds = [FakeCloud::start(Kind::Grpc(dialect), Some(&cluster)).await];
+        let (cloud, _operator) = (&clouds[0], cluster.operator());
+        cloud
+            .add_group(WORKERS, FakeGroup { boot_time: Duration::from_secs(8), ..FakeGroup::default() })
+            .await;
+        cluster.apply(cloud.template(None)).await;
+        cluster.apply(cloud.pod("web", "1")).await;
+        cluster.await_pods(&format!("{}-web", cloud.name()), 1).await;
+        assert_eq!(cloud.state().group(WORKERS).resizes, [1]);
+        assert!(!cloud.state().calls.iter().any(|call| call.contains("Delete")));
+
+        let group = cluster.status(TEMPLATE, cloud.name()).await["groups"][0].take();
+        let settings =
+            ["scaleUp.maxProvisionTime", "scaleDown.utilizationThresholdPercent", "scaleDown.unreadyFor"];
+        let expected = [("15m", "Policy"), ("50", "Policy"), ("7m", "Provider")];
+        assert_eq!(
+            settings.map(|it| group["settings"][it].clone()),
+            expected.map(|(value, source)| json!({"value": value, "source": source}))
+        );
+        assert_eq!(group["hourlyPrice"] == PRICE, dialect == Dialect::Current);
+    }
+}
+
+#[tokio::test]
+async fn a_restart_keeps_what_the_protocol_does_not_tell_and_one_bad_group_harms_no_other() {
+    let cluster = Cluster::start().await;
+    let cloud = FakeCloud::start(Kind::Grpc(Dialect::Current), Some(&cluster)).await;
+    cloud.add_group(WORKERS, FakeGroup { size: 1, ..FakeGroup::default() }).await;
+    cloud
+        .add_group(
+            "asg-broken",
+            FakeGroup { tags: [("broken".into(), String::new())].into(), ..FakeGroup::default() },
+        )
+        .await;
+    let first = cloud.provider(Some(&cluster));
+    let [broken, group] = first.groups(&typed(cloud.template(None))).await.unwrap().try_into().unwrap();
+    assert!(matches!(broken.fault, Some(Fault::Unreadable(_))) && group.fault.is_none());
+    first.grow(&group, 2).await.unwrap();
+    let group = first.read(&group.id).await.unwrap().unwrap();
+    assert!(group.instances[0].launched.timestamp() == 0 && group.instances[1].launched.timestamp() > 0);
+
+    // The server goes on listing the machine, as one with a cache does.
+    let machines = cloud.state().group(WORKERS).machines.clone();
+    cloud.state().replies_to_lose = 1;
+    first.terminate(&group, &group.instances[0].id, AfterTermination::Shrink).await.unwrap_err();
+    cloud.state().group(WORKERS).machines = machines;
+    let second = cloud.provider(Some(&cluster));
+    second.terminate(&group, &group.instances[0].id, AfterTermination::Shrink).await.unwrap();
+    let after = second.read(&group.id).await.unwrap().unwrap();
+    assert_eq!((after.size, after.launched(), &after.instances[1]), (1, 1, &group.instances[1]));
+
+    let template = |more| typed(cloud.template(None).with_spec(json!({"provider": {"externalGRPC": more}})));
+    second.groups(&template(json!({"tlsSecretName": null}))).await.expect_err("it demands TLS");
+    cluster.patch("Secret", SECRET, json!({"data": {"ca.crt": null}})).await;
+    let error = cloud.provider(Some(&cluster)).groups(&template(json!({}))).await.unwrap_err();
+    assert!(error.to_string().contains("has no ca.crt"), "{error}");
+    // Another authority's certificates.
+    clouds::grpc::make_certificates(&cluster).await;
+    let error = cloud.provider(Some(&cluster)).groups(&template(json!({}))).await.unwrap_err();
+    assert!(error.to_string().contains("certificate"), "{error}");
+}

@@ -1,0 +1,101 @@
+//! The providers that are reached outside the cluster.
+
+use std::collections::BTreeMap;
+
+use garde::Validate;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{
+    Duration,
+    validation::{Form, OBJECT_NAME, object_name, positive, positive_rule, require, rule, seconds},
+};
+
+static REGION: Form = Form::new("^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$", "us-east-1 or cn-hangzhou");
+static GROUP_NAME: Form = Form::new("^[ -9;-~]{1,255}$", "workers: its name, and not its ARN");
+static GROUP_ID: Form = Form::new("^asg-[A-Za-z0-9-]{1,64}$", "asg-bp14wlu85wrpchm0");
+static CLUSTER: Form = Form::new("^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$", "prod");
+static ADDRESS: Form = Form::new(
+    r"^([A-Za-z0-9][-A-Za-z0-9.]{0,252}|\[[0-9A-Fa-f:.]{2,45}\]):[0-9]{1,5}$",
+    "provider.kube-system:8086",
+);
+
+const AWS_CHOICE: &str = "set exactly one of autoScalingGroup and discover";
+const ALIBABA_CHOICE: &str = "set exactly one of scalingGroupID and discover";
+
+/// EC2 Auto Scaling groups.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rule("has(self.autoScalingGroup) != has(self.discover)", AWS_CHOICE)))]
+pub struct AwsProvider {
+    #[garde(custom(REGION.rule()))]
+    #[schemars(pattern(REGION.pattern))]
+    pub region: String,
+    /// The name of the one group.
+    #[garde(inner(custom(GROUP_NAME.rule())))]
+    #[schemars(pattern(GROUP_NAME.pattern))]
+    pub auto_scaling_group: Option<String>,
+    #[garde(dive, custom(|it: &Option<_>, _| require(it.is_some() != self.auto_scaling_group.is_some(), AWS_CHOICE)))]
+    pub discover: Option<Discovery>,
+}
+
+/// Auto Scaling (ESS) groups.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[schemars(extend("x-kubernetes-validations" = rule("has(self.scalingGroupID) != has(self.discover)", ALIBABA_CHOICE)))]
+pub struct AlibabaProvider {
+    #[garde(custom(REGION.rule()))]
+    #[schemars(pattern(REGION.pattern))]
+    pub region: String,
+    /// The id of the one group.
+    #[serde(rename = "scalingGroupID")]
+    #[garde(inner(custom(GROUP_ID.rule())))]
+    #[schemars(pattern(GROUP_ID.pattern))]
+    pub scaling_group_id: Option<String>,
+    #[garde(dive, custom(|it: &Option<_>, _| require(it.is_some() != self.scaling_group_id.is_some(), ALIBABA_CHOICE)))]
+    pub discover: Option<Discovery>,
+}
+
+/// Every group with the tags k8s.io/cluster-autoscaler/enabled and k8s.io/cluster-autoscaler/CLUSTERNAME.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+pub struct Discovery {
+    #[garde(custom(CLUSTER.rule()))]
+    #[schemars(pattern(CLUSTER.pattern))]
+    pub cluster_name: String,
+    /// Further tags that a group must have. An empty value matches any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[garde(custom(|it: &BTreeMap<_, _>, _| require(it.len() <= 50, "must have at most 50 entries")))]
+    #[schemars(extend("maxProperties" = 50))]
+    pub tags: BTreeMap<String, String>,
+}
+
+/// A server of Cluster Autoscaler's externalgrpc protocol.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+pub struct GrpcProvider {
+    /// Its host and port. Its certificate must name that host.
+    #[garde(custom(ADDRESS.rule()))]
+    #[schemars(pattern(ADDRESS.pattern))]
+    pub address: String,
+    /// A Secret in the operator's namespace with tls.crt, tls.key and ca.crt. Without one, nothing is encrypted.
+    #[garde(inner(custom(object_name)))]
+    #[schemars(pattern(OBJECT_NAME))]
+    pub tls_secret_name: Option<String>,
+    /// The id of the one group. By default, all that it serves.
+    #[garde(length(min = 1, max = 512))]
+    pub node_group: Option<String>,
+    /// How long a read may take.
+    #[serde(default = "seconds::<5>")]
+    #[garde(custom(positive))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub timeout: Duration,
+    /// How long a resize may take. Some providers answer only once the machines exist.
+    #[serde(default = "seconds::<120>")]
+    #[garde(custom(positive))]
+    #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
+    pub resize_timeout: Duration,
+}

@@ -1,0 +1,33 @@
+//! ACS3-HMAC-SHA256, for calls whose parameters are all in the query.
+
+use std::collections::BTreeMap;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use ring::{digest, hmac};
+
+pub const ALGORITHM: &str = "ACS3-HMAC-SHA256";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+pub type Fields = BTreeMap<String, String>;
+
+pub fn sha256(text: &str) -> String {
+    hex::encode(digest::digest(&digest::SHA256, text.as_bytes()))
+}
+
+/// As it is sent and as it is signed.
+pub fn query(fields: &Fields) -> String {
+    let pair = |(key, value): (&String, &String)| {
+        format!("{}={}", utf8_percent_encode(key, ESCAPED), utf8_percent_encode(value, ESCAPED))
+    };
+    Vec::from_iter(fields.iter().map(pair)).join("&")
+}
+
+/// The Authorization header of a POST to `/` with no body. The headers' names are in lower case.
+pub fn authorization(key_id: &str, secret: &str, fields: &Fields, headers: &Fields) -> String {
+    let block: String = headers.iter().map(|(name, value)| format!("{name}:{}\n", value.trim())).collect();
+    let names = Vec::from_iter(headers.keys().map(String::as_str)).join(";");
+    let request = ["POST", "/", &query(fields), &block, &names, &sha256("")].join("\n");
+    let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
+    let signature = hex::encode(hmac::sign(&key, format!("{ALGORITHM}\n{}", sha256(&request)).as_bytes()));
+    format!("{ALGORITHM} Credential={key_id},SignedHeaders={names},Signature={signature}")
+}

@@ -1,0 +1,139 @@
+//! The connection to one server.
+
+use std::{error::Error, time::Duration};
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
+use prost::Message;
+use tokio::time::timeout;
+use tonic::{
+    Code, Request, Status,
+    client::Grpc,
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity},
+};
+use tonic_prost::ProstCodec;
+
+use crate::{
+    api::{self, GrpcProvider},
+    cloud::{CloudError, Result, measured},
+    cluster::describe,
+    telemetry,
+};
+
+const SERVICE: &str = "clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider";
+const MAX_REPLY_BYTES: usize = 16 << 20;
+
+#[derive(Clone)]
+pub struct Server {
+    channel: Channel,
+    spec: GrpcProvider,
+}
+
+impl Server {
+    /// It connects at the first call.
+    pub async fn new(spec: &GrpcProvider, client: &Client) -> Result<Self> {
+        let invalid = |error: tonic::transport::Error| {
+            CloudError::Refused(format!(
+                "cannot use its address or tlsSecretName: {}",
+                telemetry::describe(&error)
+            ))
+        };
+        let scheme = if spec.tls_secret_name.is_some() { "https" } else { "http" };
+        let mut endpoint = Endpoint::from_shared(format!("{scheme}://{}", spec.address)).map_err(invalid)?;
+        if let Some(name) = &spec.tls_secret_name {
+            let (host, _) = spec.address.rsplit_once(':').unwrap_or_default();
+            endpoint = endpoint
+                .tls_config(tls(name, client).await?.domain_name(host.trim_matches(['[', ']'])))
+                .map_err(invalid)?;
+        }
+        Ok(Self { channel: endpoint.connect_timeout(spec.timeout.get()).connect_lazy(), spec: spec.clone() })
+    }
+
+    pub async fn read<R: Message + Default + 'static>(
+        &self,
+        method: &str,
+        request: impl Message + 'static,
+    ) -> Result<R> {
+        self.call(method, request, self.spec.timeout.get()).await
+    }
+
+    /// `None` if the server does not have the method.
+    pub async fn read_optional<R: Message + Default + 'static>(
+        &self,
+        method: &str,
+        request: impl Message + 'static,
+    ) -> Result<Option<R>> {
+        match self.read(method, request).await {
+            Err(CloudError::Refused(why))
+                if ["Unimplemented", "ot implemented"].iter().any(|it| why.contains(it)) =>
+            {
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    pub async fn write(&self, method: &str, request: impl Message + 'static) -> Result<()> {
+        self.call(method, request, self.spec.resize_timeout.get()).await
+    }
+
+    async fn call<R: Message + Default + 'static>(
+        &self,
+        method: &str,
+        message: impl Message + 'static,
+        deadline: Duration,
+    ) -> Result<R> {
+        let exchange = async {
+            let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
+            let mut request = Request::new(message);
+            request.set_timeout(deadline);
+            let path =
+                format!("/{SERVICE}/{method}").try_into().map_err(|_| Status::internal("no such path"))?;
+            grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
+            grpc.unary(request, path, ProstCodec::default()).await
+        };
+        let bounded = async {
+            let late =
+                || Status::deadline_exceeded(format!("no reply within {}", api::Duration::from(deadline)));
+            let reply = timeout(deadline, exchange).await.unwrap_or_else(|_| Err(late()));
+            reply.map(tonic::Response::into_inner).map_err(|status| classify(method, &status))
+        };
+        measured("externalGRPC", method, bounded).await
+    }
+}
+
+/// A Go server gives each of its own errors the code Unknown, which tonic also gives a broken connection.
+fn classify(method: &str, status: &Status) -> CloudError {
+    let detail = status.source().map_or_else(|| status.message().to_owned(), telemetry::describe);
+    let text = format!("{method}: {:?}: {detail}", status.code());
+    match status.code() {
+        _ if status.source().is_some() => CloudError::Unknown(text),
+        Code::Unavailable | Code::DeadlineExceeded | Code::Cancelled | Code::Internal | Code::DataLoss => {
+            CloudError::Unknown(text)
+        }
+        Code::ResourceExhausted | Code::Aborted if !method.ends_with("IncreaseSize") => {
+            CloudError::Throttled(text)
+        }
+        Code::PermissionDenied | Code::Unauthenticated => CloudError::Denied(text),
+        _ => CloudError::Refused(text),
+    }
+}
+
+async fn tls(name: &str, client: &Client) -> Result<ClientTlsConfig> {
+    let secret = Api::<Secret>::default_namespaced(client.clone()).get(name).await.map_err(|error| {
+        let why =
+            format!("cannot read Secret {name} in {}: {}", client.default_namespace(), describe(&error));
+        CloudError::Unknown(why)
+    })?;
+    let data = secret.data.unwrap_or_default();
+    let part = |key: &str| {
+        let missing = || {
+            CloudError::Unknown(format!("Secret {name} has no {key}: it needs tls.crt, tls.key and ca.crt"))
+        };
+        data.get(key)
+            .map(|bytes| bytes.0.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes.0))
+            .ok_or_else(missing)
+    };
+    let identity = Identity::from_pem(part("tls.crt")?, part("tls.key")?);
+    Ok(ClientTlsConfig::new().identity(identity).ca_certificate(Certificate::from_pem(part("ca.crt")?)))
+}

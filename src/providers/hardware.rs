@@ -1,0 +1,90 @@
+//! From instance types to what a node offers. It errs low, and a real node corrects it.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    api::{NodeDescription, Quantity, names},
+    model::one_of,
+};
+
+const MIB: i64 = 1 << 20;
+/// What the hypervisor and the kernel keep of the advertised memory.
+const MEMORY_OVERHEAD: f64 = 0.075;
+/// The kubelet keeps this share, in hundredths of a percent, of each band of cores, as on EKS.
+const CPU_RESERVES: [(i64, i64); 4] = [(1, 600), (1, 100), (2, 50), (i64::MAX, 25)];
+const ANY_TYPE: &str = "{any}";
+pub const DEFAULT_PODS: u32 = 110;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MachineType {
+    pub name: String,
+    pub cpus: u32,
+    pub memory_mib: u32,
+    /// By the name of the resource.
+    pub devices: BTreeMap<&'static str, u32>,
+    pub architecture: Option<&'static str>,
+    pub pods: u32,
+}
+
+impl MachineType {
+    /// Stands for every type of at least this size.
+    pub fn at_least(cpus: u32, memory_mib: u32) -> Self {
+        Self { name: ANY_TYPE.into(), cpus, memory_mib, pods: DEFAULT_PODS, ..Self::default() }
+    }
+
+    fn allocatable(&self) -> BTreeMap<&'static str, Quantity> {
+        let (mut cores, mut millis) = (i64::from(self.cpus), i64::from(self.cpus) * 1000);
+        for (band, share) in CPU_RESERVES {
+            millis -= cores.min(band) * share / 10;
+            cores -= cores.min(band);
+        }
+        // 11 MiB for each pod and 255 for the kubelet, and 100 at which it starts to evict.
+        let reserved = 11 * i64::from(self.pods) + 255 + 100;
+        let memory = (f64::from(self.memory_mib) * (1.0 - MEMORY_OVERHEAD)) as i64 - reserved;
+        let counts = self.devices.iter().map(|(name, count)| (*name, *count)).chain([("pods", self.pods)]);
+        let counts = counts
+            .filter(|(_, count)| *count > 0)
+            .map(|(name, count)| (name, Quantity::from_units(count.into())));
+        counts
+            .chain([("cpu", Quantity::from_millis(millis)), ("memory", Quantity::from_units(memory * MIB))])
+            .collect()
+    }
+}
+
+/// A node of any of these types in any of these zones: the least of each resource.
+pub fn describe(
+    types: &[MachineType],
+    disk_gib: Option<u32>,
+    region: &str,
+    zones: &[String],
+) -> NodeDescription {
+    let least = types.iter().map(MachineType::allocatable).reduce(|least, other| {
+        least.into_iter().filter_map(|(name, amount)| Some((name, amount.min(*other.get(name)?)))).collect()
+    });
+    // The file system and the system take about 1 GiB, the kubelet reserves another, and it evicts at the last tenth.
+    let disk = disk_gib.map(|gib| {
+        ("ephemeral-storage", Quantity::from_units((i64::from(gib) * 1024 * 9 / 10 - 2048) * MIB))
+    });
+    let is_open = types.iter().any(|it| it.name == ANY_TYPE);
+    let name = if is_open { Some(ANY_TYPE.into()) } else { one_of(types.iter().map(|it| it.name.as_str())) };
+    let zone = one_of(zones.iter().map(String::as_str));
+    let [(zone_key, old_zone_key), (region_key, old_region_key)] = names::ZONE_LABELS;
+    let labels = [
+        (names::INSTANCE_TYPE, name),
+        (names::ARCH, one_of(types.iter().filter_map(|it| it.architecture))),
+        (zone_key, zone.clone()),
+        (old_zone_key, zone),
+        (region_key, Some(region.into())),
+        (old_region_key, Some(region.into())),
+    ];
+    NodeDescription {
+        allocatable: least
+            .into_iter()
+            .flatten()
+            .chain(disk)
+            .map(|(name, amount)| (name.into(), amount))
+            .collect(),
+        labels: labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
+        ..NodeDescription::default()
+    }
+}
