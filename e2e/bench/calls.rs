@@ -23,7 +23,8 @@ pub async fn run() {
         }
     }
     let _operator = cluster.operator_with_clouds(&clouds);
-    let is_ready = |it: &serde_json::Value| it["status"]["groups"][0]["expectedNode"]["allocatable"]["cpu"].is_object();
+    let is_ready =
+        |it: &serde_json::Value| it["status"]["groups"][0]["expectedNode"]["allocatable"]["cpu"].is_object();
     eventually("every group is read", async || {
         sleep(Duration::from_secs(2)).await;
         cluster.list("NodeGroupTemplate").await.iter().all(is_ready)

@@ -38,7 +38,7 @@ impl Moto {
 
     /// `line` is a method and a path. moto checks no signature, and tells the service by the credential's scope.
     pub async fn send(&self, service: &str, line: &str, body: &str) -> (u16, String) {
-        let kind = if body.starts_with('{') { "json" } else { "x-www-form-urlencoded" };
+        let kind = if service == "eks" { "json" } else { "x-www-form-urlencoded" };
         let head = format!(
             "{line} HTTP/1.0\r\nHost: {}\r\nAuthorization: AWS4-HMAC-SHA256 Credential=testing/20300101/us-east-1/{service}/aws4_request\r\nContent-Type: application/{kind}\r\nContent-Length: {}",
             self.address,

@@ -8,13 +8,13 @@ use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::{Value, json};
 use tokio_rustls::rustls::{
     ServerConfig,
-    crypto::ring,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
 use crate::{
     api::{Time, to_the_second},
     model::decode::annotation,
+    tls,
 };
 
 const DAY: Duration = Duration::from_secs(24 * 3600);

@@ -53,9 +53,14 @@ pub async fn make_certificates(cluster: &Cluster) -> TlsAcceptor {
 
     let mut roots = RootCertStore::empty();
     roots.add(authority.der().clone()).expect("a root");
-    let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), tls::crypto()).build().expect("a verifier");
+    let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), tls::crypto())
+        .build()
+        .expect("a verifier");
     let key = PrivateKeyDer::try_from(server_key.serialize_der()).expect("a key");
-    let config = ServerConfig::builder_with_provider(tls::crypto()).with_safe_default_protocol_versions().expect("TLS").with_client_cert_verifier(verifier);
+    let config = ServerConfig::builder_with_provider(tls::crypto())
+        .with_safe_default_protocol_versions()
+        .expect("TLS")
+        .with_client_cert_verifier(verifier);
     let mut config = config.with_single_cert(vec![server.der().clone()], key).expect("a server");
     config.alpn_protocols = vec![b"h2".into()];
     Arc::new(config).into()

@@ -93,7 +93,8 @@ async fn a_managed_node_group_has_its_labels_and_taints(cloud: &FakeCloud, provi
     cloud.add_group("asg-managed", FakeGroup { tags, ..FakeGroup::default() }).await;
     let labels = json!({"cloud": "aws", "disk": "fast", "eks.amazonaws.com/capacityType": "SPOT", "eks.amazonaws.com/nodegroup": "jobs"});
     let expected = json!({"labels": labels, "taints": [{"key": "batch", "effect": "NoExecute"}]});
-    assert_eq!(json!(read(provider, cloud, "asg-managed").await.tagged), expected);
+    let managed = read(provider, cloud, "asg-managed").await;
+    assert_eq!((json!(managed.tagged), managed.warnings), (expected, Vec::new()));
 
     let discovered = async |tags: Value| {
         let template =

@@ -9,9 +9,9 @@ use crate::harness::clouds::grpc::{Dialect, PRICE, SECRET};
 
 #[tokio::test]
 async fn f31_an_option_that_is_not_set_is_the_default_in_both_dialects() {
-    let cluster = Cluster::start().await;
-    cluster.apply(policy()).await;
     for dialect in [Dialect::Old, Dialect::Current] {
+        let cluster = Cluster::start().await;
+        cluster.apply(policy()).await;
         let clouds = [FakeCloud::start(Kind::Grpc(dialect), Some(&cluster)).await];
         let (cloud, _operator) = (&clouds[0], cluster.operator());
         cloud

@@ -76,6 +76,7 @@ async fn a_malformed_tag_is_named_an_edit_takes_effect_and_a_pod_bound_to_a_zone
             .apply(cloud.pod("bound", "3").with_spec(json!({"nodeSelector": {ZONE: format!("{zone}a")}})))
             .await;
         cluster.await_event(&format!("{name}-bound"), "NotTriggerScaleUp", "it spans the zones").await;
+        cluster.delete("Pod", &format!("{name}-bound")).await;
 
         cluster.apply(cloud.pod("picky", "3").with_spec(json!({"nodeSelector": {"disk": "fast"}}))).await;
         cluster.await_event(&format!("{name}-picky"), "NotTriggerScaleUp", "disk=fast does not match").await;

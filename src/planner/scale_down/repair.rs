@@ -185,7 +185,10 @@ impl<'a> ScaleDown<'a> {
     /// and their budgets let them all be down at once. Otherwise the drain would stop halfway.
     pub(super) fn may_relaunch(
         &self,
-        node: &Node, pool: &Pool<'_>, room: &mut Room<'_>, clock: &Clock<'_>,
+        node: &Node,
+        pool: &Pool<'_>,
+        room: &mut Room<'_>,
+        clock: &Clock<'_>,
     ) -> Result<(), Stay> {
         let is_full = match pool.resize_blocker(pool.planned_size(), clock.now) {
             Some(blocker) => matches!(blocker, GrowthBlocker::AtMaxSize(_)),
