@@ -101,7 +101,8 @@ impl Operator {
             term: term.clone(),
             began: Utc::now(),
             queue: self.queue.clone(),
-            fleet: Fleet::new(term.client.clone(), move |change| trigger.fleet_changed(change)),
+            fleet: Fleet::new(term.client.clone(), move |change| trigger.fleet_changed(change))
+                .beside(self.state.model.clone()),
             balancers: self.balancers.clone(),
             plan: RwLock::default(),
         });

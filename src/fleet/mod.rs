@@ -9,13 +9,13 @@ use std::{
 
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, RwLock};
 pub use writer::{Progress, Writer};
 
 use crate::{
     api::{NodeGroupTemplate, ProviderKind, ProviderSpec},
     cluster::records::{self, Record, Version},
-    model::{Change, Fault, Group, GroupId, Ledger},
+    model::{Change, Cluster, Fault, Group, GroupId, Instance, Ledger},
     planner::{Access, GroupChange, GroupState, TemplateState},
     providers::{PollPeriods, ProviderError, Providers, Result},
     telemetry::METRICS,
@@ -30,6 +30,7 @@ pub struct Fleet {
     known: Mutex<Known>,
     inherited_ledgers: OnceCell<Vec<Ledger>>,
     notify: Box<dyn Fn(Change) + Send + Sync>,
+    model: Arc<RwLock<Cluster>>,
 }
 
 #[derive(Default)]
@@ -147,7 +148,18 @@ impl Fleet {
             known: Mutex::default(),
             inherited_ledgers: OnceCell::new(),
             notify: Box::new(notify),
+            model: Arc::default(),
         }
+    }
+
+    /// With the model in which a machine is looked for once more, before it is ended for want of a node.
+    pub fn beside(self, model: Arc<RwLock<Cluster>>) -> Self {
+        Self { model, ..self }
+    }
+
+    async fn is_node(&self, instance: &Instance) -> bool {
+        let Some(id) = instance.provider_id.as_deref().filter(|id| !id.is_empty()) else { return false };
+        self.model.read().await.nodes().any(|(node, _)| node.provider_id.ends_with(id))
     }
 
     pub fn poll_periods(&self, provider: ProviderKind) -> PollPeriods {

@@ -66,6 +66,11 @@ impl<'a> Writer<'a> {
             Some(Action::Cancel { size }) => {
                 let group = self.read_existing().await?;
                 self.call("cancel", self.provider().cancel(&group, size)).await?;
+                if self.edit(|entry| entry.group.size >= group.size && entry.group.unfilled() > 0)
+                    == Some(true)
+                {
+                    return Err(ProviderError::NotNow("its size has not fallen".into()));
+                }
             }
             Some(Action::End(endings)) => {
                 for Ending { instance, replace } in endings {
@@ -73,7 +78,9 @@ impl<'a> Writer<'a> {
                     // It may have registered since the pass.
                     let is_lost = |it: &Instance| it.node_name.is_none() || it.state != InstanceState::Alive;
                     let group = self.read_existing().await?;
-                    if group.instance(&instance).is_some_and(is_lost) {
+                    if let Some(lost) = group.instance(&instance).filter(|it| is_lost(it))
+                        && !self.fleet.is_node(lost).await
+                    {
                         self.end(&group, &instance, then, 0).await?;
                         progress.ended.push(instance);
                     }

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use crate::api::{
     ClusterApiKind, NodeDescription, NodeGroupTemplate, Overrides, ProviderKind, Retirement, Time,
@@ -78,6 +78,8 @@ pub struct Group {
     pub min_size: u32,
     pub max_size: Option<u32>,
     pub instances: Vec<Instance>,
+    /// How much earlier than its stated launch an instance may have started.
+    pub launch_time_lag: Duration,
     /// Why the provider cannot launch the machines that are still missing.
     pub launch_error: Option<String>,
     /// Whether machines that were never launched can be given up without risk to the others.
@@ -120,6 +122,7 @@ impl Group {
             min_size: 0,
             max_size: None,
             instances: Vec::new(),
+            launch_time_lag: Duration::ZERO,
             launch_error: None,
             can_cancel: false,
             removes_by_name: false,

@@ -82,6 +82,7 @@ pub fn describe(
             .into_iter()
             .flatten()
             .chain(disk)
+            .filter(|(_, amount)| *amount > Quantity::default())
             .map(|(name, amount)| (name.into(), amount))
             .collect(),
         labels: labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),

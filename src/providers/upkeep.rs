@@ -22,7 +22,7 @@ use crate::{
 /// How long an error is repeated before the cloud is asked again: one that may pass, and any other.
 const ERROR_LASTS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];
 /// How long a call whose reply never came may still take effect.
-const IN_DOUBT_FOR: Duration = Duration::from_secs(10);
+pub const IN_DOUBT_FOR: Duration = Duration::from_secs(10);
 /// How long a provider may go on listing a machine as running after it has agreed to end it.
 const LISTING_LAG: Duration = Duration::from_secs(300);
 
@@ -33,12 +33,14 @@ pub struct Memo<K, V> {
     life: Duration,
     /// With when each was last wanted.
     slots: Mutex<HashMap<K, (Slot<V>, Instant)>>,
+    /// Once one key is throttled, no other is asked for for a while.
+    throttled: Mutex<Option<(CloudError, Instant)>>,
 }
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     /// Each answer lasts between `life` and twice that.
     pub fn lasting(life: Duration) -> Self {
-        Self { life, slots: Mutex::default() }
+        Self { life, slots: Mutex::default(), throttled: Mutex::default() }
     }
 
     /// An old answer serves on through an error that may pass.
@@ -48,12 +50,25 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         if let Some((known, _)) = slot.as_ref().filter(|(_, until)| Instant::now() < *until) {
             return known.clone();
         }
-        let (answer, life) = match (ask.await, slot.take()) {
+        let (answer, life) = match (self.unless_throttled(ask).await, slot.take()) {
             (Ok(answer), _) => (Ok(answer), self.life.mul_f64(1.0 + fastrand::f64())),
             (Err(error), Some((Ok(old), _))) if error.may_pass() => (Ok(old), ERROR_LASTS[1]),
             (Err(error), _) => (Err(error.clone()), ERROR_LASTS[usize::from(!error.may_pass())]),
         };
         slot.insert((answer, Instant::now() + life)).0.clone()
+    }
+
+    async fn unless_throttled(&self, ask: impl Future<Output = cloud::Result<V>>) -> cloud::Result<V> {
+        if let Some((error, _)) =
+            self.throttled.lock().clone().filter(|(_, at)| at.elapsed() < ERROR_LASTS[0])
+        {
+            return Err(error);
+        }
+        ask.await.inspect_err(|error| {
+            if matches!(error, CloudError::Throttled(_)) {
+                *self.throttled.lock() = Some((error.clone(), Instant::now()));
+            }
+        })
     }
 
     fn slot(&self, key: K) -> Slot<V> {
@@ -114,7 +129,9 @@ impl Endings {
     pub fn conclude(&mut self, instance: &str, result: &Result<()>) {
         match (result, self.0.get_mut(instance)) {
             (Ok(()), Some(ending)) => ending.confirm(),
-            (Err(ProviderError::Unknown(_)), Some(ending)) => ending.until = Utc::now() + IN_DOUBT_FOR,
+            (Err(ProviderError::Unknown(_)), Some(ending)) => {
+                ending.until = ending.until.max(Utc::now() + IN_DOUBT_FOR)
+            }
             _ => _ = self.0.remove(instance),
         }
     }

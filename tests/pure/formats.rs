@@ -131,7 +131,7 @@ fn stored_records_keep_their_format() {
     #[cfg(feature = "grpc")]
     assert_kept::<tidegate::providers::Register>(json!({
         "server": {"address": "a:1", "tlsSecretName": "s", "timeout": "5s", "resizeTimeout": "2m"}, "firstSeen": {"00ff": 0},
-        "endings": {"fake://i": {"until": time, "sizeBefore": 2, "isConfirmed": false}},
+        "endings": {"fake://i": {"until": time, "sizeBefore": 2, "isConfirmed": false}}, "rising": [3, time], "replacing": ["fake://i", 2],
     }));
     assert_kept::<Acknowledgement>(
         json!({"binding": "default/web", "mark": time, "state": "Drained", "since": time}),

@@ -169,6 +169,7 @@ fn change(state: &mut State, action: &str, fields: &Fields) -> Result<Value, Ref
 fn scaling_group(id: &str, group: &FakeGroup) -> Value {
     let overrides =
         group.types.iter().filter(|_| group.types.len() > 1).map(|it| json!({"InstanceType": it}));
+    let counted = if group.tags.contains_key("uncounted") { 0 } else { group.machines.len() };
     let source = match group.has_launch_template {
         true => {
             json!({"LaunchTemplateId": id, "LaunchTemplateVersion": "Latest", "LaunchTemplateOverrides": Vec::from_iter(overrides)})
@@ -179,7 +180,7 @@ fn scaling_group(id: &str, group: &FakeGroup) -> Value {
         "ScalingGroupId": id, "LifecycleState": "Active", "MinSize": 0, "MaxSize": 30,
         "EnableDesiredCapacity": group.has_desired_capacity,
         "DesiredCapacity": group.has_desired_capacity.then_some(group.size),
-        "ActiveCapacity": group.machines.len(), "TotalCapacity": group.machines.len(), "PendingCapacity": 0,
+        "ActiveCapacity": counted, "TotalCapacity": counted, "PendingCapacity": 0,
         "VSwitchIds": Vec::from_iter(group.zones.chars().map(|zone| format!("vsw-{zone}"))),
         "Tags": Vec::from_iter(group.tags.iter().map(|(key, value)| json!({"TagKey": key, "TagValue": value}))),
     }))

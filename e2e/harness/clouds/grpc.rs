@@ -154,17 +154,24 @@ fn perform(
             return Ok(new().bytes(if dialect == Dialect::Old { 1 } else { 2 }, template(group)));
         }
         "NodeGroupGetOptions" => return Ok(new().bytes(1, options(dialect, &request.get(2).1))),
+        "NodeGroupIncreaseSize" if group.tags.contains_key("slow") => {
+            return Err((UNAVAILABLE, "it is still at work"));
+        }
         "NodeGroupIncreaseSize" => group.resize(size),
         "NodeGroupDecreaseTargetSize" if size < group.machines.len() => {
             return Err((UNKNOWN, "it would delete a node"));
         }
-        "NodeGroupDecreaseTargetSize" => group.size = size,
+        "NodeGroupDecreaseTargetSize" => group.resize(size),
         "NodeGroupDeleteNodes" => {
             // Like most real ones, it lowers the size again if it is asked again.
             for (_, node) in request.all(1) {
                 assert!(!node.text(2).is_empty(), "a node has a name");
                 group.machines.retain(|machine| machine.provider_id != node.text(1));
-                group.size -= 1;
+                if node.text(1).contains("placeholder") {
+                    group.resize(group.size - 1)
+                } else {
+                    group.size -= 1
+                }
             }
         }
         _ => return Err((UNIMPLEMENTED, "")),

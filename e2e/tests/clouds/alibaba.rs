@@ -111,3 +111,13 @@ async fn a_group_without_a_desired_capacity_gets_one_activity_at_a_time() {
     remove().await.unwrap();
     assert_eq!(read(&*provider, &cloud, WORKERS).await.size, 1);
 }
+
+#[tokio::test]
+async fn counts_that_lag_behind_the_machines_never_make_a_grow_shrink_the_group() {
+    let cloud = FakeCloud::start(Kind::Alibaba, None).await;
+    let tags = fields(&[("uncounted", "")]);
+    cloud
+        .add_group(WORKERS, FakeGroup { size: 20, has_desired_capacity: false, tags, ..FakeGroup::default() })
+        .await;
+    assert_eq!(read(&*cloud.provider(None), &cloud, WORKERS).await.size, 20);
+}

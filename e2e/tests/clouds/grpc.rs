@@ -63,6 +63,14 @@ async fn a_restart_keeps_what_the_protocol_does_not_tell_and_one_bad_group_harms
     let after = second.read(&group.id).await.unwrap().unwrap();
     assert_eq!((after.size, after.launched(), &after.instances[1]), (1, 1, &group.instances[1]));
 
+    // An increase that the server may still be at work on is not sent again.
+    cloud.state().group(WORKERS).tags.insert("slow".into(), String::new());
+    second.grow(&after, 5).await.unwrap_err();
+    let third = cloud.provider(Some(&cluster));
+    assert_eq!(third.read(&group.id).await.unwrap().unwrap().size, 5);
+    third.grow(&after, 5).await.unwrap_err();
+    assert_eq!(cloud.state().calls.iter().filter(|call| call.ends_with("IncreaseSize")).count(), 2);
+
     let template = |more| typed(cloud.template(None).with_spec(json!({"provider": {"externalGRPC": more}})));
     second.groups(&template(json!({"tlsSecretName": null}))).await.expect_err("it demands TLS");
     cluster.patch("Secret", SECRET, json!({"data": {"ca.crt": null}})).await;

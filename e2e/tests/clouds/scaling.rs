@@ -65,7 +65,7 @@ async fn a_malformed_tag_is_named_an_edit_takes_effect_and_a_pod_bound_to_a_zone
         cluster.apply(cloud.template(None)).await;
         let problem = cluster.await_condition(TEMPLATE, name, "GroupsHealthy", "GroupProblem").await;
         assert!(problem.contains("node-template/taint/team is ignored: \"NoScheduleX\" is not"), "{problem}");
-        cluster.await_event(name, "GroupProblem", "taint/team").await;
+        cluster.await_event(name, "SettingIgnored", "taint/team").await;
 
         // A pod that takes either zone gets a node. That node then says nothing of the next one's zone.
         let either = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [format!("{zone}a"), format!("{zone}b")]}]});

@@ -2,14 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::Instant;
 
 use crate::{
     api::MachineCounts,
     cluster::Event,
     controllers::Context,
-    planner::{Plan, Stay, Unplaced},
+    planner::{Plan, Stay, TemplateReport, Unplaced},
     telemetry::METRICS,
 };
 
@@ -29,6 +29,7 @@ impl Announcer {
         self.tell_pods(context, plan);
         self.tell_nodes(context, plan);
         tell_dry_runs(context, old, plan);
+        tell_ignored_settings(context, old, plan);
         measure(old, plan);
     }
 
@@ -100,6 +101,26 @@ fn tell_dry_runs(context: &Context, old: &Plan, plan: &Plan) {
             .filter(|removal| before.is_none_or(|it| !it.would_remove.contains(removal)))
         {
             tell("WouldScaleDown", format!("would remove node {}: it is {}", removal.node, removal.reason));
+        }
+    }
+}
+
+/// A template's condition names only its first problem, and its status only its first groups.
+fn tell_ignored_settings(context: &Context, old: &Plan, plan: &Plan) {
+    fn ignored(report: &TemplateReport) -> impl Iterator<Item = (&String, &String)> {
+        let problems =
+            report.groups.iter().flat_map(|(group, _)| group.problems.iter().map(|it| (&group.name, it)));
+        problems.filter(|(_, problem)| problem.contains(" is ignored: "))
+    }
+    for (name, report) in &plan.templates {
+        let told: FxHashSet<_> =
+            old.templates.get(name).into_iter().flat_map(|report| ignored(report)).collect();
+        for (group, problem) in ignored(report).filter(|it| !told.contains(it)) {
+            let Some(template) = context.state.templates.get(name) else { break };
+            context
+                .term
+                .recorder
+                .record(&template.reference, Event::warning("SettingIgnored", format!("{group}: {problem}")));
         }
     }
 }

@@ -102,9 +102,14 @@ impl<'a> Registry<'a> {
     }
 
     /// A node that no group claims, and that registered when this instance would have.
-    pub fn lookalike(&self, instance: &Instance, provision_time: Duration) -> Option<&'a Arc<Node>> {
+    pub fn lookalike(
+        &self,
+        instance: &Instance,
+        lag: Duration,
+        provision_time: Duration,
+    ) -> Option<&'a Arc<Node>> {
         // Node times are whole seconds, from another clock.
-        let window = instance.launched - Duration::from_secs(2)..=instance.launched + provision_time;
+        let window = instance.launched - lag - Duration::from_secs(2)..=instance.launched + provision_time;
         let is_like = |node: &&Arc<Node>| window.contains(&node.created) && !node.is_leaving();
         self.strangers().iter().copied().find(is_like)
     }

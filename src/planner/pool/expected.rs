@@ -171,6 +171,13 @@ impl<'a> Pool<'a> {
             expected.size(&proved, Source::Learned);
         }
         expected.describe(&self.group.instance_type, Source::InstanceType);
+        // What the types do not tell, all of its nodes may: but not a GPU, which the next type may lack.
+        for (resource, _) in sample.iter().filter(|_| is_mixed).flat_map(|node| node.allocatable.iter()) {
+            let least = live.iter().map(|node| node.allocatable.get(&resource)).min();
+            if let Some(least) = least.filter(|least| *least > 0 && !resource.is_gpu()) {
+                expected.allocatable.entry(resource).or_insert((least, Source::LiveNode));
+            }
+        }
         expected.allocatable.entry(Resource::Pods).or_insert((DEFAULT_POD_SLOTS, Source::Default));
         expected.label(names::OS.into(), "linux".into(), Source::Default);
         expected.label(names::ARCH.into(), "amd64".into(), Source::Default);

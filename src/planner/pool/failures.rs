@@ -53,7 +53,7 @@ impl<'a> Pool<'a> {
             } else if instance.protected {
                 "it has scale-in protection".into()
             } else if let Some(node) = registry
-                .lookalike(instance, provision_time)
+                .lookalike(instance, self.group.launch_time_lag, provision_time)
                 .filter(|_| instance.state == InstanceState::Alive)
             {
                 format!("node {} may be this machine under another providerID", node.name)

@@ -35,6 +35,7 @@ impl Course {
                 group.size < *asked
                     && newest.is_none_or(|it| it.status_code != "Successful" || it.target() >= Some(*asked))
             });
+            group.can_cancel = self.is_at_rest;
             group.size = running.chain(self.asked).fold(group.size, u32::max);
         }
         group.launch_error = newest.and_then(Activity::failure).filter(|_| group.unfilled() > 0);

@@ -75,6 +75,9 @@ impl Scaling {
             fault: (raw.lifecycle_state != "Active").then_some(Fault::Paused),
             ..Group::new(GroupId::at(ProviderKind::AlibabaCloud, region, &raw.scaling_group_id))
         };
+        if !raw.enable_desired_capacity {
+            group.size = group.size.max(group.launched());
+        }
         // A machine may launch just as a desired capacity falls, and the cloud would then pick another to end.
         group.can_cancel = !raw.enable_desired_capacity || group.launched() == 0;
         let followed = self.follow(raw, &mut group).await;
@@ -138,6 +141,21 @@ impl Scaling {
         Ok(())
     }
 
+    /// For more than a few groups the whole region's take fewer calls, unless that list will not hold still.
+    async fn instances(&self, groups: &[ScalingGroup]) -> Result<Vec<ScalingInstance>> {
+        let list = |scope| describe(&self.client, "ScalingInstances", scope);
+        if groups.len() > 4
+            && let Ok(all) = list(Vec::new()).await
+        {
+            return Ok(all);
+        }
+        let mut all = Vec::new();
+        for group in groups {
+            all.extend(list(vec![field("ScalingGroupId", &group.scaling_group_id)]).await?);
+        }
+        Ok(all)
+    }
+
     fn edit<T>(&self, id: &str, edit: impl FnOnce(&mut Course) -> T) -> T {
         edit(self.courses.lock().entry(id.into()).or_default())
     }
@@ -193,15 +211,7 @@ impl Region for Scaling {
                 }
             }
         }
-        // For more than a few groups, the whole region's take fewer calls.
-        let scopes = match groups.len() {
-            0..=4 => groups.iter().map(|it| vec![field("ScalingGroupId", &it.scaling_group_id)]).collect(),
-            _ => vec![Vec::new()],
-        };
-        let mut instances = Vec::new();
-        for scope in scopes {
-            instances.extend(describe(client, "ScalingInstances", scope).await?);
-        }
+        let instances = self.instances(&groups).await?;
         let ids =
             groups.iter().map(|it| it.active_scaling_configuration_id.clone()).filter(|id| !id.is_empty());
         let ids = Vec::from_iter(ids);

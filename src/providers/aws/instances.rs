@@ -1,6 +1,6 @@
 //! A group's instances. Only EC2 knows when each was launched, and is asked once.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use aws_sdk_autoscaling::types::{self, AutoScalingGroup};
 use chrono::Utc;
@@ -15,10 +15,18 @@ use crate::{
     model::{Instance, InstanceState},
 };
 
+const CLOCK_SKEW: Duration = Duration::from_secs(5);
+
 pub struct LaunchTimes {
     ec2: Arc<Ec2>,
-    /// By group, and then by instance.
-    known: Mutex<HashMap<String, HashMap<String, Time>>>,
+    /// By group.
+    known: Mutex<HashMap<String, Listing>>,
+}
+
+struct Listing {
+    at: Time,
+    /// By instance.
+    times: HashMap<String, Time>,
 }
 
 fn name(group: &AutoScalingGroup) -> &str {
@@ -35,10 +43,11 @@ impl LaunchTimes {
     }
 
     fn of(&self, group: &AutoScalingGroup, id: &str) -> Option<Time> {
-        self.known.lock().get(name(group))?.get(id).copied()
+        self.known.lock().get(name(group))?.times.get(id).copied()
     }
 
     pub async fn learn(&self, groups: &[AutoScalingGroup]) -> Result<()> {
+        let now = Utc::now();
         let new: Vec<_> =
             groups.iter().flat_map(|group| ids(group).filter(|id| self.of(group, id).is_none())).collect();
         let read = |reservation: roxmltree::Node<'_, '_>| {
@@ -49,10 +58,13 @@ impl LaunchTimes {
             self.ec2.describe("DescribeInstances", ("instance-id", &new), "reservationSet", read).await?;
         let found: HashMap<String, Time> = found.into_iter().flatten().collect();
         for group in groups {
-            // One that EC2 does not list yet is seconds old.
-            let time = |id| self.of(group, id).or(found.get(id).copied()).unwrap_or_else(Utc::now);
+            // One that EC2 does not list yet is seconds old. One from a warm pool is older than its time in the group.
+            let absent =
+                self.known.lock().get(name(group)).map(|last| last.at - CLOCK_SKEW).unwrap_or_default();
+            let time =
+                |id| self.of(group, id).unwrap_or_else(|| found.get(id).map_or(now, |it| absent.max(*it)));
             let times = ids(group).map(|id| (id.to_owned(), time(id))).collect();
-            self.known.lock().insert(name(group).into(), times);
+            self.known.lock().insert(name(group).into(), Listing { at: now, times });
         }
         Ok(())
     }

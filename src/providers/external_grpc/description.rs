@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{self, NodeTaint, Quantity, names},
     cloud::Result,
-    model::{Fault, Group},
+    model::{Fault, Group, alternatives, one_of},
     providers::tags,
 };
 
@@ -56,6 +56,26 @@ impl Description {
         Ok(Self { node, options, price: price.filter(|price| *price > 0.0 && *price < 1e9) })
     }
 
+    /// Keeps what the last one knew where the server has failed to say. Some name one of a group's zones at random,
+    /// so the zones add up.
+    pub fn after(mut self, last: Option<Self>) -> Self {
+        let Some(last) = last else { return self };
+        if let (Ok(Some(Node { metadata: Some(new), .. })), Ok(Some(Node { metadata: Some(old), .. }))) =
+            (&mut self.node, &last.node)
+        {
+            for (key, zone) in new.labels.iter_mut().filter(|(key, _)| is_zone(key)) {
+                let Some(old) = old.labels.get(key) else { continue };
+                let before = alternatives(old).map_or_else(|| vec![old.as_str()], Vec::from_iter);
+                *zone = one_of(before.into_iter().chain([zone.as_str()])).unwrap_or_default();
+            }
+        }
+        Self {
+            price: self.price.or(last.price),
+            node: self.node.or_else(|error| last.node.or(Err(error))),
+            options: self.options.or_else(|error| last.options.or(Err(error))),
+        }
+    }
+
     pub fn apply(self, group: &mut Group) {
         group.hourly_price = self.price;
         match self.node {
@@ -67,6 +87,10 @@ impl Description {
             Err(error) => group.warnings.push(format!("its options cannot be read: {error}")),
         }
     }
+}
+
+fn is_zone(label: &str) -> bool {
+    label.ends_with("/zone")
 }
 
 fn lasting<T>(result: Result<T>) -> Result<Result<T>> {
@@ -92,7 +116,9 @@ fn describe(Node { metadata, spec, status }: Node, group: &mut Group) {
         let is_standard = key
             .split_once('/')
             .is_some_and(|(domain, _)| domain.ends_with("kubernetes.io") && !domain.starts_with("node-r"));
-        if is_standard { &mut group.instance_type } else { &mut group.tagged }.labels.insert(key, value);
+        if is_standard || is_zone(&key) { &mut group.instance_type } else { &mut group.tagged }
+            .labels
+            .insert(key, value);
     }
     for taint in spec.unwrap_or_default().taints {
         match format!("{}={}:{}", taint.key, taint.value, taint.effect).parse::<NodeTaint>() {

@@ -8,6 +8,7 @@ mod server;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use chrono::Utc;
 use futures::{StreamExt, stream};
 use kube::Client;
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard};
@@ -21,18 +22,20 @@ use self::{
 };
 use super::{
     AfterTermination, PollPeriods, Provider, ProviderError, Result,
-    upkeep::{Memo, or_note},
+    upkeep::{IN_DOUBT_FOR, Memo, or_note},
 };
 use crate::{
     api::{GrpcProvider, NodeGroupTemplate, ProviderKind},
     cloud::{self, CloudError},
     cluster::nodes,
-    model::{Group, GroupId, InstanceState},
+    model::{Group, GroupId, Instance, InstanceState},
 };
 
 /// How soon a renewed certificate, and an edit to a group's template or options, take effect; or twice that.
 const LIFE: Duration = Duration::from_secs(60);
 const LISTING_LIFE: Duration = Duration::from_secs(2);
+/// How long a machine may have run before we first saw it, as it does while no operator does.
+const UNSEEN_FOR: Duration = Duration::from_secs(24 * 3600);
 const GROUPS_AT_ONCE: usize = 4;
 
 pub struct ExternalGrpc {
@@ -92,23 +95,32 @@ impl ExternalGrpc {
     ) -> cloud::Result<Group> {
         let name = || Text { text: listed.id.clone() };
         let size = target_size(server, &listed.id).await?;
-        let instances = server.read::<Instances>("NodeGroupNodes", name()).await?.instances;
+        let instances =
+            turn.register.instances(server.read::<Instances>("NodeGroupNodes", name()).await?.instances);
+        // Deleting a made-up instance only lowers the size, which lets the cloud choose should it launch just then.
+        let (missing, instances): (Vec<_>, _) =
+            instances.into_iter().partition(|it| it.id.contains("placeholder"));
+        let failure =
+            |it: &Instance| if let InstanceState::Failed(why) = &it.state { Some(why.clone()) } else { None };
         let mut group = Group {
             size,
             min_size: listed.min_size.try_into().unwrap_or(0),
             max_size: Some(listed.max_size.max(listed.min_size).try_into().unwrap_or(0)),
-            instances: turn.register.instances(instances),
-            // The protocol has a server refuse to give up a machine that exists.
-            can_cancel: true,
+            instances,
+            launch_time_lag: UNSEEN_FOR,
+            launch_error: missing.iter().find_map(failure),
+            removes_by_name: true,
             ..Group::new(id.clone())
         };
-        turn.register.endings.apply(&mut group);
+        turn.register.apply(&mut group);
+        group.can_cancel = turn.register.rising.is_none() && (missing.is_empty() || group.launched() == 0);
         // It is tried again with each reading, and no machine is ended before it succeeds.
         _ = turn.save().await;
         let description = self.descriptions.get(id, Description::ask(server, &listed.id)).await;
-        or_note(&mut group, "its template or options", description)
-            .into_iter()
-            .for_each(|it| it.apply(&mut group));
+        if let Some(description) = or_note(&mut group, "its template or options", description) {
+            let description = description.after(turn.description.take());
+            turn.description.insert(description).clone().apply(&mut group);
+        }
         Ok(group)
     }
 
@@ -132,15 +144,17 @@ impl ExternalGrpc {
             labels: node.labels.unwrap_or_default(),
             annotations: node.annotations.unwrap_or_default(),
         };
-        let deadline = turn.register.server.as_ref().map(|it| it.resize_timeout.get()).unwrap_or_default();
-        turn.register.endings.begin(group, instance, deadline);
+        turn.register.endings.begin(group, instance, server.resize_timeout());
         let result = match turn.save().await {
             // An error of the provider's own may have come after it did part of the work.
             Ok(()) => match server
                 .write("NodeGroupDeleteNodes", Deletion { nodes: vec![node], id: group.id.parts().1.into() })
                 .await
             {
-                Err(CloudError::Refused(why)) => Err(ProviderError::Unknown(why)),
+                Err(CloudError::Refused(why)) => {
+                    turn.register.endings.begin(group, instance, Duration::ZERO);
+                    Err(ProviderError::Unknown(why))
+                }
                 result => result.map_err(Into::into),
             },
             Err(error) => Err(error),
@@ -161,10 +175,22 @@ async fn target_size(server: &Server, id: &str) -> cloud::Result<u32> {
     size.try_into().map_err(|_| CloudError::Unknown(format!("NodeGroupTargetSize: {size} is no size")))
 }
 
-async fn resize(server: &Server, group: &Group, by: i64) -> Result<()> {
-    let method = if by > 0 { "NodeGroupIncreaseSize" } else { "NodeGroupDecreaseTargetSize" };
-    let size = by.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-    Ok(server.write(method, Size { size, id: group.id.parts().1.into() }).await?)
+/// It is stored first, since the server may go on with it after we have stopped waiting.
+async fn raise(server: &Server, turn: &mut Turn, id: &GroupId, from: u32, to: u32) -> Result<()> {
+    let Some(size) = to.checked_sub(from).and_then(|by| i32::try_from(by).ok()).filter(|by| *by > 0) else {
+        return Ok(());
+    };
+    turn.register.rising = Some((to, Utc::now() + server.resize_timeout() + IN_DOUBT_FOR));
+    let result = match turn.save().await {
+        Ok(()) => server
+            .write("NodeGroupIncreaseSize", Size { size, id: id.parts().1.into() })
+            .await
+            .map_err(Into::into),
+        error => error,
+    };
+    turn.register.rising.take_if(|_| !matches!(result, Err(ProviderError::Unknown(_))));
+    _ = turn.save().await;
+    result
 }
 
 #[async_trait]
@@ -211,23 +237,24 @@ impl Provider for ExternalGrpc {
     }
 
     async fn grow(&self, group: &Group, size: u32) -> Result<()> {
-        let (turn, server) = self.reach(&group.id).await?;
-        turn.register.endings.require_settled()?;
-        drop(turn);
-        match target_size(&server, group.id.parts().1).await? {
-            now if now != group.size => Err(ProviderError::Outdated),
-            now if now < size => resize(&server, group, (size - now).into()).await,
-            _ => Ok(()),
+        let (mut turn, server) = self.reach(&group.id).await?;
+        turn.register.require_settled()?;
+        if target_size(&server, group.id.parts().1).await? != group.size {
+            return Err(ProviderError::Outdated);
         }
+        raise(&server, &mut turn, &group.id, group.size, size).await
     }
 
     async fn cancel(&self, group: &Group, size: u32) -> Result<()> {
-        let Some(now) = self.read(&group.id).await? else { return Ok(()) };
+        let Some(now) = self.read(&group.id).await?.filter(|now| now.can_cancel) else { return Ok(()) };
         let (turn, server) = self.reach(&group.id).await?;
-        turn.register.endings.require_settled()?;
-        match now.size.saturating_sub(size.max(now.launched())) {
-            0 => Ok(()),
-            surplus => resize(&server, group, -i64::from(surplus)).await,
+        turn.register.require_settled()?;
+        match i32::try_from(now.size.saturating_sub(size.max(now.launched()))) {
+            Ok(surplus @ 1..) => {
+                let request = Size { size: -surplus, id: group.id.parts().1.into() };
+                Ok(server.write("NodeGroupDecreaseTargetSize", request).await?)
+            }
+            _ => Ok(()),
         }
     }
 
@@ -237,17 +264,18 @@ impl Provider for ExternalGrpc {
             |now: &Group| now.instance(instance).is_some_and(|it| it.state != InstanceState::Leaving);
         let Some(now) = self.read(&group.id).await?.filter(is_live) else { return Ok(()) };
         let (mut turn, server) = self.reach(&group.id).await?;
-        turn.register.endings.require_settled()?;
-        let (is_replaced, is_at_min) = (then == AfterTermination::Replace, now.size <= now.min_size);
-        if is_replaced && is_at_min {
-            resize(&server, group, 1).await?;
+        turn.register.require_settled()?;
+        let (mut size, mut wanted) = (now.size, 0);
+        if then == AfterTermination::Replace {
+            turn.register.replacing.take_if(|(id, _)| id != instance);
+            wanted = turn.register.replacing.get_or_insert((instance.into(), size)).1.min(size);
+            if size <= now.min_size {
+                raise(&server, &mut turn, &group.id, size, size + 1).await?;
+                size += 1;
+            }
         }
-        let size = now.size + u32::from(is_replaced && is_at_min);
         self.delete(&server, &mut turn, &Group { size, ..group.clone() }, instance).await?;
-        if is_replaced && !is_at_min {
-            resize(&server, group, 1).await?;
-        }
-        Ok(())
+        raise(&server, &mut turn, &group.id, size.saturating_sub(1), wanted).await
     }
 
     async fn spare(&self, group: &Group, _: &str) -> Result<()> {

@@ -5,15 +5,20 @@ use std::collections::BTreeMap;
 use chrono::Utc;
 use kube::Client;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use super::messages::{self, CREATING, DELETING};
+use super::{
+    description::Description,
+    messages::{self, CREATING, DELETING},
+};
 use crate::{
     api::{GrpcProvider, Time},
     cluster::records::{Record, Version},
-    model::{GroupId, Instance, InstanceState, digest},
+    model::{Group, GroupId, Instance, InstanceState, digest},
     providers::{ProviderError, Result, upkeep::Endings},
 };
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Register {
@@ -22,9 +27,30 @@ pub struct Register {
     /// Unix seconds, by the digest of the instance's id. `None` until the group has been read.
     first_seen: Option<BTreeMap<String, i64>>,
     pub endings: Endings,
+    /// The size that an increase was sent for, and until when the server may still be at work on it.
+    pub rising: Option<(u32, Time)>,
+    /// The machine that is being replaced, and the size to end with.
+    pub replacing: Option<(String, u32)>,
 }
 
 impl Register {
+    /// An unknown outcome is settled by the size, so nothing else may change that meanwhile.
+    pub fn require_settled(&self) -> Result<()> {
+        match self.rising {
+            Some((size, _)) => Err(ProviderError::NotNow(format!(
+                "it is not known yet whether its size is rising to {size}"
+            ))),
+            None => self.endings.require_settled(),
+        }
+    }
+
+    /// Shows in a group that has just been read what the server may still be doing.
+    pub fn apply(&mut self, group: &mut Group) {
+        self.endings.apply(group);
+        self.rising.take_if(|(size, until)| group.size >= *size || Utc::now() >= *until);
+        group.size = self.rising.map_or(group.size, |(size, _)| size);
+    }
+
     /// What was running at the first reading counts as old, and so is never ended for want of a node.
     pub fn instances(&mut self, listed: Vec<messages::Instance>) -> Vec<Instance> {
         let (before, mut seen) = (self.first_seen.take(), BTreeMap::new());
@@ -55,6 +81,8 @@ impl Register {
 /// A register, and its ConfigMap.
 pub struct Kept {
     pub register: Register,
+    /// The last one. It is not stored.
+    pub description: Option<Description>,
     record: Record,
     stored: Register,
     version: Version,
@@ -66,7 +94,7 @@ impl Kept {
         let record = Record::new(client, "grpc", &id.name);
         let (stored, version) = record.read::<Register>().await?;
         let stored = stored.unwrap_or_default();
-        Ok(Self { register: stored.clone(), record, stored, version })
+        Ok(Self { register: stored.clone(), description: None, record, stored, version })
     }
 
     pub async fn save(&mut self) -> Result<()> {

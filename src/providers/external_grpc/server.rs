@@ -73,8 +73,12 @@ impl Server {
         }
     }
 
+    pub fn resize_timeout(&self) -> Duration {
+        self.spec.resize_timeout.get()
+    }
+
     pub async fn write(&self, method: &str, request: impl Message + 'static) -> Result<()> {
-        self.call(method, request, self.spec.resize_timeout.get()).await
+        self.call(method, request, self.resize_timeout()).await
     }
 
     async fn call<R: Message + Default + 'static>(

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{Listed, Region, Selection};
 use crate::{
     cloud::{self, CloudError},
-    model::{Fault, Group, InstanceState},
+    model::{Group, InstanceState},
     providers::{AfterTermination, Result, upkeep::Endings},
 };
 
@@ -20,6 +20,7 @@ const MAX_AGE: Duration = Duration::from_secs(20);
 const MAX_AGE_IN_FLUX: Duration = Duration::from_millis(2500);
 /// How long after an error every template gets that error, without a call.
 const PAUSE: Duration = Duration::from_secs(3);
+const CALL_DEADLINE: Duration = Duration::from_secs(10);
 /// What nobody has asked about for this long is no longer read.
 const INTEREST: Duration = Duration::from_secs(120);
 
@@ -55,9 +56,8 @@ impl Entry {
         let Some(at) = self.read else { return f64::INFINITY };
         let is_in_flux = self.listed.as_ref().is_some_and(|Listed { group, .. }| {
             let is_filling = group.unfilled() > 0 && group.launch_error.is_none();
-            is_filling
-                || matches!(group.fault, Some(Fault::Unreadable(_)))
-                || group.instances.iter().any(|it| it.state == InstanceState::Leaving)
+            group.fault.is_none()
+                && (is_filling || group.instances.iter().any(|it| it.state == InstanceState::Leaving))
         });
         at.elapsed().div_duration_f64(if is_in_flux { MAX_AGE_IN_FLUX } else { MAX_AGE })
     }
@@ -185,7 +185,7 @@ impl Directory {
 
     pub async fn end(&self, group: &Group, instance: &str, then: AfterTermination) -> Result<()> {
         let name = group.id.parts().1;
-        self.known.lock().entry(name).endings.begin(group, instance, MAX_AGE * 3);
+        self.known.lock().entry(name).endings.begin(group, instance, CALL_DEADLINE);
         let result = self.write(group, self.region.remove(group, instance, then)).await;
         self.known.lock().entry(name).endings.conclude(instance, &result);
         result

@@ -114,8 +114,9 @@ impl Provider for Regional {
     async fn grow(&self, group: &Group, size: u32) -> Result<()> {
         let (directory, now) = self.recheck(&group.id).await?;
         let now = now.filter(|now| now.size == group.size).ok_or(ProviderError::Outdated)?;
-        if size <= now.size {
-            return Ok(());
+        // The size is sent as it is, so one below the number of machines would have the cloud choose some to end.
+        if size <= now.size.max(now.launched()) {
+            return Err(ProviderError::NotNow("it already has that many machines".into()));
         }
         directory.write(&now, directory.region.resize(&now, size)).await
     }
