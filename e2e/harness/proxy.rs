@@ -1,6 +1,6 @@
 //! Stands between the operator and the API server, to see its calls and to interfere with them.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use axum::{
     Router,
@@ -20,7 +20,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::Cluster;
+use super::{Cluster, Process};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -102,6 +102,33 @@ impl Proxy {
 
     pub fn writes(&self) -> Vec<Call> {
         self.calls().into_iter().filter(Call::is_write).collect()
+    }
+
+    /// Runs the operator through a scenario, and kills it after the first write of each step. Returns those steps.
+    pub async fn crashing_at_each_step(
+        &self,
+        step_of: fn(&Call) -> Option<String>,
+        scenario: impl Future<Output = ()>,
+    ) -> BTreeSet<String> {
+        let steps = Arc::new(Mutex::new(BTreeSet::new()));
+        let done = steps.clone();
+        let mut trapped =
+            self.trap(move |call| step_of(call).is_some_and(|step| !done.lock().contains(&step)));
+        let crashes = async {
+            loop {
+                let operator = Process::operator(&self.kubeconfig, false);
+                let held = trapped.recv().await.expect("the proxy lives");
+                let step = step_of(&held.call);
+                let silence = held.lose_reply().await;
+                steps.lock().extend(step.filter(|_| silence.is_some()));
+                drop(operator);
+            }
+        };
+        tokio::select! {
+            () = scenario => {}
+            () = crashes => {}
+        }
+        steps.lock().clone()
     }
 
     /// Holds each call that matches, for as long as the receiver lives.

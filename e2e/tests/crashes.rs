@@ -1,8 +1,6 @@
 //! `kill -9` after each write, before its reply. A kill before a write is a kill after the one before it.
 
-use std::{cell::Cell, collections::BTreeSet, sync::Arc};
-
-use parking_lot::Mutex;
+use std::{cell::Cell, collections::BTreeSet};
 
 use crate::prelude::{cluster_api::*, *};
 
@@ -42,19 +40,6 @@ fn step_of(call: &Call) -> Option<String> {
 /// Scales up by three nodes and drains one, killing the operator once at each step. Returns the steps.
 async fn run_with_crashes(cluster: &Cluster, template: Value) -> BTreeSet<String> {
     let proxy = Proxy::start(cluster).await;
-    let steps = Arc::new(Mutex::new(BTreeSet::new()));
-    let done = steps.clone();
-    let mut trapped = proxy.trap(move |call| step_of(call).is_some_and(|step| !done.lock().contains(&step)));
-    let crash_at_each_step = async {
-        loop {
-            let operator = Process::operator(&proxy.kubeconfig, false);
-            let held = trapped.recv().await.expect("the proxy lives");
-            let step = step_of(&held.call);
-            let silence = held.lose_reply().await;
-            steps.lock().extend(step.filter(|_| silence.is_some()));
-            drop(operator);
-        }
-    };
     let scenario = async {
         for name in ["big-1", "big-2", "big-3"] {
             cluster.apply(pod(name, "3")).await;
@@ -92,11 +77,7 @@ async fn run_with_crashes(cluster: &Cluster, template: Value) -> BTreeSet<String
         })
         .await;
     };
-    tokio::select! {
-        () = scenario => {}
-        () = crash_at_each_step => {}
-    }
-    let steps = steps.lock().clone();
+    let steps = proxy.crashing_at_each_step(step_of, scenario).await;
     let expected = [
         "record the order",
         "resize",

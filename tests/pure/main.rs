@@ -14,6 +14,7 @@ mod repairs;
 mod scale_down;
 mod scale_up;
 mod simulator;
+mod tags;
 mod targets;
 mod volumes;
 mod world;

@@ -1,7 +1,5 @@
 //! Replacing broken nodes.
 
-use std::{collections::BTreeSet, sync::Arc};
-
 use parking_lot::Mutex;
 
 use super::*;
@@ -56,20 +54,10 @@ async fn a_broken_node_is_replaced_once_and_within_its_budget_with_a_crash_at_ea
             (r#""terminating":true"#, "end the machine"),
             (r#""kind":"Eviction""#, "evict"),
         ];
-        steps.into_iter().find(|(text, _)| call.is_write() && body.contains(text)).map(|(_, step)| step)
-    };
-    let (proxy, steps) = (Proxy::start(&cluster).await, Arc::new(Mutex::new(BTreeSet::new())));
-    let done = steps.clone();
-    let mut trapped = proxy.trap(move |call| step_of(call).is_some_and(|step| !done.lock().contains(step)));
-    let crash_at_each_step = async {
-        loop {
-            let operator = Process::operator(&proxy.kubeconfig, false);
-            let held = trapped.recv().await.expect("the proxy lives");
-            let step = step_of(&held.call);
-            let silence = held.lose_reply().await;
-            steps.lock().extend(step.filter(|_| silence.is_some()));
-            drop(operator);
-        }
+        steps
+            .into_iter()
+            .find(|(text, _)| call.is_write() && body.contains(text))
+            .map(|(_, step)| step.into())
     };
     let scenario = async {
         // Two waits, since the crashes together may outlast the patience of one.
@@ -83,11 +71,8 @@ async fn a_broken_node_is_replaced_once_and_within_its_budget_with_a_crash_at_ea
         cluster.await_counts([2, 0, 0, 0]).await;
         throughout(5, "no more is launched", async || cluster.cloud("general").await.launches == 3).await;
     };
-    tokio::select! {
-        () = crash_at_each_step => {}
-        () = scenario => {}
-    }
-    assert_eq!((cluster.cloud("general").await.size, steps.lock().len()), (2, 8), "{steps:?}");
+    let steps = Proxy::start(&cluster).await.crashing_at_each_step(step_of, scenario).await;
+    assert_eq!((cluster.cloud("general").await.size, steps.len()), (2, 8), "{steps:?}");
     assert!(cluster.is_untainted().await);
 }
 

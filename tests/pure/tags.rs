@@ -1,0 +1,93 @@
+//! What tags and instance types say of a group's next node.
+
+use tidegate::{
+    model::{Group, GroupId},
+    providers::{
+        hardware::{MachineType, describe},
+        tags::{self, PREFIX},
+    },
+};
+
+use crate::prelude::*;
+
+fn read(hint: &str, value: &str) -> Group {
+    let mut group = Group::new(GroupId::simulated("g"));
+    tags::read(
+        &[(format!("{PREFIX}{hint}"), value.into()), ("Name".into(), "any text".into())].into(),
+        &mut group,
+    );
+    group
+}
+
+#[test]
+fn a_malformed_tag_is_named_and_changes_nothing() {
+    let cases = [
+        ("label/", "a"),
+        ("label/a b", "a"),
+        ("label/a", "not valid"),
+        ("taint/a", "NoSchedule"),
+        ("taint/a", "b:NoScheduleX"),
+        ("taint/a", "b=c:NoSchedule"),
+        ("resources/cpu", "-1"),
+        ("resources/memory", "16 GB"),
+        ("labels/a", "b"),
+        ("autoscaling-options/scaledownutilizationthreshold", "50"),
+        ("autoscaling-options/scaledowngpuutilizationthreshold", "NaN"),
+        ("autoscaling-options/scaledownunneededtime", "10"),
+        ("autoscaling-options/unheard-of", "1"),
+    ];
+    for (hint, value) in cases {
+        let group = read(hint, value);
+        assert!(
+            matches!(&group.warnings[..], [only] if only.starts_with(&format!("tag {PREFIX}{hint} is ignored: "))),
+            "{hint}"
+        );
+        assert_eq!((group.tagged, group.overrides), Default::default(), "{hint}");
+    }
+}
+
+#[test]
+fn a_tag_reads_the_same_as_people_type_it() {
+    for (hint, clean, typed) in [
+        ("taint/a", "b:NoSchedule", " b:NoSchedule\r\n"),
+        ("resources/cpu", "4", "4.0 "),
+        ("autoscaling-options/ignoredaemonsetsutilization", "true", "True"),
+    ] {
+        assert!(read(hint, clean).warnings.is_empty());
+        assert_eq!(read(hint, typed), read(hint, clean));
+    }
+}
+
+#[test]
+fn one_large_node_in_one_zone_says_nothing_of_a_mixed_groups_next() {
+    let of_size = |name: &str, cpus| MachineType { name: name.into(), ..MachineType::at_least(cpus, 16_384) };
+    let mut world = World::new(policy());
+    world.add_template(template("g").with_spec(json!({"expectedNode": null})));
+    world.group("g").group.instance_type =
+        describe(&[of_size("small", 2), of_size("large", 4)], None, "r", &["a".into(), "b".into()]);
+    let labels = json!({ZONE: "a", EBS_ZONE: "a", "node.kubernetes.io/instance-type": "large"});
+    let extra = json!({"status": {"allocatable": {"hugepages-2Mi": "1Gi"}}});
+    world.join("g", labelled(node("large"), labels).with(extra));
+    world.bind("large", pod("filler", "4"));
+    world.advance(3600);
+    world.add(only_where(volume("data"), EBS_ZONE, "a"));
+    world.add(bound_claim("data"));
+    for (pod, reason) in [
+        (pod("p", "3"), "needs 3 cpu, a node has 1.93"),
+        (
+            pod("p", "1").with_spec(json!({"nodeSelector": {"node.kubernetes.io/instance-type": "large"}})),
+            "does not match",
+        ),
+        (mounting(pod("p", "1"), &["data"]), "it spans the zones {a,b}"),
+    ] {
+        world.pend(1, pod);
+        let decisions = world.pass();
+        assert!(
+            decisions.ordered().is_empty() && decisions.reason("g").contains(reason),
+            "{}",
+            decisions.reason("g")
+        );
+    }
+    world.pend(1, pod_with("p", json!({"requests": {"cpu": "1", "hugepages-2Mi": "2Mi"}})));
+    assert_eq!(world.pass().ordered(), [("g", 1)]);
+}
