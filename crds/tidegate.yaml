@@ -48,8 +48,8 @@ spec:
             properties:
               budgets:
                 description: >-
-                  How many nodes may be leaving at once. The strictest entry wins; where none
-                  applies, 10%.
+                  How many nodes may be leaving at once. The strictest entry in force wins; where
+                  none applies, 10%.
                 items:
                   properties:
                     nodes:
@@ -67,6 +67,38 @@ spec:
                         - Unhealthy
                         type: string
                       type: array
+                    window:
+                      description: When this entry is in force; always by default.
+                      properties:
+                        cron:
+                          description: >-
+                            Minute, hour, day of the month, month and day of the week, such as "0 9 * *
+                            1-5".
+                          maxLength: 256
+                          pattern: >-
+                            ^\s*(@(yearly|monthly|weekly|daily|hourly)|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?(,(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?)*)\s*$
+                          type: string
+                        duration:
+                          description: In elapsed time, whatever the clocks do meanwhile.
+                          maxLength: 48
+                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be longer than 0s
+                            rule: duration(self) > duration('0s')
+                        timeZone:
+                          default: UTC
+                          description: An IANA name, such as Europe/Berlin.
+                          maxLength: 64
+                          pattern: ^[A-Z][-+/_A-Za-z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write an IANA name, such as Europe/Berlin
+                            rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                      required:
+                      - cron
+                      - duration
+                      type: object
                   required:
                   - nodes
                   type: object

@@ -10,6 +10,10 @@ use crate::prelude::{bindings::*, *};
 /// Each invalid manifest, with the field that its error must name.
 fn invalid_manifests() -> Vec<(Value, &'static str)> {
     let policy = |spec| policy().with_spec(spec);
+    let window = |more| {
+        let window = json!({"cron": "0 9 * * *", "duration": "1h"}).with(more);
+        policy(json!({"budgets": [{"nodes": 0, "window": window}]}))
+    };
     let template = |spec| template("t").with_spec(spec);
     let cluster_api = |spec| template(json!({"provider": {"simulated": null, "clusterAPI": spec}}));
     let on = |cloud: &str, spec| template(json!({"provider": {"simulated": null, cloud: spec}}));
@@ -89,6 +93,13 @@ fn invalid_manifests() -> Vec<(Value, &'static str)> {
         (policy(json!({"budgets": [{"nodes": "120%"}]})), "spec.budgets[0].nodes"),
         (policy(json!({"budgets": [{"nodes": -1}]})), "spec.budgets[0].nodes"),
         (policy(json!({"budgets": [{"nodes": 1, "reasons": ["Bored"]}]})), "spec.budgets[0].reasons[0]"),
+        (window(json!({"cron": "0 25 * * *"})), "spec.budgets[0].window.cron"),
+        (window(json!({"cron": "0 0 9 * * *"})), "spec.budgets[0].window.cron"),
+        (window(json!({"cron": "0 9 L * *"})), "spec.budgets[0].window.cron"),
+        (window(json!({"duration": "0s"})), "spec.budgets[0].window.duration"),
+        (window(json!({"timeZone": "Europe/Berln"})), "spec.budgets[0].window.timeZone"),
+        (window(json!({"timeZone": "Local"})), "spec.budgets[0].window.timeZone"),
+        (window(json!({"timeZone": "+02:00"})), "spec.budgets[0].window.timeZone"),
         (policy(json!({"retry": {"maxDelay": "0"}})), "spec.retry.maxDelay"),
         (template(json!({"provider": {"simulated": null}})), "spec.provider"),
         (template(json!({"provider": {"clusterAPI": {}}})), "spec.provider"),

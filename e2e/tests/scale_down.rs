@@ -1,4 +1,6 @@
-use std::cell::Cell;
+use std::{cell::Cell, time::Duration};
+
+use chrono::{Timelike, Utc};
 
 use crate::prelude::*;
 
@@ -175,6 +177,30 @@ async fn no_more_nodes_leave_at_once_than_the_budget_allows() {
     .await;
     assert_eq!(most.get(), 2);
     throughout(7, "the minimum stays", async || cluster.cloud("general").await.size == 1).await;
+}
+
+#[tokio::test]
+async fn a_freeze_holds_nodes_until_its_window_closes_and_a_schedule_that_never_comes_holds_them_too() {
+    let cluster = Cluster::start().await;
+    let _operator = cluster.operator();
+    let node = cluster.grow(template("general"), 1).await.remove(0);
+    let freeze = |cron: &str, seconds: u32| {
+        let window = json!({"cron": cron, "duration": format!("{seconds}s"), "timeZone": "Asia/Tokyo"});
+        eager_policy().with_spec(json!({"budgets": [{"nodes": 0, "window": window}]}))
+    };
+    cluster.apply(freeze("0 0 30 2 *", 1)).await;
+    cluster.await_event("default", "InvalidSpec", "spec.budgets[0].window.cron").await;
+    assert!(cluster.is_untainted().await);
+
+    let start = Utc::now().with_timezone(&chrono_tz::Asia::Tokyo);
+    let cron = start.format("%M %H * * *").to_string();
+    cluster.apply(freeze(&cron, 3600)).await;
+    cluster.await_event(&node, "NotScaledDown", "BudgetSpent").await;
+    let closes = Utc::now() + Duration::from_secs(8);
+    let seconds = closes.timestamp() - start.timestamp() + i64::from(start.second());
+    cluster.apply(freeze(&cron, seconds as u32)).await;
+    eventually("the node goes", async || cluster.cloud("general").await.size == 0).await;
+    assert!(Utc::now() >= closes);
 }
 
 #[tokio::test]

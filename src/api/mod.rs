@@ -26,6 +26,7 @@ mod status;
 mod template;
 mod template_status;
 mod validation;
+mod window;
 
 pub use access::Access;
 pub use binding::{
@@ -61,6 +62,7 @@ pub use template_status::{
     ExpectedNodeStatus, GroupStatus, LaunchBackoffStatus, NodeGroupTemplateStatus, Source, Sourced,
 };
 pub use validation::{is_label_key, is_label_value, is_object_name};
+pub use window::{Cron, TimeZone, Window};
 
 /// A moment on the wall clock. Pure code is handed one and never reads the clock.
 pub type Time = chrono::DateTime<chrono::Utc>;

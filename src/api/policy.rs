@@ -9,6 +9,7 @@ use serde_with::skip_serializing_none;
 
 use super::{
     AutoscalingPolicyStatus, Drain, Duration, Managed, Mode, Quantity, RemovalReason, RetryPolicy, ScaleDown,
+    Window,
     validation::{positive, positive_rule, qualified_keys, qualified_keys_schema, require, rule},
 };
 
@@ -39,9 +40,9 @@ pub struct AutoscalingPolicySpec {
     pub scale_up: ScaleUp,
     #[garde(dive)]
     pub scale_down: ScaleDown,
-    /// How many nodes may be leaving at once. The strictest entry wins; where none applies, 10%.
+    /// How many nodes may be leaving at once. The strictest entry in force wins; where none applies, 10%.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[garde(length(max = 32))]
+    #[garde(length(max = 32), dive)]
     pub budgets: Vec<Budget>,
     #[garde(dive)]
     pub drain: Drain,
@@ -132,13 +133,18 @@ pub enum Strategy {
     FewestNodes,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[garde(allow_unvalidated)]
 pub struct Budget {
     /// A number of nodes, or a percentage of the policy's registered nodes, rounded up.
     pub nodes: NodeCount,
     /// The removals that this entry limits; all of them by default.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reasons: Vec<RemovalReason>,
+    /// When this entry is in force; always by default.
+    #[garde(dive)]
+    pub window: Option<Window>,
 }
 
 impl Budget {

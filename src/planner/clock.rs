@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    api::Time,
+    api::{Time, Window},
     model::{GroupId, Node, Symbol},
 };
 
@@ -79,6 +79,12 @@ impl<'a> Clock<'a> {
     pub fn has_passed(&mut self, moment: Time) -> bool {
         self.wake_at(moment);
         self.now >= moment
+    }
+
+    pub fn is_within(&mut self, window: &Window) -> bool {
+        window
+            .current_or_next(self.now)
+            .is_some_and(|it| self.has_passed(it.start) && !self.has_passed(it.end))
     }
 
     /// Keeps a timer running, or starts it. One that a pass does not ask for is reset.

@@ -48,7 +48,7 @@ impl<'a> Pass<'a> {
         let mut clock = Clock::new(inputs.now, timers);
         let (owned, conflicts) = ownership::resolve(inputs);
         let (mut pools, health) = pool::survey(owned, inputs, &mut clock);
-        let mut down = ScaleDown::new(&pools, health, inputs);
+        let mut down = ScaleDown::new(&pools, health, inputs, &mut clock);
         down.admit_patients(&mut pools, Mode::Active, &mut clock);
         let mut room = Room::survey(&pools, inputs, &down.patients(), &mut clock);
         room.buy(&mut pools, Mode::Active, &mut clock);

@@ -17,6 +17,7 @@ mod simulator;
 mod tags;
 mod targets;
 mod volumes;
+mod windows;
 mod world;
 
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]

@@ -184,6 +184,22 @@ fn the_strictest_budget_wins_and_none_means_ten_percent_rounded_up() {
 }
 
 #[test]
+fn a_budget_is_in_force_only_inside_its_window_and_a_pass_is_due_when_that_changes() {
+    let names: Vec<_> = (0..11).map(|index| format!("n{index}")).collect();
+    let mut world = cluster(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    let between = |hour: u32, nodes: u32| json!({"nodes": nodes, "window": {"cron": format!("0 {hour} * * *"), "duration": "1h"}});
+    world.set_policy(json!({"budgets": [between(1, 0), between(2, 5)]}));
+    for expected in [2, 0, 5, 2] {
+        world.advance(3599);
+        let (decisions, _) = world.decide();
+        assert_eq!(decisions.removed().len(), expected, "{}", world.now);
+        world.advance(1);
+        let is_last = world.now.format("%H").to_string() == "04";
+        assert_eq!(decisions.plan.next_pass == Some(world.now), !is_last, "{}", world.now);
+    }
+}
+
+#[test]
 fn opt_outs_protection_and_stale_data_keep_a_node() {
     let mut world = cluster(&["disabled", "karpenter", "protected", "plain"]);
     world.change_node(

@@ -2,26 +2,35 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     api::{AutoscalingPolicy, Budget, NodeCount, RemovalReason},
-    planner::{Inputs, pool::Pool},
+    planner::{Inputs, clock::Clock, pool::Pool},
 };
 
-const DEFAULT_BUDGET: Budget = Budget { nodes: NodeCount::Percent(10), reasons: Vec::new() };
+const DEFAULT_BUDGET: Budget = Budget { nodes: NodeCount::Percent(10), reasons: Vec::new(), window: None };
 
 /// How many more of a policy's nodes may start to leave.
 pub struct Allowance<'a> {
-    budgets: &'a [Budget],
+    /// The entries that are in force.
+    budgets: Vec<&'a Budget>,
     registered: u32,
     leaving: FxHashMap<RemovalReason, u32>,
 }
 
 impl<'a> Allowance<'a> {
-    pub fn new(policy: &'a AutoscalingPolicy, pools: &[Pool<'a>], inputs: &Inputs<'_>) -> Self {
+    pub fn new(
+        policy: &'a AutoscalingPolicy,
+        pools: &[Pool<'a>],
+        inputs: &Inputs<'_>,
+        clock: &mut Clock<'_>,
+    ) -> Self {
         let nodes = || pools.iter().filter(|pool| std::ptr::eq(pool.policy, policy)).flat_map(Pool::nodes);
         let mut leaving = FxHashMap::default();
         nodes()
             .filter_map(|(node, _)| inputs.removal_reason(node))
             .for_each(|it| *leaving.entry(it).or_default() += 1);
-        Self { budgets: &policy.spec.budgets, registered: nodes().count() as u32, leaving }
+        let is_in_force =
+            |budget: &&Budget| budget.window.as_ref().is_none_or(|window| clock.is_within(window));
+        let budgets = policy.spec.budgets.iter().filter(is_in_force).collect();
+        Self { budgets, registered: nodes().count() as u32, leaving }
     }
 
     /// Counts one more node as leaving, if that is allowed.
@@ -37,7 +46,7 @@ impl<'a> Allowance<'a> {
             let leaving = self.leaving.iter().filter(|(reason, _)| budget.covers(**reason));
             leaving.map(|(_, nodes)| nodes).sum::<u32>() < budget.nodes.of(self.registered)
         };
-        let mut applying = self.budgets.iter().filter(|budget| budget.covers(reason)).peekable();
+        let mut applying = self.budgets.iter().copied().filter(|budget| budget.covers(reason)).peekable();
         if applying.peek().is_some() { applying.all(has_room) } else { has_room(&DEFAULT_BUDGET) }
     }
 }

@@ -110,7 +110,7 @@ impl Surplus {
 }
 
 impl<'a> ScaleDown<'a> {
-    pub fn new(pools: &[Pool<'a>], health: Health, inputs: &'a Inputs<'a>) -> Self {
+    pub fn new(pools: &[Pool<'a>], health: Health, inputs: &'a Inputs<'a>, clock: &mut Clock<'_>) -> Self {
         let mut disruptions = Disruptions::new(inputs.cluster);
         let leaving = inputs.cluster.nodes().filter(|(node, _)| inputs.removal_reason(node).is_some());
         leaving.flat_map(|(_, site)| &site.pods).for_each(|pod| disruptions.spend(pod));
@@ -121,7 +121,7 @@ impl<'a> ScaleDown<'a> {
             allowances: inputs
                 .policies
                 .iter()
-                .map(|(name, policy)| (name.as_str(), Allowance::new(policy, pools, inputs)))
+                .map(|(name, policy)| (name.as_str(), Allowance::new(policy, pools, inputs, clock)))
                 .collect(),
             refuges: FxHashSet::default(),
             unneeded: FxHashSet::default(),
