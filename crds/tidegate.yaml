@@ -26,6 +26,10 @@ spec:
     - jsonPath: .status.unplacedPods
       name: Unplaced
       type: integer
+    - jsonPath: .status.hourlyCost
+      name: Cost
+      priority: 1
+      type: number
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -65,6 +69,7 @@ spec:
                         - Empty
                         - Underutilized
                         - Unhealthy
+                        - Replaced
                         type: string
                       type: array
                     window:
@@ -182,6 +187,135 @@ spec:
                     pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                 type: object
+              headroom:
+                description: Spare room to keep for pods that have yet to come.
+                items:
+                  description: Room for this many more pods of one shape.
+                  properties:
+                    name:
+                      pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                      type: string
+                    nodeSelector:
+                      additionalProperties:
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                        type: string
+                      description: Labels that its node must have.
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: >-
+                          each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                          optional prefix such as example.com/
+                        rule: >-
+                          self.all(key,
+                          key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    replicas:
+                      format: int64
+                      maximum: 10000
+                      minimum: 0
+                      type: integer
+                    requests:
+                      additionalProperties:
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What each such pod requests.
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: >-
+                          each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                          optional prefix such as example.com/
+                        rule: >-
+                          self.all(key,
+                          key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    tolerations:
+                      items:
+                        description: As a pod has them.
+                        properties:
+                          effect:
+                            enum:
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          operator:
+                            default: Equal
+                            enum:
+                            - Equal
+                            - Exists
+                            type: string
+                          value:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: Equal needs a key, and Exists takes no value
+                          rule: "self.operator == 'Exists' ? !has(self.value) || self.value == '' : has(self.key)"
+                      maxItems: 64
+                      type: array
+                    window:
+                      description: When the room is kept; always by default.
+                      properties:
+                        cron:
+                          description: >-
+                            Minute, hour, day of the month, month and day of the week, such as "0 9 * *
+                            1-5".
+                          maxLength: 256
+                          pattern: >-
+                            ^\s*(@(yearly|monthly|weekly|daily|hourly)|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?(,(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?)*)\s*$
+                          type: string
+                        duration:
+                          description: In elapsed time, whatever the clocks do meanwhile.
+                          maxLength: 48
+                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be longer than 0s
+                            rule: duration(self) > duration('0s')
+                        timeZone:
+                          default: UTC
+                          description: An IANA name, such as Europe/Berlin.
+                          maxLength: 64
+                          pattern: ^[A-Z][-+/_A-Za-z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write an IANA name, such as Europe/Berlin
+                            rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                      required:
+                      - cron
+                      - duration
+                      type: object
+                  required:
+                  - name
+                  - replicas
+                  - requests
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              interruptionTaints:
+                default:
+                - aws-node-termination-handler/spot-itn
+                - aws-node-termination-handler/scheduled-maintenance
+                - aws-node-termination-handler/asg-lifecycle-termination
+                - cloud.google.com/impending-node-termination
+                description: The keys of the taints which say that the cloud is taking a node away.
+                items:
+                  pattern: >-
+                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
               limits:
                 default: {}
                 description: >-
@@ -256,6 +390,9 @@ spec:
                   delayAfterScaleUp: 10m
                   enabled: true
                   ignoreDaemonSetUtilization: false
+                  minSavingsPercent: 15
+                  replaceWithCheaper: false
+                  returnToPreferred: false
                   unneededFor: 10m
                   unreadyFor: 20m
                   utilizationThresholdPercent: 50
@@ -276,6 +413,23 @@ spec:
                   ignoreDaemonSetUtilization:
                     default: false
                     description: Leaves what DaemonSet pods request out of both sides of that share.
+                    type: boolean
+                  minSavingsPercent:
+                    default: 15
+                    description: The least share of the old nodes' price that such a swap must save.
+                    format: int64
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  replaceWithCheaper:
+                    default: false
+                    description: "Swaps nodes for cheaper ones: only on stated prices, and never into a lower priority."
+                    type: boolean
+                  returnToPreferred:
+                    default: false
+                    description: >-
+                      Moves work to a group of higher priority once that can take it, however well
+                      its nodes are used.
                     type: boolean
                   unneededFor:
                     default: 10m
@@ -411,6 +565,51 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              headroom:
+                items:
+                  properties:
+                    available:
+                      description: How many of them have room on nodes that exist.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    coming:
+                      description: How many more will, on nodes that are on their way.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    message:
+                      description: Why the rest get no node.
+                      type: string
+                    name:
+                      type: string
+                    wanted:
+                      description: Its replicas, or 0 outside its window.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                  required:
+                  - available
+                  - coming
+                  - name
+                  - wanted
+                  type: object
+                type: array
+              hourlyCost:
+                description: >-
+                  The price of the machines that the groups are asked to keep, stated or
+                  estimated.
+                format: double
+                type: number
+              hourlySavings:
+                description: >-
+                  The price of the nodes that are unneeded, or leaving to save money, less that
+                  of their replacements.
+                format: double
+                type: number
               nodes:
                 description: The machines of all the policy's groups.
                 properties:
@@ -492,6 +691,30 @@ spec:
                 - lastError
                 - nextAttemptTime
                 type: object
+              topReasonsToStay:
+                description: The five reasons that keep the costliest nodes.
+                items:
+                  properties:
+                    example:
+                      description: One of those nodes.
+                      type: string
+                    hourlyCost:
+                      format: double
+                      type: number
+                    nodes:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    reason:
+                      type: string
+                  required:
+                  - example
+                  - hourlyCost
+                  - nodes
+                  - reason
+                  type: object
+                type: array
               unplacedPods:
                 description: Pending pods for which no room exists or can be ordered. Their events say why.
                 format: int64
@@ -517,6 +740,8 @@ spec:
                       - Empty
                       - Underutilized
                       - Unhealthy
+                      - Replaced
+                      - Interrupted
                       type: string
                   required:
                   - node
@@ -579,6 +804,10 @@ spec:
           spec:
             description: Which groups of machines Tidegate may resize, and what their nodes are like.
             properties:
+              atomic:
+                default: false
+                description: Each group has all of its max size or no machine at all.
+                type: boolean
               drain:
                 description: Overrides the policy's drain settings of the same names.
                 properties:
@@ -1115,6 +1344,15 @@ spec:
                   enabled:
                     type: boolean
                   ignoreDaemonSetUtilization:
+                    type: boolean
+                  minSavingsPercent:
+                    format: int64
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  replaceWithCheaper:
+                    type: boolean
+                  returnToPreferred:
                     type: boolean
                   unneededFor:
                     maxLength: 48

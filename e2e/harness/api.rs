@@ -37,6 +37,7 @@ impl Api {
             "PodDisruptionBudget" => "policy/v1".into(),
             "StorageClass" | "VolumeAttachment" => "storage.k8s.io/v1".into(),
             _ if kind.starts_with("CSI") => "storage.k8s.io/v1".into(),
+            "ProvisioningRequest" => "autoscaling.x-k8s.io/v1".into(),
             "RuntimeClass" => "node.k8s.io/v1".into(),
             "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1".into(),
             "Lease" => "coordination.k8s.io/v1".into(),

@@ -123,6 +123,25 @@ pub fn disruption_budget(app: &str, max_unavailable: u32) -> Value {
     )
 }
 
+pub const CHECK_CAPACITY: &str = "check-capacity.autoscaling.x-k8s.io";
+pub const ATOMIC_SCALE_UP: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
+
+/// For this many pods of the PodTemplate `job`.
+pub fn provisioning_request(name: &str, class: &str, count: u32) -> Value {
+    let pod_sets = json!([{"podTemplateRef": {"name": "job"}, "count": count}]);
+    object("ProvisioningRequest", name, json!({"provisioningClassName": class, "podSets": pod_sets}))
+        .with(json!({"metadata": {"namespace": "default"}}))
+}
+
+pub fn pod_template(pod: Value) -> Value {
+    let metadata = json!({"name": name_of(&pod), "namespace": "default"});
+    json!({"kind": "PodTemplate", "metadata": metadata, "template": {"spec": pod["spec"]}})
+}
+
+pub fn consuming(pod: Value, request: &str) -> Value {
+    pod.annotated("autoscaling.x-k8s.io/consume-provisioning-request", request)
+}
+
 pub fn taint(key: &str) -> Value {
     json!({"key": key, "effect": "NoSchedule"})
 }

@@ -6,6 +6,7 @@ mod binding_status;
 mod clouds;
 mod departure;
 mod duration;
+mod headroom;
 mod health;
 mod health_records;
 mod health_status;
@@ -36,6 +37,7 @@ pub use binding_status::{TargetCounts, TargetGroupBindingStatus, WaitingPod};
 pub use clouds::{AlibabaProvider, AwsProvider, Discovery, GrpcProvider};
 pub use departure::{Acknowledgement, Departure, Release};
 pub use duration::Duration;
+pub use headroom::{Headroom, Toleration, TolerationOperator};
 pub use health::{HealthProbePolicy, HealthProbePolicySpec};
 pub use health_records::{AgentReport, Diagnosis, ProbeState, Reading};
 pub use health_status::{HealthCounts, HealthProbePolicyStatus, ProbeTrouble};
@@ -45,7 +47,9 @@ pub use networking::{
 pub use node::{NodeDescription, NodeTaint, TaintEffect};
 pub use parse::{parse, parse_strictly};
 pub use policy::{AutoscalingPolicy, AutoscalingPolicySpec, Budget, Limits, NodeCount, ScaleUp, Strategy};
-pub use policy_status::{AutoscalingPolicyStatus, MachineCounts, PlannedRemoval};
+pub use policy_status::{
+    AutoscalingPolicyStatus, HeadroomStatus, MachineCounts, PlannedRemoval, ReasonToStay,
+};
 pub use probe::{Component, ConditionMatch, HttpGet, Probe, Prober, Remediation, Remedy, TcpSocket};
 pub use provider::{ClusterApiKind, ClusterApiProvider, ProviderKind, ProviderSpec, SimulatedProvider};
 pub use quantity::Quantity;

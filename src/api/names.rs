@@ -56,6 +56,14 @@ pub const GPU_LABELS: [&str; 4] = [
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 
+/// aws-node-termination-handler's, and Google Cloud's. A mere recommendation to rebalance may stand for days.
+pub const INTERRUPTION_TAINTS: [&str; 4] = [
+    "aws-node-termination-handler/spot-itn",
+    "aws-node-termination-handler/scheduled-maintenance",
+    "aws-node-termination-handler/asg-lifecycle-termination",
+    "cloud.google.com/impending-node-termination",
+];
+
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 /// The labels for a zone and a region, each with its older name.

@@ -8,13 +8,17 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::{
-    AutoscalingPolicyStatus, Drain, Duration, Managed, Mode, Quantity, RemovalReason, RetryPolicy, ScaleDown,
-    Window,
-    validation::{positive, positive_rule, qualified_keys, qualified_keys_schema, require, rule},
+    AutoscalingPolicyStatus, Drain, Duration, Headroom, Managed, Mode, Quantity, RemovalReason, RetryPolicy,
+    ScaleDown, Window,
+    headroom::distinct_names,
+    names,
+    validation::{
+        LABEL_KEY, label_key, positive, positive_rule, qualified_keys, qualified_keys_schema, require, rule,
+    },
 };
 
 /// When nodes are added and removed, for every NodeGroupTemplate that names this policy.
-#[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[kube(
     group = "tidegate.dev",
     version = "v1",
@@ -25,7 +29,8 @@ use super::{
     printcolumn = r#"{"name": "Mode", "type": "string", "jsonPath": ".spec.mode"}"#,
     printcolumn = r#"{"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes.ready"}"#,
     printcolumn = r#"{"name": "Pending", "type": "integer", "jsonPath": ".status.pendingPods"}"#,
-    printcolumn = r#"{"name": "Unplaced", "type": "integer", "jsonPath": ".status.unplacedPods"}"#
+    printcolumn = r#"{"name": "Unplaced", "type": "integer", "jsonPath": ".status.unplacedPods"}"#,
+    printcolumn = r#"{"name": "Cost", "type": "number", "jsonPath": ".status.hourlyCost", "priority": 1}"#
 )]
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]
@@ -46,8 +51,34 @@ pub struct AutoscalingPolicySpec {
     pub budgets: Vec<Budget>,
     #[garde(dive)]
     pub drain: Drain,
+    /// Spare room to keep for pods that have yet to come.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[garde(length(max = 32), custom(distinct_names), dive)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub headroom: Vec<Headroom>,
+    /// The keys of the taints which say that the cloud is taking a node away.
+    #[garde(length(max = 32), inner(custom(label_key)))]
+    #[schemars(inner(pattern(LABEL_KEY)))]
+    pub interruption_taints: Vec<String>,
     #[garde(dive)]
     pub retry: RetryPolicy,
+}
+
+impl Default for AutoscalingPolicySpec {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            run_beside_cluster_autoscaler: false,
+            limits: Limits::default(),
+            scale_up: ScaleUp::default(),
+            scale_down: ScaleDown::default(),
+            budgets: Vec::new(),
+            drain: Drain::default(),
+            headroom: Vec::new(),
+            interruption_taints: names::INTERRUPTION_TAINTS.map(String::from).into(),
+            retry: RetryPolicy::default(),
+        }
+    }
 }
 
 impl Managed for AutoscalingPolicy {
@@ -141,11 +172,15 @@ pub struct Budget {
     pub nodes: NodeCount,
     /// The removals that this entry limits; all of them by default.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[garde(custom(|it: &Vec<_>, _| require(!it.contains(&RemovalReason::Interrupted), NO_SAY)))]
+    #[schemars(extend("items" = {"type": "string", "enum": ["Empty", "Underutilized", "Unhealthy", "Replaced"]}))]
     pub reasons: Vec<RemovalReason>,
     /// When this entry is in force; always by default.
     #[garde(dive)]
     pub window: Option<Window>,
 }
+
+const NO_SAY: &str = "no budget limits what the cloud takes away: leave out Interrupted";
 
 impl Budget {
     pub fn covers(&self, reason: RemovalReason) -> bool {

@@ -21,6 +21,15 @@ pub struct AutoscalingPolicyStatus {
     /// How many nodes stay, for each reason. Their events have the details.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub nodes_staying: BTreeMap<String, u32>,
+    /// The five reasons that keep the costliest nodes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub top_reasons_to_stay: Vec<ReasonToStay>,
+    /// The price of the machines that the groups are asked to keep, stated or estimated.
+    pub hourly_cost: Option<f64>,
+    /// The price of the nodes that are unneeded, or leaving to save money, less that of their replacements.
+    pub hourly_savings: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub headroom: Vec<HeadroomStatus>,
     /// In DryRun: the nodes that would be added now, for up to 50 groups.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub would_add: BTreeMap<String, u32>,
@@ -33,6 +42,30 @@ pub struct AutoscalingPolicyStatus {
 pub struct PlannedRemoval {
     pub node: String,
     pub reason: RemovalReason,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReasonToStay {
+    pub reason: String,
+    pub nodes: u32,
+    pub hourly_cost: f64,
+    /// One of those nodes.
+    pub example: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct HeadroomStatus {
+    pub name: String,
+    /// Its replicas, or 0 outside its window.
+    pub wanted: u32,
+    /// How many of them have room on nodes that exist.
+    pub available: u32,
+    /// How many more will, on nodes that are on their way.
+    pub coming: u32,
+    /// Why the rest get no node.
+    pub message: Option<String>,
 }
 
 /// Each machine is counted once.

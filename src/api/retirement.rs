@@ -62,6 +62,17 @@ pub enum RemovalReason {
     Empty,
     Underutilized,
     Unhealthy,
+    // By cheaper nodes, or by those of a group of higher priority.
+    Replaced,
+    // The cloud is taking it away. Its record stays `Tainted`, since we neither drain nor end it.
+    Interrupted,
+}
+
+impl RemovalReason {
+    /// Whether the node goes to save money.
+    pub fn saves(self) -> bool {
+        matches!(self, Self::Empty | Self::Underutilized | Self::Replaced)
+    }
 }
 
 impl fmt::Display for RemovalReason {

@@ -28,6 +28,13 @@ pub struct ScaleDown {
     pub unready_for: Duration,
     /// How long a group keeps its nodes after it has grown. Other groups are not held up.
     pub delay_after_scale_up: Duration,
+    /// Swaps nodes for cheaper ones: only on stated prices, and never into a lower priority.
+    pub replace_with_cheaper: bool,
+    /// The least share of the old nodes' price that such a swap must save.
+    #[garde(range(max = 100))]
+    pub min_savings_percent: u32,
+    /// Moves work to a group of higher priority once that can take it, however well its nodes are used.
+    pub return_to_preferred: bool,
 }
 
 impl ScaleDown {
@@ -46,6 +53,9 @@ impl Default for ScaleDown {
             unneeded_for: Duration::minutes(10),
             unready_for: Duration::minutes(20),
             delay_after_scale_up: Duration::minutes(10),
+            replace_with_cheaper: false,
+            min_savings_percent: 15,
+            return_to_preferred: false,
         }
     }
 }
@@ -135,6 +145,10 @@ pub struct ScaleDownOverrides {
     pub unneeded_for: Option<Duration>,
     pub unready_for: Option<Duration>,
     pub delay_after_scale_up: Option<Duration>,
+    pub replace_with_cheaper: Option<bool>,
+    #[garde(range(max = 100))]
+    pub min_savings_percent: Option<u32>,
+    pub return_to_preferred: Option<bool>,
 }
 
 /// Overrides the policy's drain settings of the same names.

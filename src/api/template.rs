@@ -53,6 +53,9 @@ pub struct NodeGroupTemplateSpec {
     /// A pod goes to a group of lower priority only if none of higher priority can take it.
     #[serde(default)]
     pub priority: i32,
+    /// Each group has all of its max size or no machine at all.
+    #[serde(default)]
+    pub atomic: bool,
     /// The price of one node. Without one, it is estimated from the node's size.
     #[garde(range(min = 0.0, max = 1e9))]
     pub hourly_price: Option<f64>,

@@ -19,7 +19,7 @@ pub(super) const MAX_ENTRIES: usize = 64;
 const TOO_OFTEN: &str = "must be at least 100ms";
 const BAD_KEY: &str = "each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional prefix such as example.com/";
 
-fn compiled(pattern: &str) -> Regex {
+pub(super) fn compiled(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is a constant")
 }
 

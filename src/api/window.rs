@@ -13,7 +13,7 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::{
     Duration, Time,
-    validation::{positive, positive_rule, rule},
+    validation::{compiled, positive, positive_rule, rule},
 };
 
 /// Opens at each time that `cron` names, and stays open for `duration`.
@@ -71,8 +71,7 @@ impl FromStr for Cron {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        static FORM: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(&CRON_PATTERN).expect("the pattern is a constant"));
+        static FORM: LazyLock<Regex> = LazyLock::new(|| compiled(&CRON_PATTERN));
         if text.len() > MAX_CRON_LENGTH {
             return Err(format!("must be at most {MAX_CRON_LENGTH} characters"));
         } else if !FORM.is_match(text) {

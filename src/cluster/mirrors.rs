@@ -17,7 +17,10 @@ use serde::de::DeserializeOwned;
 use super::key_of;
 use crate::model::{
     Change, Cluster, Labels, OwnerKind, Pod,
-    decode::{DaemonSetObject, NodeObject, PodObject, default_requests, disruption_budget, storage},
+    decode::{
+        DaemonSetObject, NodeObject, PodObject, PodTemplateObject, RequestObject, default_requests,
+        disruption_budget, storage,
+    },
 };
 
 /// What a kind is read for, and so what happens where we may not read it.
@@ -29,6 +32,8 @@ pub enum Purpose {
     Storage,
     /// Without it, a template's pods are taken as they are written.
     Admission,
+    /// Without it, no ProvisioningRequest is met. The API server need not serve it.
+    Provisioning,
 }
 
 pub enum Bearing {
@@ -52,6 +57,7 @@ pub fn each_kind(visitor: &mut impl KindVisitor) {
     visit!(PersistentVolumeClaim, PersistentVolume, StorageClass, VolumeAttachment);
     visit!(CSINode, CSIDriver, CSIStorageCapacity);
     visit!(LimitRange, RuntimeClass, PriorityClass);
+    visit!(RequestObject, PodTemplateObject);
 }
 
 pub trait Modelled:
@@ -164,6 +170,34 @@ impl Modelled for PartialObjectMeta<Namespace> {
 
     fn keys(cluster: &Cluster) -> Vec<String> {
         cluster.namespaces.keys().cloned().collect()
+    }
+}
+
+impl Modelled for RequestObject {
+    const PURPOSE: Purpose = Purpose::Provisioning;
+
+    fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
+        let request = object.and_then(Self::into_request).map(Arc::new);
+        let is_new = request.as_ref().is_some_and(|request| request.conditions.is_empty());
+        put(&mut cluster.requests, key, request).max(if is_new { Change::Urgent } else { Change::None })
+    }
+
+    fn keys(cluster: &Cluster) -> Vec<String> {
+        cluster.requests.keys().cloned().collect()
+    }
+}
+
+impl Modelled for PodTemplateObject {
+    const PURPOSE: Purpose = Purpose::Provisioning;
+
+    fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
+        cluster.pod_templates.remove(key);
+        cluster.pod_templates.extend(object.map(|object| (key.into(), object)));
+        (!cluster.requests.is_empty()).into()
+    }
+
+    fn keys(cluster: &Cluster) -> Vec<String> {
+        cluster.pod_templates.keys().cloned().collect()
     }
 }
 

@@ -87,6 +87,7 @@ impl KindVisitor for Listings<'_> {
                     K::set_readable(cluster, false);
                     Ok(())
                 }
+                Err(error) if error.why == NOT_SERVED && K::PURPOSE == Purpose::Provisioning => Ok(()),
                 result => result,
             }
         }));

@@ -163,6 +163,10 @@ impl<K: Modelled> Mirror<K> for IntoModel {
         K::PURPOSE == Purpose::Essential
     }
 
+    fn may_be_absent(&self) -> bool {
+        K::PURPOSE == Purpose::Provisioning
+    }
+
     async fn set_readable(&self, is_readable: bool) {
         let change = K::set_readable(&mut *self.0.model.write().await, is_readable);
         (self.0.notify)(Update::Model(change));

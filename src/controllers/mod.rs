@@ -6,6 +6,7 @@ mod capacity;
 mod health;
 mod orphaned_gates;
 mod policy;
+mod requests;
 mod retirement;
 mod template;
 
@@ -20,6 +21,7 @@ use self::{
     health::Sweep,
     orphaned_gates::OrphanedGates,
     policy::Policies,
+    requests::Requests,
     retirement::Retirements,
     template::Templates,
 };
@@ -111,6 +113,7 @@ impl Operator {
         self.queue.start(term, Templates::new(context.clone()));
         self.queue.start(term, Bindings::new(context.clone(), self.cluster_name.clone()));
         self.queue.start(term, OrphanedGates::new(context.clone()));
+        self.queue.start(term, Requests::new(context.clone()));
         health::start(context.clone());
         self.queue.start(term, Retirements::new(context));
     }
@@ -121,10 +124,14 @@ impl Context {
         self.plan.read().0.clone()
     }
 
-    /// What the pass says of a removal, unless it may say otherwise by now.
-    fn clearance(&self, node: &str) -> Option<Arc<Clearance>> {
+    /// The plan, unless a pass may say otherwise by now.
+    fn current_plan(&self) -> Option<Arc<Plan>> {
         let (plan, revision) = self.plan.read().clone();
-        plan.clearances.get(node).filter(|_| revision.is_some() && revision == self.state.revision()).cloned()
+        (revision.is_some() && revision == self.state.revision()).then_some(plan)
+    }
+
+    fn clearance(&self, node: &str) -> Option<Arc<Clearance>> {
+        self.current_plan()?.clearances.get(node).cloned()
     }
 
     /// What a resource is to say while the watches are behind. A watch that catches up wakes it.

@@ -6,10 +6,10 @@ use std::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Labels, Node, Owner, OwnerKind, Pod, Resources, Scheduling, Selector, Storage, Symbol, Vitals,
-    Whereabouts,
+    Labels, Node, Owner, OwnerKind, Pod, ProvisioningRequest, Resources, Scheduling, Selector, Storage,
+    Symbol, Vitals, Whereabouts,
     daemons::Daemons,
-    decode::{Admission, DaemonSetObject},
+    decode::{Admission, DaemonSetObject, PodTemplateObject},
 };
 use crate::api::Time;
 
@@ -36,6 +36,8 @@ pub struct Cluster {
     pub vitals: BTreeMap<String, Vitals>,
     /// By namespace and name.
     pub budgets: BTreeMap<String, DisruptionBudget>,
+    pub requests: BTreeMap<String, Arc<ProvisioningRequest>>,
+    pub pod_templates: BTreeMap<String, PodTemplateObject>,
     pub namespaces: BTreeMap<String, Labels>,
     /// The UIDs of the built-in controllers that exist.
     pub owners: BTreeMap<OwnerKind, FxHashSet<Symbol>>,

@@ -1,4 +1,8 @@
-use std::{collections::BTreeMap, fmt, ops::Not};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    ops::Not,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -34,6 +38,14 @@ pub struct Ledger {
     /// The last few hours' attempts to replace a broken node, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<RepairRecord>,
+    /// The group is atomic, and only part of its order came. It is being emptied.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub incomplete: bool,
+    /// The pause after an order that [made up](Order::makes_up) for a move. It is kept so that the next is longer.
+    pub overspill: Option<Backoff>,
+    /// The UIDs of the nodes of such orders, which stay until the pause ends.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub overspill_nodes: BTreeSet<String>,
 }
 
 /// One resize, recorded before the provider is called.
@@ -51,6 +63,11 @@ pub struct Order {
     /// The pods meant for each node. Nodes beyond these have none recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub layouts: Vec<Layout>,
+    /// How many of its nodes are to replace others.
+    pub replacements: Option<u32>,
+    /// It is for pods that we moved to save money, and that did not all find the room that was planned.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub makes_up: bool,
 }
 
 impl Order {

@@ -69,10 +69,12 @@ pub enum Scheduling {
     /// The scheduler is preempting other pods for it on this node.
     Nominated(Symbol),
     Bound(Symbol),
+    /// It exists only in a plan.
+    Placeholder,
 }
 
 /// What a pod's owner, annotations and volumes say about ordering a node for it, and evicting it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Handling {
     pub role: Role,
     pub owner: Option<Owner>,
@@ -86,10 +88,13 @@ pub struct Handling {
     pub scale_up_delay: Duration,
     /// A ProvisioningRequest orders its node.
     pub consumes_request: bool,
+    /// The name of that request.
+    pub request: Option<Symbol>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Role {
+    #[default]
     Workload,
     Daemon,
     Mirror,

@@ -6,7 +6,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Labels, Node, Operator, Resources, Selector, Symbol, Toleration};
+use super::{Identity, Labels, Node, Operator, Resource, Resources, Selector, Symbol, Toleration};
 
 /// Everything that a pod asks of a node. Pods with the same needs share one shape.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -29,6 +29,13 @@ impl Shape {
         let mut hasher = fnv::FnvHasher::default();
         self.hash(&mut hasher);
         ShapeId(format!("{:016x}", hasher.finish()).into())
+    }
+
+    /// To sort by: its devices, then its CPU, then its memory.
+    pub fn size(&self) -> [i64; 3] {
+        let devices = self.requests.iter().filter(|(resource, _)| resource.is_device());
+        let devices = devices.fold(0i64, |sum, (_, count)| sum.saturating_add(count));
+        [devices, self.requests.get(&Resource::Cpu), self.requests.get(&Resource::Memory)]
     }
 
     /// The labels that its spread and affinity rules go by.

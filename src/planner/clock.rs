@@ -7,11 +7,13 @@ use crate::{
     model::{GroupId, Node, Symbol},
 };
 
-/// How long certain things have been true. This is all that a pass remembers in memory:
-/// a restart sets them back to zero, which only makes Tidegate wait longer.
+/// How long certain things have been true, and what has lately happened. This is all that a pass remembers in memory.
+/// A restart forgets it, which makes Tidegate wait longer, or try once more what it has tried.
 #[derive(Debug, Default)]
 pub struct Timers {
     started: FxHashMap<Timer, Time>,
+    /// Each with when it lapses.
+    memos: FxHashMap<Memo, Time>,
     is_long_idle: bool,
     trusted_from: Time,
 }
@@ -53,6 +55,28 @@ pub(super) enum Timer {
     Crowded(GroupId),
     /// This pending pod has had room on a real node.
     Fitting(Arc<str>),
+    /// Nothing but the lack of a bargain has kept it from being swapped.
+    Replaceable(Symbol),
+    /// We have found room for this ProvisioningRequest, whose status may not show that yet.
+    Booked(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Memo {
+    /// A pod of this owner was on a node that left to save money.
+    Moved(Symbol),
+    /// Some pod or headroom was.
+    Consolidated,
+    /// No swap was found for this node.
+    Examined(Symbol),
+    /// The removal of this node that began then was called off for want of room.
+    CalledOffAt(Symbol, Time),
+    /// Some removal of it was.
+    CalledOff(Symbol),
+    /// Two were, so it is left alone.
+    Resting(Symbol),
+    /// This ProvisioningRequest found no room.
+    Refused(String),
 }
 
 /// The time of one pass. It notes the earliest moment at which an answer that it gave will change.
@@ -89,7 +113,9 @@ impl<'a> Clock<'a> {
 
     /// Keeps a timer running, or starts it. One that a pass does not ask for is reset.
     pub fn since(&mut self, timer: Timer) -> Time {
-        if self.stored.is_long_idle && matches!(timer, Timer::Unneeded(_) | Timer::UnneededAndUnready(_)) {
+        let is_idle =
+            matches!(timer, Timer::Unneeded(_) | Timer::UnneededAndUnready(_) | Timer::Replaceable(_));
+        if self.stored.is_long_idle && is_idle {
             return Time::MIN_UTC;
         }
         let since = self.stored.started.get(&timer).copied().unwrap_or(self.now);
@@ -111,8 +137,18 @@ impl<'a> Clock<'a> {
         self.has_passed(since + duration)
     }
 
+    pub fn remember(&mut self, memo: Memo, duration: Duration) {
+        self.stored.memos.insert(memo, self.now + duration);
+    }
+
+    /// When the memo lapses, if it has not.
+    pub fn recall(&self, memo: &Memo) -> Option<Time> {
+        self.stored.memos.get(memo).copied().filter(|until| self.now < *until)
+    }
+
     /// When the next pass is due, if nothing changes before.
-    pub fn finish(self) -> Option<Time> {
+    pub fn finish(mut self) -> Option<Time> {
+        self.running.memos = self.stored.memos.drain().filter(|(_, until)| self.now < *until).collect();
         *self.stored = self.running;
         self.next
     }

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use kube::ResourceExt;
 
 use crate::{
-    api::{AutoscalingPolicy, Mode, NodeGroupTemplate, RemovalReason, Time},
+    api::{AutoscalingPolicy, Mode, NodeGroupTemplate, Phase, RemovalReason, Time},
     model::{Cluster, Group, Ledger, Node, Symbol},
 };
 
@@ -49,8 +49,28 @@ impl Inputs<'_> {
             && !policy.spec.run_beside_cluster_autoscaler
     }
 
+    pub(super) fn acts(&self, policy: &AutoscalingPolicy) -> bool {
+        policy.spec.mode == Mode::Active && !self.stands_back(policy)
+    }
+
     pub(super) fn is_leaving(&self, node: &Node) -> bool {
-        node.is_leaving() || self.begun.contains_key(&node.name)
+        node.is_leaving() || self.begun.contains_key(&node.name) || self.is_interrupted(node)
+    }
+
+    /// Whether the cloud is taking the node away. A policy in DryRun has no say beside an Active one.
+    pub(super) fn is_interrupted(&self, node: &Node) -> bool {
+        let specs = || self.policies.values().map(|policy| &policy.spec);
+        let has_say = |mode: Mode| mode == Mode::Active || specs().all(|spec| spec.mode == Mode::DryRun);
+        !node.taints.is_empty()
+            && specs().any(|spec| {
+                spec.interruption_taints.iter().any(|key| node.has_taint(key)) && has_say(spec.mode)
+            })
+    }
+
+    /// Why we are removing the node, if that has evicted nothing yet and is ours to call off.
+    pub(super) fn tentative_reason(&self, node: &Node) -> Option<RemovalReason> {
+        let is_early = node.retirement.as_ref().is_none_or(|retirement| retirement.phase == Phase::Tainted);
+        self.removal_reason(node).filter(|_| is_early && !self.is_interrupted(node))
     }
 
     /// Why we are removing the node, if we are.

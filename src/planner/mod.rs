@@ -11,6 +11,7 @@ mod plan;
 mod pool;
 mod preview;
 mod report;
+mod requests;
 mod scale_down;
 mod scale_up;
 pub mod targets;
@@ -20,13 +21,22 @@ use std::collections::BTreeMap;
 pub use clock::Timers;
 pub use inputs::{Access, GroupState, Inputs, TemplateState};
 pub use ownership::Conflict;
-pub use plan::{Action, Clearance, Ending, GroupChange, Mark, Notice, Plan, Removal, Unplaced, Verdict};
+pub use plan::{
+    Action, Clearance, Ending, GroupChange, Mark, Notice, Plan, Removal, Reply, RequestCondition, Unplaced,
+    Verdict,
+};
 pub use pool::GrowthBlocker;
 pub use preview::{Destination, GroupSummary, Preview};
-pub use report::{PolicyReport, TemplateReport};
+pub use report::{PolicyReport, TemplateReport, round_price};
 pub use scale_down::{Blocker, EvictionRules, Stay, is_overdue};
 
-use self::{clock::Clock, pool::Pool, scale_down::ScaleDown, scale_up::Room};
+use self::{
+    clock::Clock,
+    pool::Pool,
+    requests::Requests,
+    scale_down::ScaleDown,
+    scale_up::{Headroom, Room},
+};
 use crate::api::Mode;
 
 /// The most pairs of a kind of pod and a group that one pass explains.
@@ -40,6 +50,8 @@ pub struct Pass<'a> {
     down: ScaleDown<'a>,
     conflicts: BTreeMap<&'a str, Conflict>,
     room: Room<'a>,
+    requests: Requests<'a>,
+    headroom: Headroom<'a>,
 }
 
 impl<'a> Pass<'a> {
@@ -50,16 +62,25 @@ impl<'a> Pass<'a> {
         let (mut pools, health) = pool::survey(owned, inputs, &mut clock);
         let mut down = ScaleDown::new(&pools, health, inputs, &mut clock);
         down.admit_patients(&mut pools, Mode::Active, &mut clock);
-        let mut room = Room::survey(&pools, inputs, &down.patients(), &mut clock);
+        pool::note_moves(inputs, &mut clock);
+        let (mut requests, mut headroom) =
+            (Requests::review(inputs, &mut clock), Headroom::new(inputs, &mut clock));
+        // Room goes first to the pods that wait, then to promises, and last to what would be good to have.
+        let mut room = Room::survey(&pools, inputs, &down.patients(), &requests.booked, &mut clock);
         room.buy(&mut pools, Mode::Active, &mut clock);
         room.stagger(&mut pools, &mut clock);
-        let changes = pools.iter_mut().filter_map(|pool| pool.change(&room, inputs.now)).collect();
-        (Self { inputs, clock, pools, down, conflicts, room }, changes)
+        requests.answer(&mut room, &mut pools, Mode::Active, &mut clock);
+        headroom.fit(&mut room, &mut pools, &mut clock);
+        down.follow_swaps(&headroom, &mut pools, &mut room, &mut clock);
+        headroom.keep(&mut room, &mut pools, Mode::Active, &mut clock);
+        let changes = pools.iter_mut().filter_map(|pool| pool.change(&room, &clock)).collect();
+        (Self { inputs, clock, pools, down, conflicts, room, requests, headroom }, changes)
     }
 
     /// Decides on removals, plans the groups in DryRun on top of all that, and reports.
     pub fn conclude(self) -> Plan {
-        let Self { inputs, mut clock, mut pools, mut down, conflicts, mut room } = self;
+        let Self { inputs, mut clock, mut pools, mut down, conflicts, mut room, mut requests, mut headroom } =
+            self;
         // DryRun leaves no events on pods.
         let is_active = pools.iter().any(|pool| pool.mode == Mode::Active);
         let mut plan = Plan {
@@ -70,13 +91,16 @@ impl<'a> Pass<'a> {
             unplaced_pods: room.unplaced_pods(),
             ..Plan::default()
         };
-        down.search(&pools, &mut room, Mode::Active, &mut clock);
+        down.search(&mut pools, &mut room, Mode::Active, &mut clock);
         room.buy(&mut pools, Mode::DryRun, &mut clock);
+        requests.answer(&mut room, &mut pools, Mode::DryRun, &mut clock);
+        headroom.keep(&mut room, &mut pools, Mode::DryRun, &mut clock);
         down.admit_patients(&mut pools, Mode::DryRun, &mut clock);
-        down.search(&pools, &mut room, Mode::DryRun, &mut clock);
+        down.search(&mut pools, &mut room, Mode::DryRun, &mut clock);
 
         plan.templates = report::templates(inputs, &pools, conflicts, &down);
-        plan.policies = report::policies(inputs, &pools, &room, &down);
+        plan.policies = report::policies(inputs, &pools, &room, &down, &headroom);
+        plan.replies = requests.replies();
         down.conclude(&pools, &mut plan);
         plan.next_pass = clock.finish();
         plan

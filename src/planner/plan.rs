@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fmt,
     sync::Arc,
 };
 
@@ -10,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::{EvictionRules, PolicyReport, Stay, TemplateReport};
 use crate::{
     api::{LaunchRetry, Retirement, Time},
-    model::{GroupId, Ledger, Node, Order, Pod, Symbol},
+    model::{GroupId, Ledger, Node, Order, Pod, ProvisioningRequest, Symbol},
 };
 
 /// One step for a group's writer: store the ledger, then call the provider.
@@ -81,6 +82,8 @@ pub struct Plan {
     pub unplaced: Vec<Unplaced>,
     /// The pods whose nodes are to be ordered later.
     pub staggered: Vec<Unplaced>,
+    /// By namespace and name, for the ProvisioningRequests that have something to be told.
+    pub replies: BTreeMap<String, Reply>,
     pub pending_pods: u32,
     pub unplaced_pods: u32,
     pub policies: BTreeMap<String, PolicyReport>,
@@ -101,6 +104,8 @@ pub struct Clearance {
     pub verdict: Verdict,
     pub rules: EvictionRules,
     pub min_size: u32,
+    /// False while other nodes of its atomic group are still being drained.
+    pub may_end: bool,
     /// The UIDs of the pods that the pass saw on the node. For any other, no room has been found.
     pub pods: FxHashSet<Arc<str>>,
 }
@@ -110,6 +115,23 @@ pub enum Verdict {
     Proceed,
     Hold(&'static str),
     CallOff(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    /// As the pass read it.
+    pub request: Arc<ProvisioningRequest>,
+    pub conditions: Vec<RequestCondition>,
+    /// It was settled long ago, and is to be deleted.
+    pub is_obsolete: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RequestCondition {
+    pub kind: &'static str,
+    pub holds: bool,
+    pub reason: &'static str,
+    pub message: String,
 }
 
 /// Puts the soft taint that steers pods away on an unneeded node, or takes it off.
@@ -137,5 +159,18 @@ impl Unplaced {
         let mut shared: Vec<_> = by_reason.into_iter().collect();
         shared.sort_by_key(|(_, groups)| groups.len());
         shared
+    }
+}
+
+/// Groups that share a reason are named together, since an event or a condition has little room.
+impl fmt::Display for Unplaced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reasons = self.by_reason().into_iter().map(|(reason, groups)| match groups.split_at_checked(5) {
+            Some((first, rest)) if !rest.is_empty() => {
+                format!("{} and {} more: {reason}", first.join(", "), rest.len())
+            }
+            _ => format!("{}: {reason}", groups.join(", ")),
+        });
+        f.write_str(&Vec::from_iter(self.remark.clone().into_iter().chain(reasons)).join("; "))
     }
 }

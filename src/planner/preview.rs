@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Inputs, Pass, Removal, Stay, Timers, Unplaced, pool::Pool};
+use super::{
+    Inputs, Pass, Removal, RequestCondition, Stay, Timers, Unplaced, pool::Pool, report::hourly_cost,
+};
 use crate::{
-    api::{self, Mode},
+    api::{self, HeadroomStatus, Mode},
     model::{Node, Pod, Symbol},
 };
 
@@ -16,6 +18,12 @@ pub struct Preview {
     /// The pending pods that need no new node.
     pub rooms: Vec<(Arc<Pod>, Destination)>,
     pub unplaced: Vec<Unplaced>,
+    /// By policy.
+    pub headroom: Vec<(String, HeadroomStatus)>,
+    /// What each ProvisioningRequest would be told, by its namespace and name.
+    pub requests: Vec<(String, RequestCondition)>,
+    /// Before any of this.
+    pub hourly_cost: f64,
     /// What is wrong with a template or a group.
     pub problems: Vec<String>,
 }
@@ -52,16 +60,16 @@ impl Preview {
     /// Of the groups that are Active.
     pub fn of(inputs: &Inputs<'_>) -> Self {
         let mut timers = Timers::long_idle();
-        let (Pass { mut clock, pools, mut down, conflicts, mut room, .. }, _) =
+        let (Pass { mut clock, mut pools, mut down, conflicts, mut room, requests, headroom, .. }, _) =
             Pass::scale_up(inputs, &mut timers);
+        let (rooms, unplaced) = (room.destinations(&pools), room.explain(&pools, MAX_REASONS, inputs.now));
+        down.search(&mut pools, &mut room, Mode::Active, &mut clock);
         let pods_on = |host| {
             room.simulation.host(host).placed().iter().filter(|pod| pod.is_workload()).cloned().collect()
         };
         let bought = pools.iter().flat_map(|pool| pool.bought.iter().map(move |host| (pool, *host)));
         let additions =
             bought.map(|(pool, host)| (summary(pool), host.map(pods_on).unwrap_or_default())).collect();
-        let (rooms, unplaced) = (room.destinations(&pools), room.explain(&pools, MAX_REASONS, inputs.now));
-        down.search(&pools, &mut room, Mode::Active, &mut clock);
 
         let of_groups = pools.iter().flat_map(|pool| {
             let blocker = pool.growth_blocker(pool.size(), inputs.now).filter(|it| it.needs_user());
@@ -82,6 +90,11 @@ impl Preview {
             stays: down.stays.into_iter().map(|(_, node, stay)| (node, stay)).collect(),
             rooms,
             unplaced,
+            headroom: (inputs.policies.keys())
+                .flat_map(|policy| headroom.status(policy).into_iter().map(|status| (policy.clone(), status)))
+                .collect(),
+            requests: requests.verdicts(),
+            hourly_cost: hourly_cost(pools.iter()),
             problems: of_groups.chain(lost).collect(),
         }
     }

@@ -9,15 +9,16 @@ use super::{
     ownership::{Conflict, name_of},
     pool::{Expected, Pool},
     scale_down::ScaleDown,
-    scale_up::Room,
+    scale_up::{Headroom, Room},
 };
 use crate::api::{
-    AutoscalingPolicy, ExpectedNodeStatus, GroupStatus, LaunchBackoffStatus, MachineCounts, Mode,
-    PlannedRemoval, Sourced, Time,
+    AutoscalingPolicy, ExpectedNodeStatus, GroupStatus, HeadroomStatus, LaunchBackoffStatus, MachineCounts,
+    Mode, PlannedRemoval, ReasonToStay, Sourced, Time,
 };
 
 const MAX_ENTRIES: usize = 64;
 const MAX_PROBLEMS: usize = 10;
+const TOP_REASONS: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PolicyReport {
@@ -29,6 +30,10 @@ pub struct PolicyReport {
     pub pending_pods: u32,
     pub unplaced_pods: u32,
     pub nodes_staying: BTreeMap<String, u32>,
+    pub top_reasons_to_stay: Vec<ReasonToStay>,
+    pub hourly_cost: f64,
+    pub hourly_savings: f64,
+    pub headroom: Vec<HeadroomStatus>,
     pub limit_reached: Option<String>,
     /// The cluster's unready nodes and all its nodes, while the former are too many.
     pub unhealthy: Option<(u32, u32)>,
@@ -59,14 +64,12 @@ pub(super) fn policies(
     pools: &[Pool<'_>],
     room: &Room<'_>,
     down: &ScaleDown<'_>,
+    headroom: &Headroom<'_>,
 ) -> BTreeMap<String, PolicyReport> {
     let report = |name: &str, policy: &AutoscalingPolicy| {
         let is_own = |pool: &Pool<'_>| pool.policy_name() == name;
         let own = || pools.iter().filter(|pool| is_own(pool));
-        let mut nodes_staying = BTreeMap::new();
-        for (_, _, stay) in down.stays.iter().filter(|(pool, ..)| is_own(&pools[*pool])) {
-            *nodes_staying.entry(stay.reason()).or_default() += 1;
-        }
+        let reasons = reasons_to_stay(name, pools, down);
         let growing = own().filter(|pool| pool.mode == Mode::DryRun && !pool.bought.is_empty());
         let shrinking = down
             .removals
@@ -79,10 +82,11 @@ pub(super) fn policies(
             nodes: own().map(Pool::counts).sum(),
             pending_pods: room.pending_pods(),
             unplaced_pods: room.unplaced_pods(),
-            nodes_staying: nodes_staying
-                .into_iter()
-                .map(|(reason, count)| (reason.to_owned(), count))
-                .collect(),
+            nodes_staying: reasons.iter().map(|it| (it.reason.clone(), it.nodes)).collect(),
+            top_reasons_to_stay: reasons.into_iter().take(TOP_REASONS).collect(),
+            hourly_cost: hourly_cost(own()),
+            hourly_savings: round_price(down.savings(pools, name)),
+            headroom: headroom.status(name),
             limit_reached: room.limit_reached(name).map(str::to_owned),
             unhealthy: down.health.is_poor().then_some((down.health.unready, down.health.nodes)),
             would_add: growing.map(|pool| (pool.group.id.name.clone(), pool.bought.len() as u32)).collect(),
@@ -95,6 +99,34 @@ pub(super) fn policies(
         }
     };
     inputs.policies.iter().map(|(name, policy)| (name.clone(), report(name, policy))).collect()
+}
+
+/// Without the dust that adding up prices leaves.
+pub fn round_price(amount: f64) -> f64 {
+    (amount * 1e6).round() / 1e6 + 0.0
+}
+
+pub(super) fn hourly_cost<'p>(pools: impl Iterator<Item = &'p Pool<'p>>) -> f64 {
+    round_price(pools.map(|pool| f64::from(pool.size()) * pool.expected.price).sum())
+}
+
+/// The costliest first.
+fn reasons_to_stay(policy: &str, pools: &[Pool<'_>], down: &ScaleDown<'_>) -> Vec<ReasonToStay> {
+    let mut by_reason = BTreeMap::new();
+    for (pool, node, stay) in down.stays.iter().filter(|(pool, ..)| pools[*pool].policy_name() == policy) {
+        let (nodes, cost, example) = by_reason.entry(stay.reason()).or_insert((0, 0.0, &node.name));
+        (*nodes, *cost, *example) =
+            (*nodes + 1, *cost + pools[*pool].expected.price, (*example).min(&node.name));
+    }
+    let mut reasons =
+        Vec::from_iter(by_reason.into_iter().map(|(reason, (nodes, cost, example))| ReasonToStay {
+            reason: reason.into(),
+            nodes,
+            hourly_cost: round_price(cost),
+            example: example.to_string(),
+        }));
+    reasons.sort_by(|a, b| b.hourly_cost.total_cmp(&a.hourly_cost));
+    reasons
 }
 
 /// A report for each template whose provider has answered and whose policy exists.
@@ -134,8 +166,14 @@ fn group_status(pool: &Pool<'_>, blocker: Option<&GrowthBlocker>, removals: u32,
     let blocker = blocker.filter(|it| it.needs_user());
     let unused =
         pool.ledger.shape_backoffs.values().filter(|it| it.is_active(now)).map(|it| it.message.clone());
-    let problems =
-        blocker.map(|it| it.to_string()).into_iter().chain(pool.problems.iter().cloned()).chain(unused);
+    let rollback =
+        pool.ledger.incomplete.then(|| "only part of its order came, so its nodes are being removed".into());
+    let problems = blocker
+        .map(|it| it.to_string())
+        .into_iter()
+        .chain(rollback)
+        .chain(pool.problems.iter().cloned())
+        .chain(unused);
     GroupStatus {
         name: pool.group.id.name.clone(),
         size: pool.group.size,

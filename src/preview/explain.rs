@@ -6,9 +6,12 @@ use anyhow::{Context, bail};
 
 use super::{Situation, counted, report::reasons, some_of};
 use crate::{
+    api::RemovalReason,
     model::{Node, Pod, Role, Scheduling},
     planner::{Destination, Preview},
 };
+
+const INTERRUPTED: &str = "is being taken away by its cloud.";
 
 #[derive(Clone)]
 pub enum Subject {
@@ -103,12 +106,18 @@ impl Situation {
             it.provider_id.as_ref() == Some(&node.provider_id) || it.node_name.as_deref() == Some(&node.name)
         });
         let line = match (&node.retirement, removal, stays.iter().find(|(it, _)| it.name == node.name)) {
+            (Some(record), ..) if record.reason == RemovalReason::Interrupted => INTERRUPTED.into(),
+            (_, Some((_, it)), _) if it.retirement.reason == RemovalReason::Interrupted => INTERRUPTED.into(),
             (Some(record), ..) => {
                 format!("is being removed, since it was {}. The phase is {:?}.", record.reason, record.phase)
             }
             (_, Some((_, removal)), _) if removal.retirement.repair.is_some() => {
                 "is about to be replaced: it fails a probe, and nothing keeps it.".into()
             }
+            (_, Some((group, it)), _) if it.retirement.reason == RemovalReason::Replaced => format!(
+                "can be swapped for cheaper or preferred room, as `tidegate plan` shows. That begins once it has been so for {}.",
+                group.scale_down.unneeded_for
+            ),
             (_, Some((group, removal)), _) => {
                 let pods = self.cluster.pods_on(&node.name).iter().filter(|pod| pod.is_workload()).count();
                 let moving = if pods > 0 {

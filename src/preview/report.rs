@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{counted, printable, some_of};
 use crate::{
-    api::RemovalReason,
-    planner::{Preview, Unplaced},
+    api::{HeadroomStatus, RemovalReason},
+    planner::{Preview, Unplaced, round_price},
 };
 
 #[derive(Serialize)]
@@ -17,7 +17,11 @@ pub struct Report {
     remove_nodes: Vec<Removal>,
     unplaced: Vec<UnplacedPod>,
     hourly_cost_change: f64,
+    /// Before that change.
+    hourly_cost: f64,
     keep_nodes: Vec<Kept>,
+    headroom: Vec<Spare>,
+    provisioning_requests: Vec<Request>,
     /// The waiting pods that have room on a node that exists or is on order.
     pods_with_room: usize,
     notes: Vec<String>,
@@ -58,9 +62,20 @@ struct Kept {
     message: String,
 }
 
-/// Without the dust that adding up prices leaves.
-fn round(amount: f64) -> f64 {
-    (amount * 1e6).round() / 1e6 + 0.0
+#[derive(Serialize)]
+struct Spare {
+    policy: String,
+    #[serde(flatten)]
+    status: HeadroomStatus,
+}
+
+#[derive(Serialize)]
+struct Request {
+    request: String,
+    condition: &'static str,
+    holds: bool,
+    reason: &'static str,
+    message: String,
 }
 
 impl Report {
@@ -110,7 +125,18 @@ impl Report {
             add_nodes.iter().map(|it| it.hourly_price).chain(remove_nodes.iter().map(|it| -it.hourly_price));
         notes.extend(preview.problems);
         Self {
-            hourly_cost_change: round(prices.sum()),
+            hourly_cost_change: round_price(prices.sum()),
+            hourly_cost: preview.hourly_cost,
+            headroom: preview.headroom.into_iter().map(|(policy, status)| Spare { policy, status }).collect(),
+            provisioning_requests: (preview.requests.into_iter())
+                .map(|(request, it)| Request {
+                    request,
+                    condition: it.kind,
+                    holds: it.holds,
+                    reason: it.reason,
+                    message: it.message,
+                })
+                .collect(),
             add_nodes,
             remove_nodes,
             unplaced: unplaced.collect(),
@@ -128,7 +154,10 @@ impl Report {
     fn additions(&self) -> Vec<[String; 5]> {
         let row = |nodes: &[Addition]| {
             let pods: Vec<_> = nodes.iter().flat_map(|node| &node.pods).collect();
-            let purpose = if pods.is_empty() { "to reach its min size".into() } else { some_of(&pods) };
+            // Placeholders share a name.
+            let mut names = pods.clone();
+            names.dedup();
+            let purpose = if pods.is_empty() { "to reach its min size".into() } else { some_of(&names) };
             let cost = money(nodes.iter().map(|node| node.hourly_price).sum());
             [nodes[0].group.clone(), nodes.len().to_string(), cost, pods.len().to_string(), purpose]
         };
@@ -147,7 +176,7 @@ impl Report {
 
 /// Signed, with cents, and with more places where a price has them.
 fn money(amount: f64) -> String {
-    let text = format!("{:+.4}", round(amount));
+    let text = format!("{:+.4}", round_price(amount));
     text[..text.trim_end_matches('0').len().max(text.len() - 2)].into()
 }
 
@@ -199,6 +228,23 @@ impl fmt::Display for Report {
         let removals = self.remove_nodes.iter().map(removal).collect();
         table(f, &nodes("Remove", self.remove_nodes.len()), ["NODE", "GROUP", "HOURLY", "REASON"], removals)?;
         table(f, &nodes("Keep", self.keep_nodes.len()), ["REASON", "NODES", "FOR EXAMPLE"], self.stays())?;
+        let spare = |Spare { policy, status }: &Spare| {
+            let [wanted, available, coming] =
+                [status.wanted, status.available, status.coming].map(|it| it.to_string());
+            [
+                policy.clone(),
+                status.name.clone(),
+                wanted,
+                available,
+                coming,
+                status.message.clone().unwrap_or_default(),
+            ]
+        };
+        let header = ["POLICY", "NAME", "WANTED", "AVAILABLE", "COMING", "WHY NOT"];
+        table(f, "Headroom", header, self.headroom.iter().map(spare).collect())?;
+        let request = |it: &Request| [it.request.clone(), it.reason.into(), it.message.clone()];
+        let requests = self.provisioning_requests.iter().map(request).collect();
+        table(f, "ProvisioningRequests", ["NAME", "REASON", "MESSAGE"], requests)?;
         if !self.alike.is_empty() {
             writeln!(f, "No room for {}", counted(self.unplaced.len(), "pod"))?;
             for unplaced in &self.alike {

@@ -62,6 +62,11 @@ impl<'a> Host<'a> {
         self.open
     }
 
+    /// Whether its room can be counted on.
+    pub fn is_sound(&self) -> bool {
+        self.open && self.node.is_healthy() && self.node.diagnosis.is_none()
+    }
+
     /// The pods that the simulation put here.
     pub fn placed(&self) -> &[Arc<Pod>] {
         &self.placed

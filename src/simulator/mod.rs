@@ -87,6 +87,11 @@ impl<'a> Simulation<'a> {
         &self.hosts.all[id.0]
     }
 
+    /// In the order of their ids.
+    pub fn hosts(&self) -> impl Iterator<Item = &Host<'a>> {
+        self.hosts.all.iter()
+    }
+
     pub fn host_count(&self) -> usize {
         self.hosts.all.len()
     }

@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector,
 };
 
@@ -20,6 +20,9 @@ pub struct Metrics {
     pub pending_pods: IntGauge,
     pub unplaced_pods: IntGauge,
     pub machines: IntGaugeVec,
+    pub hourly_cost: GaugeVec,
+    pub hourly_savings: GaugeVec,
+    pub missing_headroom: IntGaugeVec,
     pub nodes_ordered: IntCounterVec,
     pub launch_failures: IntCounterVec,
     pub nodes_removed: IntCounterVec,
@@ -45,6 +48,7 @@ impl Metrics {
         let gauges = |name, help, labels: &[&str]| {
             register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
         };
+        let prices = |name, help| register(&registry, GaugeVec::new(Opts::new(name, help), &["policy"])?);
         let buckets = prometheus::exponential_buckets(0.001, 4.0, 8)?;
         let seconds = |name, help| HistogramOpts::new(name, help).buckets(buckets.clone());
         let histograms = |name, help, labels: &[&str]| {
@@ -74,6 +78,13 @@ impl Metrics {
             pending_pods: gauge("pending_pods", "Pods that wait for room")?,
             unplaced_pods: gauge("unplaced_pods", "Pending pods for which no room exists or can be ordered")?,
             machines: gauges("machines", "A template's machines, by state", &["template", "state"])?,
+            hourly_cost: prices("hourly_cost", "The price of a policy's machines")?,
+            hourly_savings: prices("hourly_savings", "What removing its unneeded and leaving nodes saves")?,
+            missing_headroom: gauges(
+                "missing_headroom",
+                "Replicas of headroom that no node has room for yet",
+                &["policy", "name"],
+            )?,
             nodes_ordered: counters("nodes_ordered_total", "Nodes ordered", &["template"])?,
             launch_failures: counters(
                 "launch_failures_total",

@@ -125,7 +125,7 @@ fn an_error_names_the_object_the_field_and_the_fix() {
         ),
         (
             changed("maxSize", "largest"),
-            "NodeGroupTemplate general: spec.largest: there is no such field: use one of drain,",
+            "NodeGroupTemplate general: spec.largest: there is no such field: use one of atomic,",
         ),
         (changed("spec:", "spce:"), "did you mean spec?"),
         (

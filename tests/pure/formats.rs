@@ -117,6 +117,13 @@ fn stored_records_keep_their_format() {
         "template": "uid", "definition": {"digest": ""},
         "repairs": [{"node": "uid", "diagnosed": time, "at": time, "isSuspect": true, "generation": 1}],
     }));
+    assert_kept::<Ledger>(json!({
+        "template": "uid", "definition": {"digest": ""}, "incomplete": true, "overspill": backoff, "overspillNodes": ["uid"],
+        "orders": [{"before": 1, "wanted": 3, "at": time, "confirmed": true, "replacements": 1, "makesUp": true}],
+    }));
+    for reason in ["Replaced", "Interrupted"] {
+        assert_kept::<Retirement>(json!(retirement).with(json!({"reason": reason})));
+    }
     assert_kept::<Diagnosis>(
         json!({"policy": "p", "probe": "a", "action": "Replace", "since": time, "confirmed": time, "bornBroken": true}),
     );

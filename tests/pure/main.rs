@@ -1,22 +1,28 @@
 //! Tests that need no cluster.
 
 mod access;
+mod atomic;
 mod command_line;
 mod files;
 mod formats;
+mod headroom;
 mod health;
+mod interruptions;
 mod launches;
 mod mix;
 mod preview;
 mod probes;
 mod queue;
 mod repairs;
+mod requests;
 mod scale_down;
 mod scale_up;
 mod simulator;
+mod swaps;
 mod tags;
 mod targets;
 mod volumes;
+mod voyage;
 mod windows;
 mod world;
 

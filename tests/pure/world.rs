@@ -14,7 +14,7 @@ use tidegate::{
         Cluster, Group, GroupId, Instance, InstanceState, Ledger, OwnerKind, Pod,
         decode::{NodeObject, PodObject, disruption_budget},
     },
-    planner::{Access, Action, GroupChange, GroupState, Inputs, Pass, Plan, TemplateState, Timers},
+    planner::{Access, Action, GroupChange, GroupState, Inputs, Pass, Plan, TemplateState, Timers, Verdict},
 };
 
 use crate::manifests::{With, name_of, object};
@@ -57,6 +57,16 @@ pub fn node(name: &str) -> Value {
     let labels = json!({"kubernetes.io/hostname": name});
     object("Node", name, json!({"providerID": name}))
         .with(json!({"metadata": {"uid": name, "labels": labels}, "status": status}))
+}
+
+/// A template or a node with this many CPUs.
+pub fn with_cpu(object: Value, cpu: u32) -> Value {
+    let size = json!({"allocatable": {"cpu": cpu}});
+    object.clone().with(if object["kind"] == "Node" {
+        json!({"status": size})
+    } else {
+        json!({"spec": {"expectedNode": size}})
+    })
 }
 
 pub fn labelled(object: Value, labels: Value) -> Value {
@@ -136,6 +146,17 @@ impl World {
 
     pub fn change_node(&mut self, name: &str, patch: Value) {
         self.set_node(self.nodes[name].clone().with(patch));
+    }
+
+    /// Moves a removal on, as its controller would.
+    pub fn set_phase(&mut self, node: &str, phase: &str) {
+        let record = json!(self.cluster.node(node).and_then(|node| node.retirement.as_ref()));
+        let record = record.with(json!({"phase": phase, "since": self.now}));
+        self.change_node(node, json!({}).annotated("tidegate.dev/retirement", &record.to_string()));
+    }
+
+    pub fn undo_removal(&mut self, node: &str) {
+        self.change_node(node, json!({"metadata": {"annotations": {"tidegate.dev/retirement": null}}}));
     }
 
     pub fn node_object(&self, name: &str) -> &Value {
@@ -277,6 +298,10 @@ impl Decisions {
         let stay =
             self.plan.stays.iter().find(|(it, _)| it.name.as_str() == node).map(|(_, stay)| stay.reason());
         stay.or(self.removed().contains(&node).then_some("Removed")).expect("the node is decided on")
+    }
+
+    pub fn verdict(&self, node: &str) -> &Verdict {
+        &self.plan.clearances[node].verdict
     }
 
     /// Why the first unplaced pods get no node of this group.

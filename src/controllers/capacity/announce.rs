@@ -9,7 +9,7 @@ use crate::{
     api::MachineCounts,
     cluster::Event,
     controllers::Context,
-    planner::{Plan, Stay, TemplateReport, Unplaced},
+    planner::{Plan, Stay, TemplateReport},
     telemetry::METRICS,
 };
 
@@ -31,12 +31,13 @@ impl Announcer {
         tell_dry_runs(context, old, plan);
         tell_ignored_settings(context, old, plan);
         measure(old, plan);
+        measure_policies(old, plan);
     }
 
     fn tell_pods(&mut self, context: &Context, plan: &Plan) {
         let mut before = std::mem::take(&mut self.pods);
         for unplaced in plan.unplaced.iter().chain(&plan.staggered) {
-            let message: Arc<str> = explanation(unplaced).into();
+            let message: Arc<str> = format!("pod didn't trigger scale-up: {unplaced}").into();
             for pod in &unplaced.pods {
                 let told = before
                     .remove(&pod.uid)
@@ -68,18 +69,6 @@ impl Announcer {
             self.nodes.extend(said.map(|said| (uid.unwrap_or_else(|| node.uid.clone()), said)));
         }
     }
-}
-
-/// Groups that share a reason are named together, since an event has little room.
-fn explanation(unplaced: &Unplaced) -> String {
-    let reasons = unplaced.by_reason().into_iter().map(|(reason, groups)| match groups.split_at_checked(5) {
-        Some((first, rest)) if !rest.is_empty() => {
-            format!("{} and {} more: {reason}", first.join(", "), rest.len())
-        }
-        _ => format!("{}: {reason}", groups.join(", ")),
-    });
-    let parts: Vec<_> = unplaced.remark.clone().into_iter().chain(reasons).collect();
-    format!("pod didn't trigger scale-up: {}", parts.join("; "))
 }
 
 fn tell_dry_runs(context: &Context, old: &Plan, plan: &Plan) {
@@ -145,6 +134,28 @@ fn measure(old: &Plan, plan: &Plan) {
     for name in old.templates.keys().filter(|name| !plan.templates.contains_key(*name)) {
         for (state, _) in by_state(MachineCounts::default()) {
             _ = METRICS.machines.remove_label_values(&[name, state]);
+        }
+    }
+}
+
+fn measure_policies(old: &Plan, plan: &Plan) {
+    for (name, report) in &old.policies {
+        let new = plan.policies.get(name);
+        if new.is_none() {
+            _ = METRICS.hourly_cost.remove_label_values(&[name]);
+            _ = METRICS.hourly_savings.remove_label_values(&[name]);
+        }
+        let is_kept = |entry: &str| new.is_some_and(|new| new.headroom.iter().any(|it| it.name == entry));
+        for entry in report.headroom.iter().filter(|entry| !is_kept(&entry.name)) {
+            _ = METRICS.missing_headroom.remove_label_values(&[name, &entry.name]);
+        }
+    }
+    for (name, report) in &plan.policies {
+        METRICS.hourly_cost.with_label_values(&[name]).set(report.hourly_cost);
+        METRICS.hourly_savings.with_label_values(&[name]).set(report.hourly_savings);
+        for entry in &report.headroom {
+            let missing = entry.wanted.saturating_sub(entry.available);
+            METRICS.missing_headroom.with_label_values(&[name, &entry.name]).set(missing.into());
         }
     }
 }

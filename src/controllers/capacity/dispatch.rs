@@ -98,8 +98,14 @@ impl Dispatcher {
         }
         if written == Some(true) {
             info!(node = %node.name, %reason, "removing a node");
-            term.recorder
-                .node(&node, Event::normal("ScaleDown", format!("removing this node: it is {reason}")));
+            let event = match reason {
+                RemovalReason::Interrupted => Event::warning(
+                    "Interrupted",
+                    "the cloud is taking this node away, so it leaves its load balancers, and its pods get room elsewhere",
+                ),
+                _ => Event::normal("ScaleDown", format!("removing this node: it is {reason}")),
+            };
+            term.recorder.node(&node, event);
         }
     }
 

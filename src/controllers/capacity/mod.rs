@@ -13,7 +13,10 @@ use tokio::time::Instant;
 pub use trigger::Trigger;
 
 use self::{announce::Announcer, dispatch::Dispatcher};
-use super::{Context, health::Sweep, policy::Policies, retirement::Retirements, template::Templates, until};
+use super::{
+    Context, health::Sweep, policy::Policies, requests::Requests, retirement::Retirements,
+    template::Templates, until,
+};
 use crate::{
     api::Time,
     model::Cluster,
@@ -77,11 +80,13 @@ impl Capacity {
         changed(&old.policies, &plan.policies).for_each(|name| queue.nudge(Policies::NAME, name));
         changed(&old.templates, &plan.templates).for_each(|name| queue.nudge(Templates::NAME, name));
         changed(&old.clearances, &plan.clearances).for_each(|name| queue.wake(Retirements::NAME, name));
+        changed(&old.replies, &plan.replies).for_each(|name| queue.wake(Requests::NAME, name));
         if (&old.repairs, &old.ending) != (&plan.repairs, &plan.ending) {
             Sweep::wake(queue);
         }
         if old_revision != Some(revision) {
             plan.clearances.keys().for_each(|name| queue.nudge(Retirements::NAME, name));
+            plan.replies.keys().for_each(|name| queue.nudge(Requests::NAME, name));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Evicts a node's pods within their budgets. A drain that stays blocked is called off, never forced.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use chrono::Utc;
 use futures::{StreamExt, stream};
@@ -54,6 +54,8 @@ impl Removal<'_> {
         // Logging, networking and storage daemons must outlive the pods that they serve, and the node's last requests.
         let mut due: Vec<_> =
             pods.iter().filter(|pod| pod.is_workload()).map(|pod| (pod, Fate::MustGo)).collect();
+        // The largest go first, while there is the most room to choose from.
+        due.sort_by_key(|(pod, _)| Reverse(pod.shape.size()));
         let is_emptied = due.is_empty() && stopping.iter().all(|pod| pod.handling.role == Role::Daemon);
         if is_emptied {
             if let Some(waiting) = self.await_volumes(&pods, clearance).await? {

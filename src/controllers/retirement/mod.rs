@@ -8,6 +8,7 @@ mod budgets;
 mod detach;
 mod drain;
 mod eviction;
+mod interruption;
 mod terminate;
 
 use std::{sync::Arc, time::Duration};
@@ -19,7 +20,7 @@ use tracing::info;
 
 use super::Context;
 use crate::{
-    api::{Phase, Retirement},
+    api::{Phase, RemovalReason, Retirement},
     cluster::{Event, Recorder, nodes, pods},
     model::{GroupId, Node, Pod, decode::NodeObject},
     planner::{Clearance, Stay, Verdict},
@@ -69,6 +70,7 @@ impl Retirements {
             (Phase::Terminated, _) => removal.see_off(clearance).await,
             (_, Verdict::CallOff(why)) => removal.call_off(why).await,
             (_, Verdict::Hold(what)) => Ok(hold(removal.record.phase, what)),
+            _ if removal.record.reason == RemovalReason::Interrupted => removal.part(clearance).await,
             (Phase::Tainted | Phase::Draining, Verdict::Proceed) => removal.drain(clearance).await,
             (Phase::Terminating, Verdict::Proceed) => removal.terminate(clearance).await,
         }

@@ -35,6 +35,12 @@ impl Removal<'_> {
             )
             .again_in(2 * SOON));
         }
+        if !clearance.may_end {
+            return Ok(Outcome::waiting(
+                "ScaleDownWaiting",
+                "waiting for the other nodes of its atomic group",
+            ));
+        }
         // The group's turn comes first, so that nothing is waited for between the last look and the call.
         let mut writer = self.context.fleet.writer(&self.group()).await;
         let is_running = |pod: &&Pod| pod.handling.role == Role::Workload && !is_overdue(pod, Utc::now());

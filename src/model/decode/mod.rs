@@ -6,6 +6,7 @@ mod node;
 mod pod;
 mod pod_spec;
 mod pod_volume;
+mod provisioning;
 mod requests;
 mod selector;
 pub mod service;
@@ -25,6 +26,7 @@ pub use admission::{Admission, default_requests};
 pub use amounts::Amounts;
 pub use node::NodeObject;
 pub use pod::PodObject;
+pub use provisioning::{PodTemplateObject, RequestObject};
 pub use selector::label_selector;
 pub use workload::{DaemonSetObject, disruption_budget};
 
@@ -99,6 +101,12 @@ macro_rules! stands_for {
             type Scope = <$whole as k8s_openapi::Resource>::Scope;
         }
 
+        has_metadata!($slim);
+    };
+}
+
+macro_rules! has_metadata {
+    ($slim:ty) => {
         impl k8s_openapi::Metadata for $slim {
             type Ty = ObjectMeta;
 
@@ -116,3 +124,5 @@ macro_rules! stands_for {
 stands_for!(PodObject, k8s_openapi::api::core::v1::Pod);
 stands_for!(NodeObject, k8s_openapi::api::core::v1::Node);
 stands_for!(DaemonSetObject, k8s_openapi::api::apps::v1::DaemonSet);
+stands_for!(PodTemplateObject, k8s_openapi::api::core::v1::PodTemplate);
+has_metadata!(RequestObject);

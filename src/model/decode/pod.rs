@@ -110,6 +110,7 @@ impl PodObject {
             || annotation(names::DAEMON_POD) == Some("true");
         let given_up = annotation(names::SAFE_TO_EVICT_VOLUMES).unwrap_or_default();
         let mut local_volumes = self.spec.volumes.iter().filter(|volume| volume.is_on_local_disk());
+        let request = names::CONSUMES_PROVISIONING_REQUEST.into_iter().find_map(annotation);
         Handling {
             role: match annotation(names::MIRROR_POD) {
                 Some(_) => Role::Mirror,
@@ -128,9 +129,8 @@ impl PodObject {
             scale_up_delay: annotation(names::POD_SCALE_UP_DELAY)
                 .and_then(|text| text.parse().ok())
                 .unwrap_or_default(),
-            consumes_request: names::CONSUMES_PROVISIONING_REQUEST
-                .iter()
-                .any(|key| annotation(key).is_some()),
+            consumes_request: request.is_some(),
+            request: request.map(Symbol::from),
         }
     }
 }

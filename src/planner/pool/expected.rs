@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use super::{Pool, State};
 use crate::{
     api::{NodeDescription, Source, Time, names},
-    model::{Cluster, Definition, Node, Resource, Resources, Role, Symbol, Taint, alternatives, digest},
+    model::{
+        Cluster, Definition, Node, Resource, Resources, Role, Shape, Symbol, Taint, alternatives, digest,
+    },
     simulator::{Attaching, NewNode},
 };
 
@@ -199,13 +201,15 @@ impl<'a> Pool<'a> {
         };
         expected.node =
             expected.to_node().map(|node| NewNode::new(node, static_pods, cluster).with(attaching));
-        expected.price = self
-            .template
-            .spec
-            .hourly_price
-            .or(self.group.hourly_price)
-            .unwrap_or_else(|| estimated_price(&expected.resources()));
+        expected.price = self.stated_price().unwrap_or_else(|| estimated_price(&expected.resources()));
         self.expected = expected;
+    }
+
+    /// Whether its newest node lacks what the shape selects, whatever is expected. No scheduler tells us that of a placeholder.
+    pub fn disappoints(&self, shape: &Shape) -> bool {
+        let ready = self.nodes().filter(|(_, machine)| machine.state == State::Ready).map(|(node, _)| node);
+        let newest = ready.max_by_key(|node| node.created);
+        newest.is_some_and(|node| self.ledger.definition.made(node.created) && !shape.nodes.matches(node))
     }
 
     fn learn_from(&mut self, node: &Node, cluster: &Cluster) {

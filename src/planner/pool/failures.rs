@@ -70,7 +70,14 @@ impl<'a> Pool<'a> {
     fn handle_failed_launches(&mut self, endable: &[&Instance], now: Time) {
         let was_backing_off =
             self.ledger.launch_backoff.as_ref().is_some_and(|backoff| backoff.is_active(now));
-        let mut spare = self.group.size.saturating_sub(self.min_size);
+        let is_unfilled = self.machines.iter().any(|it| it.instance.is_none() && it.state == State::Lost);
+        let failure = self.launch_failure(endable, is_unfilled);
+        if failure.is_some() && self.is_atomic() && !self.ledger.orders.is_empty() {
+            self.roll_back();
+        }
+        // An atomic group that has been whole replaces what it loses.
+        let is_whole = self.is_atomic() && !self.ledger.incomplete;
+        let mut spare = if is_whole { 0 } else { self.group.size.saturating_sub(self.min_size) };
         let mut endings = Vec::new();
         for instance in endable {
             let replace = spare == 0;
@@ -81,18 +88,17 @@ impl<'a> Pool<'a> {
                 endings.push(Ending { instance: instance.id.clone(), replace });
             }
         }
-        let is_unfilled = self.machines.iter().any(|it| it.instance.is_none() && it.state == State::Lost);
         // A replacement keeps its place. What is sold out does not, or it would hold a share of the policy's limits.
         let min_size = if self.group.launch_error.is_some() { self.group.min_size } else { self.min_size };
         let floor = self.group.launched().max(min_size);
-        if let Some(notice) = self.launch_failure(endable, is_unfilled) {
+        if let Some(notice) = failure {
             // Its other pods are packed again, onto the machines that are still coming.
             self.ledger.orders.retain(|order| !order.confirmed);
             self.back_off(notice, now);
         }
         if !endings.is_empty() {
             self.action = Some(Action::End(endings));
-        } else if is_unfilled && self.group.can_cancel && floor < self.group.size {
+        } else if is_unfilled && !is_whole && self.group.can_cancel && floor < self.group.size {
             self.action = Some(Action::Cancel { size: floor });
         }
     }

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, fmt};
 
 use rustc_hash::FxHashMap;
 
-use super::Pool;
+use super::{Pool, overspill::was_moved};
 use crate::{
     api::Time,
     model::{Backoff, Fault, Layout, Order, Pod, Reversal, ShapeId},
-    planner::{Access, Action, scale_up::Room},
+    planner::{Access, Action, clock::Clock, scale_up::Room},
 };
 
 /// Keeps a ledger far below a ConfigMap's 1 MiB. Pods beyond it are packed again in later passes.
@@ -24,6 +24,7 @@ pub enum GrowthBlocker {
     Unreadable,
     AtMaxSize(u32),
     LaunchBackoff(Backoff),
+    Emptying,
 }
 
 impl GrowthBlocker {
@@ -37,6 +38,7 @@ impl GrowthBlocker {
             Self::Unreadable => "ProviderError",
             Self::AtMaxSize(_) => "AtMaxSize",
             Self::LaunchBackoff(_) => "LaunchBackoff",
+            Self::Emptying => "Emptying",
         }
     }
 
@@ -62,6 +64,7 @@ impl fmt::Display for GrowthBlocker {
             Self::Unreadable => f.write_str("its provider is failing"),
             Self::AtMaxSize(size) => write!(f, "at its max size of {size}"),
             Self::LaunchBackoff(backoff) => backoff.fmt(f),
+            Self::Emptying => f.write_str("it is atomic, and grows again once its nodes have left"),
         }
     }
 }
@@ -90,6 +93,7 @@ impl Pool<'_> {
             _ if self.state.access == Access::Stale => GrowthBlocker::Unreadable,
             (.., Some(backoff)) => GrowthBlocker::LaunchBackoff(backoff.clone()),
             (_, Some(max), ..) if size >= max => GrowthBlocker::AtMaxSize(max),
+            _ if self.is_emptying() => GrowthBlocker::Emptying,
             _ => return None,
         })
     }
@@ -108,10 +112,25 @@ impl Pool<'_> {
             || self.ledger.shape_backoffs.contains_key(shape)
     }
 
-    /// The order for the nodes that this pass bought. None follows an order that is still in doubt.
-    pub(super) fn order(&self, room: &Room<'_>, now: Time) -> Option<Action> {
+    /// Whether this pass can order what it buys. No order follows one that is still in doubt.
+    pub fn can_order(&self) -> bool {
+        self.may_change() && self.action.is_none() && self.ledger.orders.iter().all(|order| order.confirmed)
+    }
+
+    /// Whether the provider has launched all that it has been, or is being, asked for.
+    pub fn is_launched(&self) -> bool {
+        self.waves().0.is_empty() && self.machines.iter().all(|machine| machine.instance.is_some())
+    }
+
+    /// How many nodes of the open orders are to replace others.
+    pub fn replacements_on_order(&self) -> u32 {
+        self.ledger.orders.iter().filter_map(|order| order.replacements).sum()
+    }
+
+    /// The order for the nodes that this pass bought.
+    pub(super) fn order(&self, room: &Room<'_>, clock: &Clock<'_>) -> Option<Action> {
         let (nodes, _) = self.waves();
-        if nodes.is_empty() || self.ledger.orders.iter().any(|order| !order.confirmed) {
+        if nodes.is_empty() || !self.can_order() {
             return None;
         }
         let mut ids = FxHashMap::default();
@@ -134,13 +153,17 @@ impl Pool<'_> {
             entries += pods.len();
             entries <= MAX_LAYOUT_ENTRIES
         });
+        let makes_up = nodes.len() as u32 > self.replacements && pods.iter().any(|pod| was_moved(pod, clock));
+        pods.retain(|pod| !pod.is_placeholder());
         let order = Order {
             before: self.group.size,
             wanted: self.size().saturating_add(nodes.len() as u32),
-            at: now,
+            at: clock.now,
             confirmed: false,
             newest_pod: pods.iter().map(|pod| pod.created).max(),
             layouts: layouts.map(|(pods, nodes)| Layout { nodes, pods }).collect(),
+            replacements: Some(self.replacements).filter(|nodes| *nodes > 0),
+            makes_up,
         };
         Some(Action::Grow { order, pods, retry: self.template.spec.launch_retry })
     }

@@ -1,11 +1,13 @@
 //! A group as one pass sees it: with its template, its policy, its machines and its ledger.
 
+mod atomic;
 mod census;
 mod expected;
 mod failures;
 mod growth;
 mod health;
 mod orders;
+mod overspill;
 mod repairs;
 mod settings;
 
@@ -16,6 +18,7 @@ pub(super) use expected::Expected;
 pub use growth::GrowthBlocker;
 pub(super) use health::Health;
 pub(super) use orders::Arrival;
+pub(super) use overspill::note_moves;
 pub(super) use settings::Settings;
 
 use super::{
@@ -25,7 +28,7 @@ use super::{
     scale_up::Room,
 };
 use crate::{
-    api::{AutoscalingPolicy, MachineCounts, Mode, NodeGroupTemplate, Time},
+    api::{AutoscalingPolicy, MachineCounts, Mode, NodeGroupTemplate, RemovalReason, Time},
     model::{Fault, Group, Ledger, Node},
     simulator::HostId,
 };
@@ -55,6 +58,8 @@ pub(super) struct Pool<'a> {
     pub bought: Vec<Option<HostId>>,
     /// How many of the last of those are not to be ordered yet.
     pub staggered: usize,
+    /// How many of them are to replace others.
+    pub replacements: u32,
     action: Option<Action>,
     notices: Vec<Notice>,
 }
@@ -72,14 +77,20 @@ pub(super) fn survey<'a>(
         pool.adopt(clock.now);
         pool.settle_doubts(clock);
         pool.count_machines(&registry, inputs, clock);
+        pool.keep_whole();
         pool.expect(inputs.cluster, clock.now);
         Some(pool)
     };
     let mut pools: Vec<_> = owned.into_iter().filter_map(pool).collect();
     let health = Health::of(&pools, inputs.cluster);
+    let is_swapping = pools.iter().any(|pool| pool.replacements_on_order() > 0)
+        && inputs
+            .cluster
+            .nodes()
+            .any(|(node, _)| inputs.tentative_reason(node) == Some(RemovalReason::Replaced));
     for pool in &mut pools {
         pool.handle_failures(&registry, health, clock);
-        pool.follow_orders(inputs.cluster, clock);
+        pool.follow_orders(inputs.cluster, is_swapping, clock);
     }
     (pools, health)
 }
@@ -92,8 +103,7 @@ impl<'a> Pool<'a> {
         inputs: &Inputs<'_>,
     ) -> Self {
         let (spec, group) = (&template.spec, &*state.group);
-        let acts =
-            spec.mode == Mode::Active && policy.spec.mode == Mode::Active && !inputs.stands_back(policy);
+        let acts = spec.mode == Mode::Active && inputs.acts(policy);
         let within_bounds = |size: u32| size.min(group.max_size.unwrap_or(u32::MAX)).max(group.min_size);
         let mut problems = group.warnings.clone();
         for (field, size) in [("minSize", spec.min_size), ("maxSize", spec.max_size)] {
@@ -120,6 +130,7 @@ impl<'a> Pool<'a> {
             problems,
             bought: Vec::new(),
             staggered: 0,
+            replacements: 0,
             action: None,
             notices: Vec::new(),
         }
@@ -133,6 +144,7 @@ impl<'a> Pool<'a> {
         }
         self.follow_definition(now);
         self.forget_repairs(now);
+        self.forget_overspill(now);
     }
 
     pub fn template_name(&self) -> &'a str {
@@ -141,6 +153,14 @@ impl<'a> Pool<'a> {
 
     pub fn policy_name(&self) -> &'a str {
         name_of(self.policy)
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.template.spec.priority
+    }
+
+    pub fn stated_price(&self) -> Option<f64> {
+        self.template.spec.hourly_price.or(self.group.hourly_price)
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -196,11 +216,11 @@ impl<'a> Pool<'a> {
     }
 
     /// What the group's writer is to do. Growth that must wait for another step is planned again after it.
-    pub fn change(&mut self, room: &Room<'_>, now: Time) -> Option<GroupChange> {
+    pub fn change(&mut self, room: &Room<'_>, clock: &Clock<'_>) -> Option<GroupChange> {
         if !self.may_change() {
             return None;
         }
-        let action = self.action.take().or_else(|| self.order(room, now));
+        let action = self.action.take().or_else(|| self.order(room, clock));
         (action.is_some() || self.ledger != *self.state.ledger).then(|| GroupChange {
             group: self.group.id.clone(),
             template: self.template_name().to_owned(),

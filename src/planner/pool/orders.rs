@@ -42,6 +42,8 @@ struct Backlog {
     quiet_since: Option<Time>,
     /// The CSI drivers that those of the ordered shapes need. The scheduler may not use a node before those have started there.
     drivers: BTreeSet<Symbol>,
+    /// They have yet to be evicted.
+    is_held: bool,
 }
 
 impl<'a> Pool<'a> {
@@ -66,8 +68,11 @@ impl<'a> Pool<'a> {
         }
     }
 
-    pub(super) fn follow_orders(&mut self, cluster: &Cluster, clock: &mut Clock<'_>) {
-        let filled = self.match_arrivals(cluster, clock);
+    /// While a swap has evicted nothing, its order stays open, and so keeps saying which pod fits where.
+    pub(super) fn follow_orders(&mut self, cluster: &Cluster, is_swapping: bool, clock: &mut Clock<'_>) {
+        let is_held = is_swapping && self.replacements_on_order() > 0;
+        let filled =
+            self.match_arrivals(&Backlog { is_held, ..self.backlog(cluster, clock) }, cluster, clock);
         if self.may_change() {
             for order in self.ledger.orders.drain(..filled).collect::<Vec<_>>() {
                 self.close(&order, cluster, clock.now);
@@ -82,8 +87,7 @@ impl<'a> Pool<'a> {
     /// Pairs the machines on their way with the open orders, and returns how many orders have none left.
     ///
     /// A group's machines are alike, so this goes by count: the newest order gets those that are least far along.
-    fn match_arrivals(&mut self, cluster: &Cluster, clock: &mut Clock<'_>) -> usize {
-        let backlog = self.backlog(cluster, clock);
+    fn match_arrivals(&mut self, backlog: &Backlog, cluster: &Cluster, clock: &mut Clock<'_>) -> usize {
         let mut arrivals = Vec::new();
         for state in [State::Ordered, State::Starting, State::Ready] {
             let mut nodes: Vec<_> =
@@ -91,7 +95,7 @@ impl<'a> Pool<'a> {
             if state == State::Ready {
                 nodes.retain(|node| {
                     node.is_some_and(|it| {
-                        it.diagnosis.is_none() && self.is_settling(it, &backlog, cluster, clock)
+                        it.diagnosis.is_none() && self.is_settling(it, backlog, cluster, clock)
                     })
                 });
                 nodes.sort_by_key(|node| Reverse(node.map(|node| node.created)));
@@ -138,7 +142,11 @@ impl<'a> Pool<'a> {
                 );
             }
         }
-        Backlog { quiet_since: Some(clock.since(Timer::Backlog(self.group.id.clone(), count))), drivers }
+        Backlog {
+            quiet_since: Some(clock.since(Timer::Backlog(self.group.id.clone(), count))),
+            drivers,
+            is_held: false,
+        }
     }
 
     fn is_settling(&self, node: &Node, backlog: &Backlog, cluster: &Cluster, clock: &mut Clock<'_>) -> bool {
@@ -160,7 +168,7 @@ impl<'a> Pool<'a> {
             false => usable + SETTLE_MAX,
         };
         let settled = equipped.max(backlog.quiet_since.unwrap_or(usable)) + SETTLE_QUIET;
-        !clock.has_passed(settled.min(usable + SETTLE_MAX))
+        backlog.is_held || !clock.has_passed(settled.min(usable + SETTLE_MAX))
     }
 
     /// Closes an order whose nodes have come, and backs off the shapes that they turned out not to serve.
@@ -170,6 +178,9 @@ impl<'a> Pool<'a> {
             self.nodes().filter(|(_, it)| it.state == State::Ready).map(|(node, _)| node).collect();
         nodes.sort_by_key(|node| Reverse(node.created));
         nodes.truncate(order.nodes() as usize);
+        if order.makes_up {
+            self.keep_overspill(&nodes, now);
+        }
         let workloads = |node: &Node| cluster.pods_on(&node.name).iter().filter(|pod| pod.is_workload());
         // Nodes that other pods took first prove nothing against a shape.
         let idle = nodes.iter().find(|node| workloads(node).next().is_none());

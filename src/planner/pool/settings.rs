@@ -61,6 +61,21 @@ impl Layers<'_> {
                 |it| it.scale_down.delay_after_scale_up,
                 policy.delay_after_scale_up,
             ),
+            replace_with_cheaper: self.pick(
+                "scaleDown.replaceWithCheaper",
+                |it| it.scale_down.replace_with_cheaper,
+                policy.replace_with_cheaper,
+            ),
+            min_savings_percent: self.pick(
+                "scaleDown.minSavingsPercent",
+                |it| it.scale_down.min_savings_percent,
+                policy.min_savings_percent,
+            ),
+            return_to_preferred: self.pick(
+                "scaleDown.returnToPreferred",
+                |it| it.scale_down.return_to_preferred,
+                policy.return_to_preferred,
+            ),
         }
     }
 

@@ -26,6 +26,7 @@ impl<'a> Allowance<'a> {
         let mut leaving = FxHashMap::default();
         nodes()
             .filter_map(|(node, _)| inputs.removal_reason(node))
+            .filter(|reason| *reason != RemovalReason::Interrupted)
             .for_each(|it| *leaving.entry(it).or_default() += 1);
         let is_in_force =
             |budget: &&Budget| budget.window.as_ref().is_none_or(|window| clock.is_within(window));
@@ -33,20 +34,22 @@ impl<'a> Allowance<'a> {
         Self { budgets, registered: nodes().count() as u32, leaving }
     }
 
-    /// Counts one more node as leaving, if that is allowed.
-    pub fn take(&mut self, reason: RemovalReason) -> bool {
-        let allowed = self.allows(reason);
-        *self.leaving.entry(reason).or_default() += u32::from(allowed);
+    /// Counts these nodes as leaving, if all of them may. Otherwise an atomic group might never go, so any number may
+    /// while no other node is leaving, unless a budget forbids even one.
+    pub fn take(&mut self, reasons: &[RemovalReason]) -> bool {
+        let least = if self.leaving.is_empty() { 1 } else { reasons.len() as u32 };
+        let allowed = reasons.iter().all(|reason| self.left(*reason) >= least);
+        reasons.iter().filter(|_| allowed).for_each(|reason| *self.leaving.entry(*reason).or_default() += 1);
         allowed
     }
 
-    /// Whether every entry for this reason has room.
-    pub fn allows(&self, reason: RemovalReason) -> bool {
-        let has_room = |budget: &Budget| {
+    /// The least room of any entry for this reason.
+    pub fn left(&self, reason: RemovalReason) -> u32 {
+        let room = |budget: &Budget| {
             let leaving = self.leaving.iter().filter(|(reason, _)| budget.covers(**reason));
-            leaving.map(|(_, nodes)| nodes).sum::<u32>() < budget.nodes.of(self.registered)
+            budget.nodes.of(self.registered).saturating_sub(leaving.map(|(_, nodes)| nodes).sum())
         };
-        let mut applying = self.budgets.iter().copied().filter(|budget| budget.covers(reason)).peekable();
-        if applying.peek().is_some() { applying.all(has_room) } else { has_room(&DEFAULT_BUDGET) }
+        let applying = self.budgets.iter().copied().filter(|budget| budget.covers(reason));
+        applying.map(room).min().unwrap_or_else(|| room(&DEFAULT_BUDGET))
     }
 }

@@ -39,6 +39,7 @@ impl<'a> Candidate<'a> {
         let site = room.simulation.host(host).site()?;
         let pods = &site.pods;
         let reason = match machine.state {
+            State::Ready | State::Unready if pool.ledger.incomplete => RemovalReason::Unhealthy,
             State::Ready if pods.iter().any(|pod| pod.is_workload()) => RemovalReason::Underutilized,
             State::Ready => RemovalReason::Empty,
             State::Unready => RemovalReason::Unhealthy,
@@ -47,13 +48,16 @@ impl<'a> Candidate<'a> {
 
         let threshold = pool.settings.scale_down.utilization_threshold_percent;
         let (resource, utilization) = utilization(node, site, pool);
+        let candidate = Self { pool: index, node, instance, pods, host, reason, utilization };
+        if pool.ledger.incomplete {
+            return Some(protected(node, machine, pool).map_or(Ok(candidate), Err));
+        }
         Some(match kept(node, machine, pool) {
             Some(stay) => Err(stay),
-            None if utilization * 100.0 > f64::from(threshold) + 1e-9 => {
-                Err(Stay::Utilized { resource, threshold })
-            }
+            None if !is_low(utilization, pool) => Err(Stay::Utilized { resource, threshold }),
             None if is_settling || room.is_awaited(host) => Err(Stay::AwaitsPods),
-            None => Ok(Self { pool: index, node, instance, pods, host, reason, utilization }),
+            None if room.is_booked(host) => Err(Stay::Booked),
+            None => Ok(candidate),
         })
     }
 
@@ -86,8 +90,12 @@ pub fn protected(node: &Node, machine: &Machine<'_>, pool: &Pool<'_>) -> Option<
     }
 }
 
+pub fn is_low(utilization: f64, pool: &Pool<'_>) -> bool {
+    utilization * 100.0 <= f64::from(pool.settings.scale_down.utilization_threshold_percent) + 1e-9
+}
+
 /// The larger of the requested shares of CPU and memory; or that of its GPUs alone, if it has any.
-fn utilization(node: &Node, site: &Site, pool: &Pool<'_>) -> (Resource, f64) {
+pub fn utilization(node: &Node, site: &Site, pool: &Pool<'_>) -> (Resource, f64) {
     let ignores_daemons = pool.settings.scale_down.ignore_daemon_set_utilization;
     let cutoff = pool.policy.spec.scale_up.expendable_below_priority;
     let (mut requested, mut whole) = (site.requested.clone(), node.allocatable.clone());

@@ -14,18 +14,45 @@ use crate::{
     model::{GroupId, Node, Pod, Symbol},
     planner::{
         Clearance, Verdict,
-        clock::{Clock, Timer},
-        pool::{Machine, Pool},
+        clock::{Clock, Memo, Timer},
+        pool::{Machine, Pool, State},
         scale_up::{Refuge, Room},
     },
 };
 
 /// How long after the taint a binding that the scheduler had already decided may still land.
 const BINDINGS_IN_FLIGHT: Duration = Duration::from_secs(5);
+const REST: Duration = Duration::from_secs(1800);
 
 /// Whether a pod came after the evictions began, as a replacement does that tolerates every taint.
 fn has_returned(pod: &Pod, retirement: &Retirement) -> bool {
     retirement.phase >= Phase::Draining && pod.is_workload() && pod.created > retirement.since
+}
+
+/// A machine that keeps the others of its atomic group.
+fn staying<'p, 'a>(pool: &'p Pool<'a>) -> Option<&'p Machine<'a>> {
+    pool.machines.iter().take_while(|_| pool.is_atomic()).find(|machine| machine.state != State::Leaving)
+}
+
+/// Whether no node of an atomic group has yet to be emptied. Until then its removal may be called off.
+fn is_drained(pool: &Pool<'_>) -> bool {
+    let mut retirements = pool.nodes().filter_map(|(node, _)| node.retirement.as_ref());
+    !pool.is_atomic()
+        || retirements.all(|it| it.phase >= Phase::Terminating || it.reason == RemovalReason::Interrupted)
+}
+
+/// The search and this check pack differently, and may disagree for ever. So the second call-off earns the node a rest.
+fn note_setback(node: &Node, retirement: &Retirement, pools: &[Pool<'_>], clock: &mut Clock<'_>) {
+    let name = || node.name.clone();
+    let is_sold_out =
+        |pool: &Pool<'_>| pool.ledger.launch_backoff.as_ref().is_some_and(|it| it.at >= retirement.since);
+    if clock.recall(&Memo::CalledOffAt(name(), retirement.since)).is_some() || pools.iter().any(is_sold_out) {
+        return;
+    } else if clock.recall(&Memo::CalledOff(name())).is_some() {
+        clock.remember(Memo::Resting(name()), REST);
+    }
+    clock.remember(Memo::CalledOffAt(name(), retirement.since), REST);
+    clock.remember(Memo::CalledOff(name()), 2 * REST);
 }
 
 impl ScaleDown<'_> {
@@ -35,7 +62,8 @@ impl ScaleDown<'_> {
         room: &mut Room<'_>,
         clock: &mut Clock<'_>,
     ) -> BTreeMap<Symbol, Arc<Clearance>> {
-        let refuges = room.refuges();
+        let mut refuges = room.refuges();
+        refuges.extend(self.swapping.clone());
         let mut retiring: Vec<_> = self
             .inputs
             .cluster
@@ -69,6 +97,15 @@ impl ScaleDown<'_> {
                     Verdict::Hold("its group's provider to answer")
                 }
                 None => Verdict::CallOff("no template with a policy manages its group any more".into()),
+                Some(index) if pools[index].mode == Mode::DryRun => {
+                    Verdict::CallOff("its policy or template is no longer active".into())
+                }
+                Some(_) if retirement.reason == RemovalReason::Interrupted => {
+                    match self.inputs.is_interrupted(node) {
+                        true => Verdict::Proceed,
+                        false => Verdict::CallOff("the cloud is no longer taking it away".into()),
+                    }
+                }
                 Some(index) => match (
                     self.objection(
                         node,
@@ -77,7 +114,7 @@ impl ScaleDown<'_> {
                         machines.get(&(index, &node.name)).copied(),
                         &mut spare[index],
                     ),
-                    refuges.get(&node.name),
+                    refuges.get(&node.name).filter(|_| !pools[index].ledger.incomplete),
                 ) {
                     (Some(why), _) => Verdict::CallOff(why),
                     (_, Some(Refuge::Missing(pod)))
@@ -86,7 +123,14 @@ impl ScaleDown<'_> {
                             || (retirement.phase == Phase::Tainted
                                 && self.may_relaunch(node, &pools[index], room, clock).is_err()) =>
                     {
+                        note_setback(node, retirement, pools, clock);
                         Verdict::CallOff(Stay::NoRoom(pod.clone()).to_string())
+                    }
+                    (_, Some(Refuge::NoBargain)) => {
+                        note_setback(node, retirement, pools, clock);
+                        Verdict::CallOff(
+                            "its replacement can no longer be had, or is no longer worth it".into(),
+                        )
                     }
                     (_, Some(Refuge::Coming)) => Verdict::Hold("a new node to take its pods"),
                     _ if retirement.repair.is_some()
@@ -115,6 +159,7 @@ impl ScaleDown<'_> {
                 node_uid: node.uid.clone(),
                 verdict,
                 rules,
+                may_end: retirement.repair.is_some() || pool.is_none_or(is_drained),
                 min_size: pool.map_or(u32::MAX, |pool| pool.min_size),
                 pods: site.pods.iter().map(|pod| pod.uid.clone()).collect(),
             };
@@ -142,16 +187,19 @@ impl ScaleDown<'_> {
         let objection =
             |pod: &Arc<Pod>| rules.objection(pod, retirement.reason, self.inputs.cluster, self.inputs.now);
         let is_repair = retirement.repair.is_some();
+        let is_forced = is_repair || pool.ledger.incomplete;
         let has_recovered =
-            retirement.reason == RemovalReason::Unhealthy && !is_repair && pool.is_usable(node);
-        if pool.mode == Mode::DryRun {
-            Some("its policy or template is no longer active".into())
+            retirement.reason == RemovalReason::Unhealthy && !is_forced && pool.is_usable(node);
+        if retirement.phase == Phase::Tainted && self.inputs.is_interrupted(node) {
+            Some("the cloud is taking it away".into())
         } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
             Some(why.into())
         } else if is_repair && node.condemnation().is_none() {
             Some("its HealthProbePolicy no longer asks for it to be replaced".into())
-        } else if let Some(stay) = if is_repair { protected } else { kept }(node, machine, pool) {
+        } else if let Some(stay) = if is_forced { protected } else { kept }(node, machine, pool) {
             Some(stay.to_string())
+        } else if let Some(other) = staying(pool).filter(|_| !is_forced) {
+            Some(Stay::NotWhole(other.node.map(|node| node.name.clone())).to_string())
         } else if let Some(why) = pods.iter().find_map(objection) {
             Some(why)
         } else if self.health.is_poor() {

@@ -1,33 +1,34 @@
 //! Which nodes can go, and why the others stay.
 
+mod bargain;
 mod budget;
 mod candidate;
 mod clearance;
+mod consolidation;
 mod eviction;
 mod relocation;
 mod repair;
 mod stay;
+mod swap;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::{
-    budget::Allowance, candidate::Candidate, eviction::Disruptions, relocation::Relocation, repair::Patient,
-};
+use self::{budget::Allowance, eviction::Disruptions, repair::Patient};
 pub use self::{
     eviction::{Blocker, EvictionRules, is_overdue},
     stay::Stay,
 };
 use super::{
     Inputs, Mark, Plan, Removal,
-    clock::{Clock, Timer},
+    clock::Clock,
     pool::{Health, Pool, State},
-    scale_up::{Room, needs_room},
+    scale_up::{Refuge, Room},
 };
 use crate::{
     api::{Mode, Phase, RemovalReason, Retirement, Time},
-    model::{Instance, Node, Pod, Symbol},
+    model::{Instance, Node, Symbol},
     simulator::HostId,
 };
 
@@ -42,6 +43,8 @@ pub(super) struct ScaleDown<'a> {
     /// The hosts that are to take other nodes' pods.
     refuges: FxHashSet<HostId>,
     unneeded: FxHashSet<Symbol>,
+    /// For the nodes of the swaps under way that must wait, or stay.
+    swapping: FxHashMap<Symbol, Refuge>,
     patients: Vec<Patient<'a>>,
     /// The other condemned nodes, each with why it is not replaced.
     untreated: FxHashMap<Symbol, Stay>,
@@ -84,6 +87,7 @@ fn removal(
 }
 
 /// How far a group is above its minimum: in nodes, and in ready nodes.
+#[derive(Clone, Copy)]
 struct Surplus {
     registered: u32,
     ready: u32,
@@ -125,6 +129,7 @@ impl<'a> ScaleDown<'a> {
                 .collect(),
             refuges: FxHashSet::default(),
             unneeded: FxHashSet::default(),
+            swapping: FxHashMap::default(),
             patients: Vec::new(),
             untreated: FxHashMap::default(),
             removals: Vec::new(),
@@ -132,142 +137,46 @@ impl<'a> ScaleDown<'a> {
         }
     }
 
-    /// Examines the nodes of the pools in this mode. Each unneeded one stays out of the simulation for the next.
-    pub fn search(&mut self, pools: &[Pool<'a>], room: &mut Room<'a>, mode: Mode, clock: &mut Clock<'_>) {
+    /// Decides on the nodes of the pools in this mode: first what must go, then what can, then what can be swapped.
+    pub fn search(&mut self, pools: &mut [Pool<'a>], room: &mut Room<'a>, mode: Mode, clock: &mut Clock<'_>) {
         let mut surpluses: Vec<_> = pools.iter().map(Surplus::of).collect();
+        self.note_interruptions(pools, mode);
         self.treat(pools, room, mode, &mut surpluses, clock);
-        let candidates = self.candidates(pools, room, mode, clock);
-        let hosts: Vec<_> = candidates.iter().map(|candidate| candidate.host).collect();
-        let mut relocation = Relocation::new(&room.simulation, &hosts);
-        for candidate in candidates {
-            let (pool, surplus) = (&pools[candidate.pool], &mut surpluses[candidate.pool]);
-            let counts_as =
-                if candidate.node.diagnosis.is_some() { RemovalReason::Unhealthy } else { candidate.reason };
-            let decision = surplus.without(counts_as).ok_or(Stay::MinSize(pool.min_size)).and_then(|less| {
-                let unfinished = self.empty(&candidate, pool, &mut relocation, room, clock)?;
-                *surplus = less;
-                self.unneeded.insert(candidate.node.name.clone());
-                self.release(&candidate, pool, unfinished, clock)
-            });
-            match decision {
-                Ok(removal) => self.removals.push((candidate.pool, removal)),
-                Err(stay) => self.stays.push((candidate.pool, candidate.node.clone(), stay)),
-            }
-        }
+        self.consolidate(pools, room, mode, &mut surpluses, clock);
+        self.search_swaps(pools, room, mode, &surpluses, clock);
         self.explain_untreated();
     }
 
-    /// Empty nodes first. Then those that were unneeded before, so that the choice holds still, and then the costliest idle room.
-    fn candidates(
-        &mut self,
-        pools: &[Pool<'a>],
-        room: &Room<'a>,
-        mode: Mode,
-        clock: &Clock<'_>,
-    ) -> Vec<Candidate<'a>> {
-        let mut candidates = Vec::new();
+    /// No budget, blocker or minimum has a say in these: their record only has them leave their load balancers.
+    fn note_interruptions(&mut self, pools: &[Pool<'a>], mode: Mode) {
+        let inputs = self.inputs;
         for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.mode == mode) {
-            let settling: FxHashSet<_> = pool.arrivals.iter().filter_map(|it| Some(&it.node?.name)).collect();
-            for (node, machine) in pool.nodes() {
-                if node.diagnosis.is_some() && self.is_patient(&node.name) {
-                    continue;
-                }
-                let by_others =
-                    node.is_leaving() && !node.deleting && self.inputs.removal_reason(node).is_none();
-                match Candidate::of(machine, pool, index, settling.contains(&node.name), room) {
-                    Some(Ok(candidate)) => candidates.push(candidate),
-                    Some(Err(stay)) => self.stays.push((index, node.clone(), stay)),
-                    None if by_others => self.stays.push((index, node.clone(), Stay::LeavingByOthers)),
-                    None => {}
-                }
-            }
+            let is_new = |node: &Node| {
+                inputs.is_interrupted(node)
+                    && inputs.removal_reason(node).is_none()
+                    && !node.unreadable_retirement
+            };
+            let machines = pool
+                .nodes()
+                .filter(|(node, _)| is_new(node))
+                .filter_map(|(node, it)| Some((node, it.instance?)));
+            self.removals.extend(machines.map(|(node, instance)| {
+                (index, removal(node, instance, pool, RemovalReason::Interrupted, inputs.now))
+            }));
         }
-        candidates.sort_by_cached_key(|candidate| {
-            let idle_cost = pools[candidate.pool].expected.price * (1.0 - candidate.utilization);
-            let has_work = candidate.reason == RemovalReason::Underutilized;
-            (has_work, !clock.is_running(&candidate.timer()), -(idle_cost * 1e6) as i64, candidate.host)
-        });
-        candidates
     }
 
-    /// Moves the node's pods elsewhere in the simulation. Returns what it must still wait for, if that is a pod.
-    fn empty(
-        &mut self,
-        candidate: &Candidate<'a>,
-        pool: &Pool<'a>,
-        relocation: &mut Relocation<'a>,
-        room: &mut Room<'a>,
-        clock: &mut Clock<'_>,
-    ) -> Result<Option<Stay>, Stay> {
-        if self.refuges.contains(&candidate.host) {
-            return Err(Stay::Refuge);
-        }
-        let returned = |pod: &Pod| Timer::Returned(pod.uid.clone());
-        if let Some(pod) = candidate.pods.iter().find(|pod| clock.is_running(&returned(pod))) {
-            clock.since(returned(pod));
-            return Err(Stay::Blocked(pod.clone(), Blocker::Returns));
-        }
-        let rules = rules_of(pool);
-        let mut blocked: Vec<_> = candidate
-            .pods
-            .iter()
-            .filter_map(|pod| {
-                let blocker = rules
-                    .blocker(pod, self.inputs.cluster, clock.now)
-                    .or_else(|| self.disruptions.blocker(pod))?;
-                Some((pod, blocker))
-            })
-            .collect();
-        blocked.sort_by_key(|(pod, blocker)| (*blocker == Blocker::RunsToCompletion, &pod.uid));
-        let unfinished = match blocked.into_iter().next() {
-            Some((pod, Blocker::RunsToCompletion)) => {
-                Some(Stay::Blocked(pod.clone(), Blocker::RunsToCompletion))
-            }
-            Some((pod, blocker)) => {
-                blocker.until().into_iter().for_each(|moment| clock.wake_at(moment));
-                return Err(Stay::Blocked(pod.clone(), blocker));
-            }
-            None => None,
+    /// What the policy's nodes that are unneeded or leaving cost, less what replaces them.
+    pub fn savings(&self, pools: &[Pool<'_>], policy: &str) -> f64 {
+        let of_pool = |pool: &Pool<'_>| {
+            let is_going = |node: &Node| {
+                self.unneeded.contains(&node.name)
+                    || self.inputs.removal_reason(node).is_some_and(RemovalReason::saves)
+            };
+            let going = pool.nodes().filter(|(node, it)| it.counts_toward_size() && is_going(node)).count();
+            (going as f64 - f64::from(pool.replacements + pool.replacements_on_order())) * pool.expected.price
         };
-        let movers = candidate.pods.iter().filter(|pod| needs_room(pod, rules.expendable_below)).collect();
-        self.refuges.extend(relocation.vacate(candidate.host, movers, &mut room.simulation)?);
-        candidate.pods.iter().for_each(|pod| self.disruptions.spend(pod));
-        Ok(unfinished)
-    }
-
-    /// Lets an unneeded node go, unless something holds it back for now.
-    fn release(
-        &mut self,
-        candidate: &Candidate<'a>,
-        pool: &Pool<'a>,
-        unfinished: Option<Stay>,
-        clock: &mut Clock<'_>,
-    ) -> Result<Removal, Stay> {
-        let settings = &pool.settings.scale_down;
-        let until = clock.since(candidate.timer()) + settings.wait_for(candidate.reason).get();
-        let cooldown = pool.ledger.last_scale_up.map(|grown| grown + settings.delay_after_scale_up.get());
-        if !clock.has_passed(until) {
-            return Err(Stay::Unneeded { until });
-        } else if let Some(stay) = unfinished {
-            return Err(stay);
-        } else if let Some(until) = cooldown.filter(|until| !clock.has_passed(*until)) {
-            return Err(Stay::Cooldown { until });
-        } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
-            return Err(Stay::GroupBusy(why.into()));
-        } else if pool.group.must_fill_first() {
-            return Err(Stay::GroupBusy(
-                "its group has yet to launch all the machines that it is asked for".into(),
-            ));
-        } else if self.health.is_poor() {
-            return Err(Stay::ClusterUnhealthy);
-        } else if !pool.is_fresh() {
-            return Err(Stay::Stale);
-        } else if !pool.bought.is_empty() {
-            return Err(Stay::GroupBusy("its group is about to grow".into()));
-        } else if !self.allowances.get_mut(pool.policy_name()).is_some_and(|it| it.take(candidate.reason)) {
-            return Err(Stay::Budget);
-        }
-        Ok(removal(candidate.node, candidate.instance, pool, candidate.reason, clock.now))
+        pools.iter().filter(|pool| pool.policy_name() == policy).map(of_pool).sum::<f64>().max(0.0)
     }
 
     /// Puts into the plan what concerns active pools. The rest is only reported.

@@ -14,25 +14,22 @@ const STEP_LIMIT: usize = 5_000_000;
 const FAR_BEHIND: usize = 128;
 
 /// Moves the pods of one node after another onto the nodes that stay.
-pub struct Relocation<'a> {
+pub struct Relocation {
     /// Healthy, real nodes; those most likely to stay come first.
     refuges: Vacancies,
     /// Where each shape last found room. The next of its pods looks there first.
-    hints: FxHashMap<&'a Interned<Shape>, usize>,
+    hints: FxHashMap<Interned<Shape>, usize>,
     /// Where a shape without a hint starts. Or else, with every pod different, each would try every full node.
     start: usize,
     steps: usize,
 }
 
-impl<'a> Relocation<'a> {
+impl Relocation {
     /// `candidates` are in the order in which they will be tried for removal.
     pub fn new(simulation: &Simulation<'_>, candidates: &[HostId]) -> Self {
         let may_go: FxHashSet<_> = candidates.iter().collect();
         let staying = (0..simulation.host_count()).map(HostId).filter(|host| !may_go.contains(host));
-        let is_sound = |id: &HostId| {
-            let host = simulation.host(*id);
-            host.is_real() && host.is_open() && host.node.is_healthy() && host.node.diagnosis.is_none()
-        };
+        let is_sound = |id: &HostId| simulation.host(*id).is_real() && simulation.host(*id).is_sound();
         let mut refuges = Vacancies::default();
         if !candidates.is_empty() {
             refuges.extend(staying.chain(candidates.iter().rev().copied()).filter(is_sound));
@@ -40,26 +37,24 @@ impl<'a> Relocation<'a> {
         Self { refuges, hints: FxHashMap::default(), start: 0, steps: 0 }
     }
 
-    /// Takes a host out of the simulation and returns where its pods went, or leaves everything as it was.
+    /// Takes hosts out of the simulation and returns where their pods went, or leaves everything as it was.
     pub fn vacate(
         &mut self,
-        host: HostId,
-        mut pods: Vec<&'a Arc<Pod>>,
+        hosts: &[HostId],
+        mut pods: Vec<&Arc<Pod>>,
         simulation: &mut Simulation<'_>,
     ) -> Result<Vec<HostId>, Stay> {
         if self.steps > STEP_LIMIT && !pods.is_empty() {
             return Err(Stay::NotExamined);
         }
-        let size =
-            |pod: &Pod| [Resource::Cpu, Resource::Memory].map(|resource| pod.shape.requests.get(&resource));
-        pods.sort_unstable_by_key(|pod| (Reverse(size(pod)), &pod.uid));
+        pods.sort_by_cached_key(|pod| (pod.is_placeholder(), Reverse(pod.shape.size()), &pod.uid));
         let checkpoint = simulation.checkpoint();
-        simulation.close(host);
+        hosts.iter().for_each(|host| simulation.close(*host));
         let mut used = Vec::new();
         for pod in pods {
             let Some(refuge) = self.rehouse(pod, simulation) else {
                 simulation.roll_back(checkpoint);
-                used.into_iter().chain([host]).for_each(|host| self.refuges.reopen(host));
+                used.iter().chain(hosts).for_each(|host| self.refuges.reopen(*host));
                 return Err(Stay::NoRoom(pod.clone()));
             };
             used.extend((used.last() != Some(&refuge)).then_some(refuge));
@@ -67,9 +62,9 @@ impl<'a> Relocation<'a> {
         Ok(used)
     }
 
-    fn rehouse(&mut self, pod: &'a Arc<Pod>, simulation: &mut Simulation<'_>) -> Option<HostId> {
+    fn rehouse(&mut self, pod: &Arc<Pod>, simulation: &mut Simulation<'_>) -> Option<HostId> {
         let rules = simulation.rules(pod);
-        let hint = self.hints.entry(&pod.shape).or_insert(self.start);
+        let hint = self.hints.entry(pod.shape.clone()).or_insert(self.start);
         for range in [*hint..usize::MAX, 0..*hint] {
             let mut from = range.start;
             while let Some(at) =

@@ -63,12 +63,12 @@ impl<'a> ScaleDown<'a> {
         clock: &mut Clock<'_>,
     ) -> Result<(), Stay> {
         let allowance = self.allowances.get_mut(pool.policy_name());
-        let allowance = allowance.filter(|it| it.allows(RemovalReason::Unhealthy)).ok_or(Stay::Budget)?;
+        let allowance = allowance.filter(|it| it.left(RemovalReason::Unhealthy) > 0).ok_or(Stay::Budget)?;
         if let Err(until) = pool.record_repair(patient.node, clock.now) {
             clock.wake_at(until);
             return Err(Stay::RepairLoop { until });
         } else if !patient.was_roomless {
-            allowance.take(RemovalReason::Unhealthy);
+            allowance.take(&[RemovalReason::Unhealthy]);
             self.inputs
                 .cluster
                 .pods_on(&patient.node.name)
@@ -158,7 +158,7 @@ impl<'a> ScaleDown<'a> {
         let obstacle = match refuge {
             Some(Refuge::Coming) => return Err(Stay::AwaitsRoom),
             Some(Refuge::Missing(_)) => self.may_relaunch(node, pool, room, clock).err(),
-            None => None,
+            Some(Refuge::NoBargain) | None => None,
         };
         // The next pass has the budgets right.
         if obstacle.is_some() != was_roomless {
@@ -172,7 +172,7 @@ impl<'a> ScaleDown<'a> {
         } else if !pool.bought.is_empty() || pool.group.must_fill_first() {
             return Err(Stay::GroupBusy("its group is growing".into()));
         }
-        match surplus.without(RemovalReason::Unhealthy).filter(|_| refuge.is_none()) {
+        match surplus.without(RemovalReason::Unhealthy).filter(|_| refuge.is_none() && !pool.is_atomic()) {
             Some(less) => {
                 *surplus = less;
                 Ok(Repair::Shrink)

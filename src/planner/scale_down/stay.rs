@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use super::Blocker;
 use crate::{
     api::{Time, to_the_second},
-    model::{Pod, Resource},
+    model::{Pod, Resource, Symbol},
 };
 
 /// Why a node is not being removed.
@@ -18,7 +18,18 @@ pub enum Stay {
         threshold: u32,
     },
     AwaitsPods,
+    Booked,
     MinSize(u32),
+    /// Its group is atomic, and this other node stays.
+    NotWhole(Option<Symbol>),
+    /// It was added for pods that had just been moved.
+    Overspill {
+        until: Time,
+    },
+    /// Two of its removals were called off for want of room.
+    Resting {
+        until: Time,
+    },
     Blocked(Arc<Pod>, Blocker),
     NoRoom(Arc<Pod>),
     /// It is where the pods of another node would go.
@@ -59,6 +70,11 @@ impl Stay {
             Self::AwaitsPods => "AwaitsPods",
             Self::MinSize(_) => "NodeGroupMinSizeReached",
             Self::Blocked(_, blocker) => blocker.reason(),
+            Self::Booked => "Booked",
+            Self::NotWhole(_) => "AtomicGroup",
+            Self::Overspill { .. } => "TookOverspill",
+            Self::Resting { .. } => "CalledOffLately",
+            Self::NoRoom(pod) if pod.is_placeholder() => "HoldsHeadroom",
             Self::NoRoom(_) => "NoPlaceToMovePods",
             Self::Refuge => "TakesOtherNodesPods",
             Self::NotExamined => "NotExamined",
@@ -93,6 +109,24 @@ impl fmt::Display for Stay {
             Self::AwaitsPods => f.write_str("waiting pods are expected on it"),
             Self::MinSize(size) => write!(f, "its group would fall below its min size of {size}"),
             Self::Blocked(pod, blocker) => write!(f, "pod {pod} {blocker}"),
+            Self::Booked => f.write_str("it holds room for a ProvisioningRequest"),
+            Self::NotWhole(Some(other)) => write!(f, "its group goes only whole, and node {other} stays"),
+            Self::NotWhole(None) => {
+                f.write_str("its group goes only whole, and has machines that are coming or going")
+            }
+            Self::Overspill { until } => write!(
+                f,
+                "it was added for pods that had just been moved, and they are not moved again until {}",
+                to_the_second(*until)
+            ),
+            Self::Resting { until } => write!(
+                f,
+                "its removal was called off twice for want of room, and is not tried again until {}",
+                to_the_second(*until)
+            ),
+            Self::NoRoom(pod) if pod.is_placeholder() => {
+                write!(f, "headroom {} fits on no other node", pod.name)
+            }
             Self::NoRoom(pod) => write!(f, "pod {pod} fits on no other node"),
             Self::Refuge => f.write_str("it is to take the pods of another node"),
             Self::NotExamined => f.write_str("the search for removable nodes reached its limit first"),

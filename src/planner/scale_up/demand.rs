@@ -29,8 +29,27 @@ pub enum Need {
     Pending,
     /// On a node that is being drained, or is broken and about to be.
     Displaced,
+    /// The placeholders of a ProvisioningRequest that may add nodes.
+    Requested,
+    /// Those of one that may not.
+    Checked,
     /// On a node whose removal has evicted nothing yet, and is better called off than paid for.
     Tentative,
+    /// On a node that is to be swapped for a bargain.
+    Swapped,
+    /// The placeholders of headroom.
+    Spare,
+}
+
+impl Need {
+    pub fn may_buy(self) -> bool {
+        !matches!(self, Self::Checked | Self::Tentative)
+    }
+
+    /// Whether the scheduler is placing such pods, or soon will, whatever we decide.
+    fn is_pressing(self) -> bool {
+        matches!(self, Self::Pending | Self::Displaced)
+    }
 }
 
 /// Whether a pod must have another place before its node goes.
@@ -84,6 +103,11 @@ impl Demand {
         host: HostId,
         simulation: &mut Simulation<'_>,
     ) -> usize {
+        if !self.need.is_pressing() {
+            let (served, _) = self.try_on(host, owed, simulation);
+            self.assign(served, host);
+            return served;
+        }
         // A shape says nothing of where a pod's volumes are.
         let is_owed =
             |pod: &&Arc<Pod>| Some(pod.created) <= arrival.newest_pod && simulation.will_reach(pod, host);
@@ -148,7 +172,7 @@ impl Demand {
 
     /// How many of its pods, placed or not, are old enough for a node; and when the next will be.
     pub fn ripe(&self, policy_delay: std::time::Duration, now: Time) -> (usize, Option<Time>) {
-        if policy_delay.is_zero() && !self.has_delays {
+        if !self.need.is_pressing() || (policy_delay.is_zero() && !self.has_delays) {
             return (self.pods.len(), None);
         }
         let due = |pod: &Arc<Pod>| ripe_at(pod).max(pod.created + policy_delay);

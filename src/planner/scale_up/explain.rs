@@ -95,6 +95,25 @@ impl Room<'_> {
         unplaced.chain(ignored).collect()
     }
 
+    /// Why each of these pools adds no node for one more such pod.
+    pub fn why_no_node<'p>(
+        &mut self,
+        pod: &Arc<Pod>,
+        pools: impl Iterator<Item = &'p Pool<'p>>,
+        now: Time,
+    ) -> Unplaced {
+        let demand = Demand::new(Need::Spare, self.simulation.rules(pod), vec![pod.clone()]);
+        let mut reasons = BTreeMap::new();
+        for pool in pools {
+            let checkpoint = self.simulation.checkpoint();
+            let host = pool.expected.node.as_ref().map(|node| self.simulation.open(node));
+            reasons.insert(pool.group.id.name.clone(), self.reason(&demand, pool, host, now));
+            self.simulation.roll_back(checkpoint);
+        }
+        let remark = reasons.is_empty().then(|| "there is no group to add a node to".into());
+        Unplaced { pods: demand.pods, reasons, remark }
+    }
+
     /// The pods whose nodes are planned, and not ordered yet.
     pub fn explain_stagger(&self, pools: &[Pool<'_>]) -> Vec<Unplaced> {
         let of_pool = |pool: &Pool<'_>| {
@@ -103,7 +122,10 @@ impl Room<'_> {
                 "its node, of group {}, is ordered once the scheduler has filled the nodes that come first (scaleUp.maxStagger)",
                 pool.group.id
             );
-            let pods = pods.filter(|pod| pod.is_workload() && pod.node().is_none()).cloned().collect();
+            let pods = pods
+                .filter(|pod| pod.is_workload() && pod.node().is_none() && !pod.is_placeholder())
+                .cloned()
+                .collect();
             Unplaced { pods, reasons: BTreeMap::new(), remark: Some(remark) }
         };
         pools.iter().filter(|pool| pool.staggered > 0).map(of_pool).collect()
@@ -124,9 +146,11 @@ impl Room<'_> {
             format!("pods of a priority below {} are expendable", policy.expendable_below_priority)
         } else if let Some(backoff) = pool.shape_backoff(&demand.shape, now) {
             backoff.to_string()
+        } else if pod.is_placeholder() && pool.disappoints(&pod.shape) {
+            "its newest node lacks the labels that were expected of it".into()
         } else {
             let usage = self.usage.get(pool.policy_name());
-            let limit = usage.and_then(|usage| usage.exceeded_by(&pool.expected.resources()));
+            let limit = usage.and_then(|usage| usage.exceeded_by(pool.step(), &pool.expected.resources()));
             limit.unwrap_or_else(|| "the pod is younger than its scale-up delay".into())
         }
     }

@@ -6,8 +6,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::demand::{Demand, Need, needs_room, ripe_at};
 use crate::{
-    api::{Phase, Time},
-    model::{Identity, Interned, Node, Pod, Resource, Scheduling, Shape, Symbol},
+    api::{RemovalReason, Time},
+    model::{Identity, Interned, Node, Pod, Scheduling, Shape, Symbol},
     planner::Inputs,
     simulator::Simulation,
 };
@@ -16,6 +16,7 @@ use crate::{
 pub fn gather(
     inputs: &Inputs<'_>,
     broken: &[&Arc<Node>],
+    booked: &[(Need, Arc<Pod>)],
     simulation: &mut Simulation<'_>,
     cutoff: impl Fn(&Symbol) -> i32,
 ) -> Vec<Demand> {
@@ -34,9 +35,11 @@ pub fn gather(
     let is_waiting = |(need, pods): &Crowd<'_>| *need != Need::Pending || refused.contains(&pods[0].1.shape);
     let leaving = inputs.cluster.nodes().map(|(node, _)| node).filter(|node| inputs.is_leaving(node));
     for node in leaving.chain(broken.iter().copied()) {
-        let phase = node.retirement.as_ref().map(|retirement| retirement.phase);
-        let is_tentative = inputs.removal_reason(node).is_some() && phase <= Some(Phase::Tainted);
-        let need = if is_tentative { Need::Tentative } else { Need::Displaced };
+        let need = match inputs.tentative_reason(node) {
+            Some(RemovalReason::Replaced) => continue,
+            Some(_) => Need::Tentative,
+            None => Need::Displaced,
+        };
         let cutoff = cutoff(&node.name);
         inputs
             .cluster
@@ -45,7 +48,17 @@ pub fn gather(
             .filter(|pod| needs_room(pod, cutoff))
             .for_each(|pod| crowds.add(need, pod));
     }
-    let crowds: Vec<_> = crowds.all.into_iter().filter(is_waiting).collect();
+    booked.iter().for_each(|(need, pod)| crowds.add(*need, pod));
+    sort(crowds.all.into_iter().filter(is_waiting).collect(), simulation)
+}
+
+pub fn demands_of(need: Need, pods: &[Arc<Pod>], simulation: &mut Simulation<'_>) -> Vec<Demand> {
+    let mut crowds = Crowds::default();
+    pods.iter().for_each(|pod| crowds.add(need, pod));
+    sort(crowds.all, simulation)
+}
+
+fn sort(crowds: Vec<Crowd<'_>>, simulation: &mut Simulation<'_>) -> Vec<Demand> {
     crowds.iter().for_each(|(_, pods)| simulation.introduce(pods[0].1));
 
     let mut by_rules = FxHashMap::<_, Vec<_>>::with_capacity_and_hasher(crowds.len(), FxBuildHasher);
@@ -60,10 +73,7 @@ pub fn gather(
             pods.sort_unstable_by(|(a, x), (b, y)| {
                 a.cmp(b).then_with(|| (&x.name, &x.uid).cmp(&(&y.name, &y.uid)))
             });
-            let devices = shape.requests.iter().filter(|(resource, _)| resource.is_device());
-            let devices = devices.fold(0i64, |sum, (_, count)| sum.saturating_add(count));
-            let size = (devices, shape.requests.get(&Resource::Cpu), shape.requests.get(&Resource::Memory));
-            ((need, Reverse(shape.priority), Reverse(size), pods[0].0, &pods[0].1.uid), rules, pods)
+            ((need, Reverse(shape.priority), Reverse(shape.size()), pods[0].0, &pods[0].1.uid), rules, pods)
         })
         .collect();
     ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0));

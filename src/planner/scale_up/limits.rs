@@ -41,21 +41,21 @@ pub fn usage<'a>(pools: &[Pool<'a>]) -> BTreeMap<&'a str, Usage<'a>> {
 }
 
 impl Usage<'_> {
-    /// The limit that one more node of this size would exceed.
-    pub fn exceeded_by(&self, node: &Resources) -> Option<String> {
-        if let Some(limit) = self.limits.nodes.filter(|limit| self.nodes >= *limit) {
+    /// The limit that this many more nodes of this size would exceed.
+    pub fn exceeded_by(&self, count: u32, node: &Resources) -> Option<String> {
+        if let Some(limit) = self.limits.nodes.filter(|limit| self.nodes.saturating_add(count) > *limit) {
             return Some(format!("the policy's limit of {limit} nodes is reached"));
         }
         self.limits.resources.iter().find_map(|(name, limit)| {
             let resource = Resource::from(name.as_str());
-            let (limit, added) = (resource.amount(*limit), node.get(&resource));
+            let (limit, added) = (resource.amount(*limit), node.get(&resource).saturating_mul(count.into()));
             let exceeds = added > 0 && self.resources.get(&resource).saturating_add(added) > limit;
             exceeds.then(|| format!("the policy's limit of {} {resource} is reached", resource.show(limit)))
         })
     }
 
     /// What is left of each limit. `None` stands for the number of nodes.
-    pub fn headroom(&self) -> Vec<(Option<Resource>, i64)> {
+    pub fn left(&self) -> Vec<(Option<Resource>, i64)> {
         let nodes = self.limits.nodes.map(|limit| (None, limit.saturating_sub(self.nodes).into()));
         let resources = self.limits.resources.iter().map(|(name, limit)| {
             let resource = Resource::from(name.as_str());

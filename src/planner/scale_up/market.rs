@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Room, demand::Need, similar::similar_pools};
+use super::{Room, similar::similar_pools};
 use crate::{
     api::Strategy,
     model::Resources,
@@ -76,6 +76,7 @@ impl Room<'_> {
     ) -> Option<Market> {
         let (policy, now) = (&pools[members[0]].policy.spec.scale_up, clock.now);
         let failed: Vec<_> = members.iter().copied().filter(|pool| pools[*pool].has_failed()).collect();
+        let strategy = if self.is_bargaining() { Strategy::Cheapest } else { policy.strategy };
         let mut wants = Vec::new();
         // Each with a demand of its kind, and the pools that are closed to it.
         let mut classes = Vec::new();
@@ -84,7 +85,7 @@ impl Room<'_> {
             let (ripe, next) = demand.ripe(policy.new_pod_delay.get(), now);
             next.into_iter().for_each(|moment| clock.wake_at(moment));
             let (pod, shape) = (&demand.waiting()[0], &demand.sample().shape);
-            let counts = demand.need != Need::Tentative && shape.priority >= policy.expendable_below_priority;
+            let counts = demand.need.may_buy() && shape.priority >= policy.expendable_below_priority;
             if !counts || demand.placed_count() >= ripe {
                 continue;
             }
@@ -93,7 +94,10 @@ impl Room<'_> {
                 pool.shape_backoff(&demand.shape, now).is_some()
                     || (!retry_failed && pool.has_failed_for(pod, &demand.shape))
             };
-            let closed: Vec<_> = failed.iter().copied().filter(is_closed).collect();
+            let mut closed: Vec<_> = failed.iter().copied().filter(is_closed).collect();
+            if pod.is_placeholder() {
+                closed.extend(members.iter().filter(|pool| pools[**pool].disappoints(shape)));
+            }
             let kind = (&shape.nodes, &shape.tolerations, &shape.ports, &demand.rules, closed);
             let class = *by_kind.entry(kind).or_insert_with_key(|(.., closed)| {
                 classes.push((index, closed.clone()));
@@ -127,7 +131,7 @@ impl Room<'_> {
                 similar: Vec::new(),
             });
         }
-        let mut market = Market { strategy: policy.strategy, offers, wants: Vec::new(), fits };
+        let mut market = Market { strategy, offers, wants: Vec::new(), fits };
         wants.retain(|want| (0..market.offers.len()).any(|offer| self.suits(&market, want, offer)));
         market.wants = wants;
         if market.wants.is_empty() {

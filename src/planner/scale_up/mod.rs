@@ -4,6 +4,7 @@ mod demand;
 mod explain;
 mod gather;
 mod greedy;
+mod headroom;
 mod limits;
 mod market;
 mod mix;
@@ -11,15 +12,19 @@ mod purchase;
 mod refuge;
 mod similar;
 mod stagger;
+mod trial;
+mod whole;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-pub(super) use self::{demand::needs_room, refuge::Refuge};
-use self::{
-    demand::{Demand, Need},
-    limits::Usage,
+use self::{demand::Demand, limits::Usage};
+pub(super) use self::{
+    demand::{Need, needs_room},
+    headroom::Headroom,
+    refuge::Refuge,
+    trial::Housing,
 };
 use super::{
     Inputs,
@@ -42,10 +47,16 @@ pub(super) struct Room<'a> {
     demands: Vec<Demand>,
     /// Every host, for first fit.
     vacancies: Vacancies,
+    /// The hosts before this one have been offered to that.
+    listed: usize,
+    /// The host of each machine on its way, with the indexes of its pool and of its arrival there.
+    arrivals: Vec<(HostId, usize, usize)>,
     /// The pool of each host, by index.
     pool_of: Vec<Option<usize>>,
     /// The real hosts that waiting pods will go to.
     awaited: FxHashSet<HostId>,
+    /// The hosts that hold room for a ProvisioningRequest.
+    booked: FxHashSet<HostId>,
     /// The pods that the scheduler leaves pending although they fit a real host, by demand.
     ignored: Vec<(usize, HostId)>,
     /// For each broken node that cannot be emptied, a pod that fits nowhere. No room is sought for its others.
@@ -55,11 +66,12 @@ pub(super) struct Room<'a> {
 }
 
 impl<'a> Room<'a> {
-    /// Puts the waiting pods, and those of the `broken` nodes, on the nodes that exist or are on their way.
+    /// Puts the waiting pods, those of the `broken` nodes and the `booked` ones on the nodes that exist or are on their way.
     pub fn survey(
         pools: &[Pool<'a>],
         inputs: &'a Inputs<'a>,
         broken: &[&'a Arc<Node>],
+        booked: &[(Need, Arc<Pod>)],
         clock: &mut Clock<'_>,
     ) -> Self {
         let mut members = FxHashMap::with_capacity_and_hasher(inputs.cluster.node_count(), FxBuildHasher);
@@ -77,6 +89,9 @@ impl<'a> Room<'a> {
             inputs,
             demands: Vec::new(),
             vacancies: Vacancies::default(),
+            listed: 0,
+            arrivals: Vec::new(),
+            booked: FxHashSet::default(),
             pool_of: inputs
                 .cluster
                 .nodes()
@@ -90,8 +105,9 @@ impl<'a> Room<'a> {
         let broken = &room.movable(broken, pools, cutoff);
         room.close_leaving(pools, broken);
         room.place_nominated();
-        room.demands = gather::gather(inputs, broken, &mut room.simulation, cutoff);
+        room.demands = gather::gather(inputs, broken, booked, &mut room.simulation, cutoff);
         room.await_arrivals(pools);
+        room.serve_orders(pools, |_| true);
         room.fit_all(pools, clock.now);
         room.note_awaited(clock);
         room
@@ -127,13 +143,20 @@ impl<'a> Room<'a> {
         }
     }
 
-    /// Gives each machine on its way a host, and the pods that it was ordered for, without packing them again.
     fn await_arrivals(&mut self, pools: &[Pool<'a>]) {
-        let mut arrivals = Vec::new();
         for (index, pool) in pools.iter().enumerate() {
-            arrivals
-                .extend(pool.arrivals.iter().filter_map(|it| Some((self.host_for(it, pool, index)?, it))));
+            for (at, arrival) in pool.arrivals.iter().enumerate() {
+                let host = self.host_for(arrival, pool, index);
+                self.arrivals.extend(host.map(|host| (host, index, at)));
+            }
         }
+    }
+
+    /// Gives each machine on its way the pods that it was ordered for, without packing them again.
+    fn serve_orders(&mut self, pools: &[Pool<'a>], admits: impl Fn(HostId) -> bool) {
+        let arrivals = self.arrivals.iter().filter(|(host, ..)| admits(*host));
+        let arrivals: Vec<_> =
+            arrivals.map(|(host, pool, at)| (*host, &pools[*pool].arrivals[*at])).collect();
         let mut by_shape = self.by_shape(arrivals.iter().map(|(host, _)| *host).collect());
         let mut ids = FxHashMap::default();
         for (host, arrival) in arrivals {
@@ -200,11 +223,12 @@ impl<'a> Room<'a> {
 
     /// First fit, on the hosts there are so far. One pod's place may open another's, so it goes on while any moves.
     fn fit(&mut self, pools: &[Pool<'a>], now: Time, include: impl Fn(&Demand) -> bool) {
-        let Self { simulation, demands, pool_of, vacancies, .. } = self;
+        let Self { simulation, demands, pool_of, vacancies, listed, .. } = self;
         let mut open: Vec<_> =
             demands.iter_mut().filter(|it| !it.waiting().is_empty() && include(it)).collect();
         if !open.is_empty() {
-            vacancies.extend((vacancies.hosts().len()..simulation.host_count()).map(HostId));
+            vacancies.extend((*listed..simulation.host_count()).map(HostId));
+            *listed = simulation.host_count();
         }
         loop {
             let mut placed = 0;
@@ -231,6 +255,8 @@ impl<'a> Room<'a> {
                 && clock.has_lasted(Timer::Fitting(oldest.uid.clone()), SCHEDULER_PATIENCE)
             {
                 self.ignored.push((index, host));
+            } else if oldest.is_placeholder() {
+                self.booked.extend(on_real.map(|(_, host)| host));
             } else {
                 self.awaited.extend(on_real.map(|(_, host)| host));
             }
@@ -239,6 +265,19 @@ impl<'a> Room<'a> {
 
     pub fn is_awaited(&self, host: HostId) -> bool {
         self.awaited.contains(&host)
+    }
+
+    pub fn book(&mut self, housing: &Housing) {
+        self.booked.extend(housing.hosts());
+    }
+
+    pub fn is_booked(&self, host: HostId) -> bool {
+        self.booked.contains(&host)
+    }
+
+    /// The index of the host's pool.
+    pub fn pool_of(&self, host: HostId) -> Option<usize> {
+        self.pool_of[host.0]
     }
 
     fn pending(&self) -> impl Iterator<Item = &Demand> {
@@ -257,7 +296,7 @@ impl<'a> Room<'a> {
     pub fn is_at_limit(&self, pool: &Pool<'_>) -> bool {
         self.usage
             .get(pool.policy_name())
-            .is_some_and(|it| it.exceeded_by(&pool.expected.resources()).is_some())
+            .is_some_and(|it| it.exceeded_by(1, &pool.expected.resources()).is_some())
     }
 
     /// The limit that stopped a policy from adding a node in this pass.

@@ -21,30 +21,53 @@ const MIN_SIZE_STEP: u32 = 1000;
 /// The steps that each mix of a tier may take. The first has about half a second's. It can leave pods out, for rules
 /// that it does not know, and the others plan for those.
 const MIXES: [usize; 4] = [50_000_000, 10_000_000, 5_000_000, 5_000_000];
+/// A search for swaps tries many small mixes, and gives each this much less.
+const BARGAIN_DIVISOR: usize = 50;
 
 impl<'a> Room<'a> {
     /// Adds nodes to the pools in this mode: up to their minimum sizes, then for the waiting pods.
     pub fn buy(&mut self, pools: &mut [Pool<'a>], mode: Mode, clock: &mut Clock<'_>) {
-        // The groups of one policy and priority compete for the same pods.
-        let mut tiers = BTreeMap::<_, Vec<usize>>::new();
-        for (index, pool) in pools.iter_mut().enumerate().filter(|(_, pool)| pool.mode == mode) {
+        let sellers: Vec<_> = (0..pools.len()).filter(|pool| pools[*pool].mode == mode).collect();
+        for &index in &sellers {
+            let pool = &mut pools[index];
             while pool.planned_size() < pool.min_size.min(pool.size().saturating_add(MIN_SIZE_STEP))
                 && self.may_grow(pool, &pool.expected.resources(), clock.now)
             {
-                self.add_node(pool, index);
-            }
-            tiers.entry((Reverse(pool.template.spec.priority), pool.policy_name())).or_default().push(index);
-        }
-        self.fit_all(pools, clock.now);
-        // A group that has already failed these pods comes after every group that has not.
-        for retry_failed in [false, true] {
-            let may_differ =
-                |members: &&Vec<usize>| !retry_failed || members.iter().any(|it| pools[*it].has_failed());
-            for members in tiers.values().filter(may_differ).collect::<Vec<_>>() {
-                self.buy_in_tier(pools, members, retry_failed, clock);
+                (0..pool.step()).for_each(|_| _ = self.add_node(pool, index));
             }
         }
+        self.buy_from(pools, &sellers, clock);
+    }
+
+    pub(super) fn buy_from(&mut self, pools: &mut [Pool<'a>], sellers: &[usize], clock: &mut Clock<'_>) {
         self.fit_all(pools, clock.now);
+        // The groups of one policy and priority compete for the same pods. An atomic one gets what the others leave.
+        let mut tiers = BTreeMap::<_, Vec<usize>>::new();
+        for &index in sellers {
+            let pool = &pools[index];
+            tiers
+                .entry((Reverse(pool.priority()), pool.policy_name(), pool.is_atomic()))
+                .or_default()
+                .push(index);
+        }
+        // A group that has already failed these pods comes after every group that has not. A swap can afford to try it.
+        let rounds: &[_] = if self.is_bargaining() { &[true] } else { &[false, true] };
+        for (round, &retry_failed) in rounds.iter().enumerate() {
+            for ((.., is_atomic), members) in &tiers {
+                if round > 0 && !members.iter().any(|it| pools[*it].has_failed()) {
+                    continue;
+                } else if *is_atomic {
+                    self.buy_whole(pools, members, retry_failed, clock);
+                } else {
+                    self.buy_in_tier(pools, members, retry_failed, clock);
+                }
+            }
+        }
+        self.fit_all(pools, clock.now);
+    }
+
+    pub(super) fn is_bargaining(&self) -> bool {
+        self.demands.first().is_some_and(|demand| demand.need == Need::Swapped)
     }
 
     fn buy_in_tier(
@@ -54,7 +77,8 @@ impl<'a> Room<'a> {
         retry_failed: bool,
         clock: &mut Clock<'_>,
     ) {
-        let mut mixes = MIXES.into_iter();
+        let divisor = if self.is_bargaining() { BARGAIN_DIVISOR } else { 1 };
+        let mut mixes = MIXES.into_iter().map(|steps| steps / divisor);
         for round in 0.. {
             let Some(mut market) = self.market(pools, members, retry_failed, clock) else { return };
             if round == 0 && self.keep_companions(&mut market) {
@@ -62,7 +86,7 @@ impl<'a> Room<'a> {
             } else if !mixes.next().is_some_and(|steps| self.buy_mix(&market, steps, pools)) {
                 return self.buy_one_by_one(&market, pools, clock.now);
             }
-            self.fit(pools, clock.now, |demand| demand.need != Need::Tentative);
+            self.fit(pools, clock.now, |demand| demand.need.may_buy());
         }
     }
 
@@ -87,7 +111,7 @@ impl<'a> Room<'a> {
         if pool.resize_blocker(pool.planned_size(), now).is_some() {
             return false;
         }
-        let exceeded = usage.exceeded_by(size);
+        let exceeded = usage.exceeded_by(pool.step(), size);
         let may_grow = exceeded.is_none();
         usage.reached = usage.reached.take().or(exceeded);
         may_grow
@@ -100,7 +124,7 @@ impl<'a> Room<'a> {
     }
 
     pub(super) fn record(&mut self, pool: &mut Pool<'_>, host: Option<HostId>) {
-        pool.bought.push(host);
+        pool.bought.insert(pool.bought.len() - pool.staggered, host);
         if let Some(usage) = self.usage.get_mut(pool.policy_name()) {
             match &pool.expected.node {
                 Some(new) => usage.add(&new.node().allocatable),

@@ -18,6 +18,8 @@ use crate::{
 pub enum Refuge {
     Coming,
     Missing(Arc<Pod>),
+    /// The swap that it is part of can no longer be made.
+    NoBargain,
 }
 
 impl Room<'_> {
@@ -59,7 +61,7 @@ impl Room<'_> {
     }
 
     fn displaced(&self) -> impl Iterator<Item = &Demand> {
-        self.demands.iter().filter(|demand| demand.need != Need::Pending)
+        self.demands.iter().filter(|demand| matches!(demand.need, Need::Displaced | Need::Tentative))
     }
 
     /// For each leaving node whose pods have no room yet: whether it is coming.

@@ -74,7 +74,7 @@ impl Room<'_> {
             // Other pods may not be able to bind before these have.
             let is_awaited = party.guests.keys().any(|demand| self.demands[*demand].rules.is_counted());
             let pool = &pools[party.pool];
-            if is_awaited || pool.size() < pool.min_size { 0 } else { pool.bought.len() }
+            if is_awaited || pool.is_atomic() || pool.size() < pool.min_size { 0 } else { pool.bought.len() }
         };
         let mut may_wait = (FEW_PODS * parties.iter().map(|party| party.pods).sum::<usize>() as f64) as usize;
         let mut held = vec![0; parties.len()];

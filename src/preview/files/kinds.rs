@@ -7,10 +7,10 @@ pub struct Kind {
 }
 
 /// Each API version with its namespaced kinds, and its others.
-const KINDS: [(&str, &[&str], &[&str]); 8] = [
+const KINDS: [(&str, &[&str], &[&str]); 9] = [
     (
         "v1",
-        &["Pod", "ReplicationController", "PersistentVolumeClaim", "LimitRange"],
+        &["Pod", "PodTemplate", "ReplicationController", "PersistentVolumeClaim", "LimitRange"],
         &["Node", "Namespace", "PersistentVolume"],
     ),
     ("apps/v1", &["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"], &[]),
@@ -21,6 +21,7 @@ const KINDS: [(&str, &[&str], &[&str]); 8] = [
         &["CSIStorageCapacity"],
         &["StorageClass", "VolumeAttachment", "CSINode", "CSIDriver"],
     ),
+    ("autoscaling.x-k8s.io/v1", &["ProvisioningRequest"], &[]),
     ("node.k8s.io/v1", &[], &["RuntimeClass"]),
     ("scheduling.k8s.io/v1", &[], &["PriorityClass"]),
     (

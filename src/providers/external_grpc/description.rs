@@ -163,7 +163,8 @@ fn set_options(options: &Options, group: &mut Group) {
     down.ignore_daemon_set_utilization = options.ignore_daemon_sets.then_some(true);
     up.max_provision_time = time(options.provision, options.old_provision, PROVISION);
     if options.zero_or_max {
-        group.fault =
-            Some(Fault::Invalid("it scales only to zero or to its maximum, which Tidegate cannot do".into()));
+        group.fault = Some(Fault::Invalid(
+            "its nodes must all be deleted in one call, which Tidegate cannot do".into(),
+        ));
     }
 }

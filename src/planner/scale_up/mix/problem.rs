@@ -25,7 +25,7 @@ impl Room<'_> {
         pools: &[Pool<'_>],
     ) -> (Problem, Vec<Vec<usize>>) {
         let policy = pools[market.offers[0].pool].policy_name();
-        let headroom = self.usage.get(policy).map(|usage| usage.headroom()).unwrap_or_default();
+        let allowed = self.usage.get(policy).map(|usage| usage.left()).unwrap_or_default();
         let items: Vec<_> = catalogue.kinds.iter().map(|kind| kind.item.clone()).collect();
         let capacity =
             |offer: &Offer| pools[offer.pool].expected.node.as_ref().map(|new| catalogue.capacity(new));
@@ -45,7 +45,7 @@ impl Room<'_> {
             let capacity = if least == own || items.iter().all(loses_little) { least } else { own };
             let takes = |item: &usize| catalogue.admits(*item, index) && holds(&capacity, &items[*item].size);
             let taken: Vec<_> = (0..items.len()).filter(takes).collect();
-            let uses: Vec<_> = headroom
+            let uses: Vec<_> = allowed
                 .iter()
                 .map(|(resource, _)| resource.as_ref().map_or(1, |it| offer.allocatable.get(it)))
                 .collect();
@@ -59,7 +59,7 @@ impl Room<'_> {
             bins[bin].stock = bins[bin].stock.saturating_add(offer.stock);
             offers[bin].push(index);
         }
-        (Problem { items, bins, limits: headroom.iter().map(|(_, left)| *left as f64).collect() }, offers)
+        (Problem { items, bins, limits: allowed.iter().map(|(_, left)| *left as f64).collect() }, offers)
     }
 }
 

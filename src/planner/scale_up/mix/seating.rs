@@ -82,7 +82,7 @@ impl<'a> Room<'a> {
         };
         nodes.retain(|node| {
             let size = &market.offers[node.offer].allocatable;
-            usage.exceeded_by(size).is_none().then(|| usage.add(size)).is_some()
+            usage.exceeded_by(1, size).is_none().then(|| usage.add(size)).is_some()
         });
     }
 

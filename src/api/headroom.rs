@@ -1,0 +1,86 @@
+//! Spare room, kept without placeholder pods.
+
+use std::collections::BTreeMap;
+
+use garde::Validate;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{
+    Quantity, TaintEffect, Window,
+    validation::{
+        LABEL_KEY, LABEL_VALUE, OBJECT_NAME, label_key, label_map, label_map_schema, label_value,
+        object_name, qualified_keys, qualified_keys_schema, require, rule,
+    },
+};
+
+/// Room for this many more pods of one shape.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+pub struct Headroom {
+    #[garde(custom(object_name))]
+    #[schemars(pattern(OBJECT_NAME))]
+    pub name: String,
+    #[garde(range(max = 10_000))]
+    pub replicas: u32,
+    /// What each such pod requests.
+    #[garde(custom(qualified_keys))]
+    #[schemars(transform = qualified_keys_schema)]
+    pub requests: BTreeMap<String, Quantity>,
+    /// Labels that its node must have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[garde(custom(label_map))]
+    #[schemars(transform = label_map_schema)]
+    pub node_selector: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[garde(dive, length(max = 64))]
+    pub tolerations: Vec<Toleration>,
+    /// When the room is kept; always by default.
+    #[garde(dive)]
+    pub window: Option<Window>,
+}
+
+pub(super) fn distinct_names(entries: &[Headroom], _: &()) -> garde::Result {
+    let is_first = |(at, entry): (usize, &Headroom)| entries[..at].iter().all(|it| it.name != entry.name);
+    require(entries.iter().enumerate().all(is_first), "each entry needs a name of its own")
+}
+
+const FITS_OPERATOR: &str =
+    "self.operator == 'Exists' ? !has(self.value) || self.value == '' : has(self.key)";
+const WRONG_PARTS: &str = "Equal needs a key, and Exists takes no value";
+
+/// As a pod has them.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[schemars(extend("x-kubernetes-validations" = rule(FITS_OPERATOR, WRONG_PARTS)))]
+#[garde(allow_unvalidated)]
+pub struct Toleration {
+    #[garde(inner(custom(label_key)))]
+    #[schemars(pattern(LABEL_KEY))]
+    pub key: Option<String>,
+    #[serde(default)]
+    #[garde(custom(|_, _| require(self.fits_operator(), WRONG_PARTS)))]
+    pub operator: TolerationOperator,
+    #[garde(inner(custom(label_value)))]
+    #[schemars(pattern(LABEL_VALUE), length(max = 63))]
+    pub value: Option<String>,
+    pub effect: Option<TaintEffect>,
+}
+
+impl Toleration {
+    fn fits_operator(&self) -> bool {
+        match self.operator {
+            TolerationOperator::Equal => self.key.is_some(),
+            TolerationOperator::Exists => self.value.as_ref().is_none_or(String::is_empty),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum TolerationOperator {
+    #[default]
+    Equal,
+    Exists,
+}

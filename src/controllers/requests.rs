@@ -1,0 +1,100 @@
+//! Writes to each ProvisioningRequest what the capacity pass has decided.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::{SubsecRound, Utc};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::{
+    Api,
+    api::{DeleteParams, Patch, Preconditions},
+};
+use serde_json::json;
+use tracing::info;
+
+use super::Context;
+use crate::{
+    cluster::{api_code, as_ourselves, describe},
+    model::decode::{RequestObject, timestamp},
+    planner::Reply,
+    queue::{Controller, Outcome, Subject},
+};
+
+pub struct Requests {
+    context: Arc<Context>,
+}
+
+impl Requests {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context }
+    }
+
+    /// By compare-and-swap, so that nothing is said of a request that has changed since the pass.
+    async fn send(&self, reply: &Reply) -> kube::Result<()> {
+        let request = &reply.request;
+        let api = Api::<RequestObject>::namespaced(self.context.term.client.clone(), &request.namespace);
+        if reply.is_obsolete {
+            let exactly =
+                Preconditions { uid: Some(request.uid.clone()), resource_version: request.version.clone() };
+            let params = DeleteParams { preconditions: Some(exactly), ..DeleteParams::default() };
+            return api.delete(&request.name, &params).await.map(drop);
+        }
+        let patch = json!({"metadata": {"resourceVersion": request.version}, "status": {"conditions": conditions(reply)}});
+        api.patch_status(&request.name, &as_ourselves(), &Patch::Merge(patch)).await?;
+        reply
+            .conditions
+            .iter()
+            .for_each(|it| info!(%request, reason = it.reason, "answered a ProvisioningRequest"));
+        Ok(())
+    }
+}
+
+/// The new ones, after those that they do not replace.
+fn conditions(Reply { request, conditions, .. }: &Reply) -> Vec<Condition> {
+    let kept = request.conditions.iter().filter(|old| conditions.iter().all(|new| new.kind != old.type_));
+    let new = conditions.iter().map(|new| {
+        let status = if new.holds { "True" } else { "False" };
+        let since = request
+            .condition(new.kind)
+            .filter(|old| old.status == status)
+            .map(|old| old.last_transition_time.clone());
+        Condition {
+            type_: new.kind.into(),
+            status: status.into(),
+            reason: new.reason.into(),
+            message: new.message.clone(),
+            last_transition_time: since.unwrap_or_else(|| Time(timestamp(Utc::now().trunc_subsecs(0)))),
+            observed_generation: request.generation,
+        }
+    });
+    kept.cloned().chain(new).collect()
+}
+
+#[async_trait]
+impl Controller for Requests {
+    const NAME: &'static str = "ProvisioningRequest";
+    const WORKERS: usize = 8;
+
+    /// The first pass wakes every request that it has news for.
+    async fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    async fn subject(&self, name: &str) -> Option<Subject> {
+        self.context.plan().replies.contains_key(name).then(Subject::default)
+    }
+
+    async fn reconcile(&self, name: &str) -> Outcome {
+        let plan = self.context.current_plan();
+        let Some(reply) = plan.as_ref().and_then(|plan| plan.replies.get(name)) else {
+            return Outcome::POSTPONED;
+        };
+        match self.send(reply).await {
+            // The watch brings what has changed, and with it a new pass.
+            Err(error) if !matches!(api_code(&error), Some(404 | 409)) => {
+                Outcome::failed("RequestNotAnswered", describe(&error))
+            }
+            _ => Outcome::DONE,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The pods that a request stands for.
+
+use std::{cell::OnceCell, fmt, iter, sync::Arc};
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Cluster, Pod, ProvisioningRequest};
+
+const MAX_PODS: u64 = 10_000;
+
+/// A placeholder for each of its pod sets, with their number.
+pub struct PodSets(Vec<(Arc<Pod>, u32)>);
+
+pub enum Flaw {
+    NoTemplate(String),
+    TooMany,
+    Unsimulated(String, &'static str),
+}
+
+impl PodSets {
+    pub fn of(request: &ProvisioningRequest, cluster: &Cluster) -> Result<Self, Flaw> {
+        if request.pod_sets.iter().map(|(_, count)| u64::from(*count)).sum::<u64>() > MAX_PODS {
+            return Err(Flaw::TooMany);
+        }
+        let set = |(name, count): &(String, u32)| {
+            let template = cluster.pod_templates.get(&format!("{}/{name}", request.namespace));
+            let pod = template
+                .and_then(|it| it.admitted(cluster.admission()))
+                .ok_or(Flaw::NoTemplate(name.clone()))?;
+            match pod.shape.unsimulated {
+                Some(need) => Err(Flaw::Unsimulated(name.clone(), need)),
+                None => Ok((
+                    pod.placeholder_for(&request.uid, request.created.unwrap_or_default(), cluster),
+                    *count,
+                )),
+            }
+        };
+        request.pod_sets.iter().map(set).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Each consumer takes the place of a pod of its size, or else of any.
+    pub fn without(mut self, consumers: &[&Pod]) -> Self {
+        for consumer in consumers {
+            let left = self.0.iter_mut().filter(|(_, count)| *count > 0);
+            if let Some((_, count)) =
+                left.min_by_key(|(pod, _)| pod.shape.requests != consumer.shape.requests)
+            {
+                *count -= 1;
+            }
+        }
+        self
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = Arc<Pod>> {
+        self.0.iter().flat_map(|(pod, count)| iter::repeat_n(pod.clone(), *count as usize))
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoTemplate(name) => {
+                write!(
+                    f,
+                    "spec.podSets: there is no PodTemplate {name} in this namespace, or Tidegate may not read it"
+                )
+            }
+            Self::TooMany => write!(f, "spec.podSets: ask for at most {MAX_PODS} pods in one request"),
+            Self::Unsimulated(name, need) => {
+                write!(f, "spec.podSets: PodTemplate {name} uses {need}, so no room can be promised for it")
+            }
+        }
+    }
+}
+
+/// The bound pods that name a request, by its namespace and name. Few passes need them.
+pub struct Consumers<'a> {
+    cluster: &'a Cluster,
+    by_request: OnceCell<FxHashMap<String, Vec<&'a Pod>>>,
+}
+
+impl<'a> Consumers<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, by_request: OnceCell::new() }
+    }
+
+    pub fn of(&self, request: &ProvisioningRequest) -> &[&'a Pod] {
+        let by_request = self.by_request.get_or_init(|| {
+            let mut by_request = FxHashMap::<_, Vec<_>>::default();
+            for pod in self.cluster.nodes().flat_map(|(_, site)| &site.pods).filter(|pod| pod.is_workload()) {
+                if let Some(name) = &pod.handling.request {
+                    by_request.entry(format!("{}/{name}", pod.identity.namespace)).or_default().push(&**pod);
+                }
+            }
+            by_request
+        });
+        by_request.get(&request.to_string()).map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,149 @@
+//! Whether other nodes could take the pods of some, on terms that make a swap worth it.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use super::{
+    candidate::{is_low, utilization},
+    rules_of,
+};
+use crate::{
+    model::{Instance, Node, Pod},
+    planner::{
+        clock::Clock,
+        pool::{Machine, Pool},
+        scale_up::{Housing, Need, Room, needs_room},
+    },
+    simulator::HostId,
+};
+
+/// A node that would go.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub pool: usize,
+    pub node: &'a Arc<Node>,
+    pub instance: &'a Instance,
+    pub pods: &'a [Arc<Pod>],
+    pub host: HostId,
+    pub utilization: f64,
+}
+
+impl<'a> Member<'a> {
+    pub fn of(machine: &Machine<'a>, pool: &Pool<'a>, index: usize, room: &Room<'a>) -> Option<Self> {
+        let (node, instance) = (machine.node?, machine.instance?);
+        let host = room.simulation.host_of(&node.name)?;
+        let site = room.simulation.host(host).site()?;
+        Some(Self {
+            pool: index,
+            node,
+            instance,
+            pods: &site.pods,
+            host,
+            utilization: utilization(node, site, pool).1,
+        })
+    }
+
+    pub fn may_get_cheaper(&self, pools: &[Pool<'_>]) -> bool {
+        let pool = &pools[self.pool];
+        pool.settings.scale_down.replace_with_cheaper
+            && pool.stated_price().is_some()
+            && is_low(self.utilization, pool)
+    }
+}
+
+struct Terms {
+    /// Those of the groups that may grow. No pod is planned onto a group below them.
+    priorities: RangeInclusive<i32>,
+    /// The most that the new nodes may cost, if that matters.
+    ceiling: Option<f64>,
+}
+
+pub struct Deal {
+    pub housing: Housing,
+    /// How many nodes each pool adds, by index.
+    pub purchases: Vec<(usize, u32)>,
+}
+
+/// The members are of one policy and mode.
+pub struct Proposal<'o, 'a> {
+    pub members: &'o [Member<'a>],
+    /// Headroom that is to find room with their pods.
+    pub spare: &'o [Arc<Pod>],
+    /// The price of the swap's nodes that have evicted pods already.
+    pub released: f64,
+    /// And of those that it has ordered.
+    pub spent: f64,
+}
+
+impl<'a> Proposal<'_, 'a> {
+    /// Takes the members out of the simulation and houses their pods, or leaves everything as it was.
+    pub fn strike(&self, room: &mut Room<'a>, pools: &mut [Pool<'a>], clock: &mut Clock<'_>) -> Option<Deal> {
+        let mut pods = self.spare.to_vec();
+        for member in self.members {
+            let cutoff = rules_of(&pools[member.pool]).expendable_below;
+            let placed = room.simulation.host(member.host).placed().iter().filter(|pod| pod.is_placeholder());
+            pods.extend(member.pods.iter().filter(|pod| needs_room(pod, cutoff)).chain(placed).cloned());
+        }
+        self.terms(pools).iter().find_map(|terms| self.try_on(terms, &pods, room, pools, clock))
+    }
+
+    /// A higher priority at any price comes first. A saving is then sought there too, and last at their own.
+    fn terms(&self, pools: &[Pool<'_>]) -> Vec<Terms> {
+        let own = || self.members.iter().map(|member| &pools[member.pool]);
+        let Some(floor) = own().map(Pool::priority).max() else { return Vec::new() };
+        let top = self.sellers(pools).map(|(_, pool)| pool.priority()).max().unwrap_or(floor);
+        let mut terms = Vec::new();
+        if top > floor && own().all(|pool| pool.settings.scale_down.return_to_preferred) {
+            terms.push(Terms { priorities: floor + 1..=top, ceiling: None });
+        }
+        if self.members.iter().all(|member| member.may_get_cheaper(pools)) {
+            let percent = own().map(|pool| pool.settings.scale_down.min_savings_percent).max().unwrap_or(0);
+            let price = self.released + own().map(|pool| pool.expected.price).sum::<f64>();
+            // A saving of exactly that share will do, but none at all never does.
+            let ceiling =
+                Some(price * (1.0 - f64::from(percent) / 100.0 + 1e-9).min(1.0 - 1e-6) - self.spent);
+            terms.extend((top > floor).then_some(Terms { priorities: floor..=top, ceiling }));
+            terms.push(Terms { priorities: floor..=floor, ceiling });
+        }
+        terms
+    }
+
+    fn sellers<'p>(&self, pools: &'p [Pool<'p>]) -> impl Iterator<Item = (usize, &'p Pool<'p>)> {
+        let own = &pools[self.members[0].pool];
+        let sells = |pool: &Pool<'_>| {
+            std::ptr::eq(pool.policy, own.policy) && pool.mode == own.mode && !pool.is_atomic()
+        };
+        pools.iter().enumerate().filter(move |(_, pool)| sells(pool))
+    }
+
+    fn try_on(
+        &self,
+        Terms { priorities, ceiling }: &Terms,
+        pods: &[Arc<Pod>],
+        room: &mut Room<'a>,
+        pools: &mut [Pool<'a>],
+        clock: &mut Clock<'_>,
+    ) -> Option<Deal> {
+        let is_affordable = |pool: &Pool<'_>| {
+            ceiling.is_none_or(|most| pool.stated_price().is_some_and(|price| price <= most))
+        };
+        let sellers = self
+            .sellers(pools)
+            .filter(|(_, pool)| priorities.contains(&pool.priority()) && is_affordable(pool));
+        let sellers: Vec<_> = sellers.map(|(index, _)| index).collect();
+        let savepoint = room.save(pools);
+        self.members.iter().for_each(|member| room.simulation.close(member.host));
+        let hosts = room.hosts(pools, |host, pool| {
+            !host.node.marked_unneeded && pool.is_some_and(|pool| pool.priority() >= *priorities.start())
+        });
+        let housing = room.house((Need::Swapped, pods), &hosts, &sellers, pools, clock);
+        let purchases = savepoint.purchases(pools);
+        let price: f64 =
+            purchases.iter().map(|(pool, nodes)| pools[*pool].expected.price * f64::from(*nodes)).sum();
+        if housing.homeless().is_none() && (purchases.is_empty() || ceiling.is_none_or(|most| price <= most))
+        {
+            return Some(Deal { housing, purchases });
+        }
+        room.restore(savepoint, pools);
+        None
+    }
+}

@@ -1,0 +1,128 @@
+//! Groups that have all their machines or none.
+
+use tidegate::planner::{Action, Verdict};
+
+use crate::prelude::*;
+
+fn slice(policy: Value) -> World {
+    let mut world = World::new(policy);
+    world.add_template(template("slice").with_spec(json!({"atomic": true, "maxSize": 3})));
+    world
+}
+
+fn whole(policy: Value) -> World {
+    let mut world = slice(policy);
+    ["a", "b", "c"].into_iter().for_each(|name| world.join("slice", node(name)));
+    world
+}
+
+fn ripe(world: &mut World) -> Decisions {
+    world.pass();
+    world.advance(2);
+    world.pass()
+}
+
+#[test]
+fn one_pod_brings_the_whole_group_or_nothing_within_the_limits() {
+    for (limits, ordered) in [
+        (json!({}), &[("slice", 3)][..]),
+        (json!({"nodes": 2}), &[]),
+        (json!({"resources": {"cpu": 11}}), &[]),
+    ] {
+        let mut world = slice(policy().with_spec(json!({"limits": limits})));
+        world.pend(1, pod("job", "1"));
+        let decisions = world.pass();
+        assert_eq!(decisions.ordered(), ordered, "{limits}");
+        assert!(!ordered.is_empty() || decisions.reason("slice").contains("the policy's limit"));
+    }
+}
+
+#[test]
+fn it_gets_what_ordinary_groups_leave_unless_it_is_preferred() {
+    for (priority, ordered) in [(0, ("general", 1)), (1, ("slice", 3))] {
+        let mut world = World::new(policy());
+        world.add_template(
+            template("slice").with_spec(json!({"atomic": true, "maxSize": 3, "priority": priority})),
+        );
+        world.add_template(template("general")).pend(1, pod("job", "1"));
+        assert_eq!(world.pass().ordered(), [ordered]);
+    }
+}
+
+#[test]
+fn any_minimum_means_all() {
+    let mut world = World::new(policy());
+    world.add_template(template("slice").with_spec(json!({"atomic": true, "minSize": 1, "maxSize": 3})));
+    assert_eq!(world.pass().ordered(), [("slice", 3)]);
+}
+
+#[test]
+fn one_needed_node_keeps_them_all() {
+    for keeper in [pod("bare", "100m"), replicated(pod("large", "3")), replicated(pod("homeless", "100m"))] {
+        let mut world = whole(eager_policy());
+        world.bind("b", keeper);
+        assert_eq!(ripe(&mut world).removed(), [""; 0]);
+    }
+    let mut world = whole(eager_policy());
+    world.bind("b", replicated(pod("large", "3")));
+    assert_eq!(ripe(&mut world).fate("a"), "AtomicGroup");
+}
+
+#[test]
+fn they_go_together_past_a_small_budget_but_not_a_closed_one() {
+    for (budget, removed) in [(1, &["a", "b", "c"][..]), (0, &[])] {
+        let mut world = whole(eager_policy().with_spec(json!({"budgets": [{"nodes": budget}]})));
+        assert_eq!(ripe(&mut world).removed(), removed);
+    }
+}
+
+#[test]
+fn no_machine_ends_until_all_are_drained_and_one_call_off_is_for_all() {
+    let mut world = whole(eager_policy());
+    ripe(&mut world);
+    ["a", "b"].into_iter().for_each(|name| world.set_phase(name, "Terminating"));
+    assert!(!world.pass().plan.clearances["a"].may_end);
+    world.set_phase("c", "Terminating");
+    assert!(world.pass().plan.clearances["a"].may_end);
+    world.undo_removal("c");
+    let decisions = ripe(&mut world);
+    assert_eq!(
+        *decisions.verdict("a"),
+        Verdict::CallOff("its group goes only whole, and node c stays".into())
+    );
+    assert_eq!(decisions.removed(), [""; 0]);
+}
+
+#[test]
+fn an_order_that_comes_only_in_part_is_rolled_back_without_a_wait() {
+    let mut world = slice(policy());
+    world.group("slice").group.can_cancel = true;
+    world.pend(3, replicated(pod("job", "3")));
+    world.pass();
+    world.join("slice", node("a"));
+    world.bind("a", replicated(pod("job-0", "3")));
+    world.group("slice").group.launch_error = Some("out of stock".into());
+    let decisions = world.pass();
+    assert!(matches!(decisions.changes[0].action, Some(Action::Cancel { size: 1 })));
+    assert_eq!(decisions.removed(), ["a"]);
+
+    world.group("slice").group.size = 1;
+    world.restart();
+    world.pass();
+    world.advance(600);
+    let decisions = world.pass();
+    assert_eq!((decisions.verdict("a"), decisions.ordered()), (&Verdict::Proceed, vec![]));
+    assert!(decisions.reason("slice").contains("grows again once its nodes have left"));
+}
+
+#[test]
+fn a_rollback_spares_a_pod_that_must_not_be_evicted() {
+    let mut world = slice(policy());
+    world.pend(1, pod("job", "3"));
+    world.pass();
+    world.join("slice", node("a"));
+    world.bind("a", replicated(pod("job-0", "3")).annotated("karpenter.sh/do-not-disrupt", "true"));
+    world.group("slice").group.can_cancel = true;
+    world.group("slice").group.launch_error = Some("out of stock".into());
+    assert_eq!(world.pass().fate("a"), "DoNotDisrupt");
+}

@@ -1,0 +1,54 @@
+//! Nodes that the cloud is taking away.
+
+use tidegate::{api::RemovalReason, planner::Verdict};
+
+use crate::prelude::*;
+
+const SPOT: &str = "aws-node-termination-handler/spot-itn";
+
+fn tainted(key: &str, policy: Value) -> World {
+    let mut world = World::new(policy);
+    world
+        .add_template(template("general"))
+        .join("general", node("a").with_spec(json!({"taints": [taint(key)]})));
+    world.bind("a", replicated(pod("web", "3")).annotated("karpenter.sh/do-not-disrupt", "true"));
+    world
+}
+
+#[test]
+fn room_is_ordered_at_once_whatever_the_budgets_say() {
+    let mut world = tainted(
+        SPOT,
+        policy().with_spec(json!({"budgets": [{"nodes": 0}], "scaleDown": {"enabled": false}})),
+    );
+    let decisions = world.pass();
+    assert_eq!(decisions.ordered(), [("general", 1)]);
+    assert_eq!(decisions.plan.removals[0].retirement.reason, RemovalReason::Interrupted);
+    let decisions = world.pass();
+    assert_eq!((decisions.verdict("a"), decisions.ordered()), (&Verdict::Proceed, vec![]));
+
+    world.change_node("a", json!({"spec": {"taints": []}}));
+    assert!(matches!(world.pass().verdict("a"), Verdict::CallOff(_)));
+}
+
+#[test]
+fn it_spends_no_budget() {
+    let mut world = tainted(SPOT, eager_policy().with_spec(json!({"budgets": [{"nodes": 1}]})));
+    ["b", "c"].into_iter().for_each(|name| world.join("general", node(name)));
+    world.pass();
+    world.advance(2);
+    assert_eq!(world.pass().removed(), ["c"]);
+}
+
+#[test]
+fn the_policy_says_which_taints_count() {
+    let own = policy().with_spec(json!({"interruptionTaints": ["example.com/going"]}));
+    let cases = [
+        ("example.com/going", own.clone(), 1),
+        (SPOT, own, 0),
+        ("aws-node-termination-handler/rebalance-recommendation", policy(), 0),
+    ];
+    for (key, policy, orders) in cases {
+        assert_eq!(tainted(key, policy).pass().ordered().len(), orders, "{key}");
+    }
+}

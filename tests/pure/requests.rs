@@ -1,0 +1,159 @@
+//! ProvisioningRequests, with the times that are too long for a real control plane.
+
+use crate::prelude::*;
+
+const WEEK: u64 = 7 * 24 * 3600;
+
+fn with_nodes(names: &[&str]) -> World {
+    let mut world = World::new(eager_policy());
+    world.add_template(template("general")).add(pod_template(pod("job", "3")));
+    names.iter().for_each(|name| world.join("general", node(name)));
+    world
+}
+
+fn ask(world: &mut World, request: Value) {
+    world.add(json!({"metadata": {"creationTimestamp": world.now}}).with(request));
+}
+
+/// With a condition that became true just now.
+fn settled(world: &World, request: Value, condition: &str) -> Value {
+    let condition = json!({"type": condition, "status": "True", "reason": "Any", "message": "", "lastTransitionTime": world.now});
+    request.with(json!({"status": {"conditions": [condition]}}))
+}
+
+/// The last condition that it is told, such as `Provisioned=true/CapacityIsFound`.
+fn told(decisions: &Decisions, name: &str) -> String {
+    let last =
+        decisions.plan.replies.get(&format!("default/{name}")).and_then(|reply| reply.conditions.last());
+    last.map(|it| format!("{}={}/{}", it.kind, it.holds, it.reason)).unwrap_or_default()
+}
+
+#[test]
+fn a_promise_holds_its_room_before_the_status_shows_it() {
+    let mut world = with_nodes(&["a"]);
+    ask(&mut world, provisioning_request("second", CHECK_CAPACITY, 1));
+    assert_eq!(told(&world.pass(), "second"), "Provisioned=true/CapacityIsFound");
+    ask(&mut world, provisioning_request("first", CHECK_CAPACITY, 1));
+    let decisions = world.pass();
+    assert_eq!(told(&decisions, "first"), "Provisioned=false/CapacityIsNotFound");
+    assert_eq!(
+        (told(&decisions, "second").as_str(), decisions.ordered()),
+        ("Provisioned=true/CapacityIsFound", vec![])
+    );
+}
+
+#[test]
+fn a_booking_keeps_its_nodes_for_ten_minutes() {
+    let mut world = with_nodes(&["a"]);
+    let request = settled(&world, provisioning_request("r", CHECK_CAPACITY, 1), "Provisioned");
+    ask(&mut world, request);
+    world.advance(599);
+    let decisions = world.pass();
+    assert_eq!((decisions.fate("a"), told(&decisions, "r").as_str()), ("Booked", ""));
+    world.advance(1);
+    let decisions = world.pass();
+    assert_eq!(told(&decisions, "r"), "BookingExpired=true/CapacityReservationTimeExpired");
+    assert_eq!(decisions.fate("a"), "NotUnneededLongEnough");
+}
+
+#[test]
+fn a_bound_consumer_is_not_counted_beside_its_placeholder() {
+    let mut world = with_nodes(&["a", "b"]);
+    let request = settled(&world, provisioning_request("r", ATOMIC_SCALE_UP, 2), "Provisioned");
+    ask(&mut world, request);
+    world.bind("a", consuming(pod("job-0", "3"), "r"));
+    world.pend(1, consuming(pod("late", "3"), "r"));
+    let decisions = world.pass();
+    assert_eq!(
+        (decisions.ordered(), decisions.fate("b"), told(&decisions, "r").as_str()),
+        (vec![], "Booked", "")
+    );
+}
+
+#[test]
+fn a_booking_whose_room_is_taken_is_made_good() {
+    let mut world = with_nodes(&["a"]);
+    let request = settled(&world, provisioning_request("r", ATOMIC_SCALE_UP, 1), "Provisioned");
+    ask(&mut world, request);
+    world.bind("a", pod("intruder", "3"));
+    assert_eq!(world.pass().ordered(), [("general", 1)]);
+    assert_eq!(world.pass().ordered(), []);
+}
+
+#[test]
+fn what_is_sold_out_is_not_called_provisioned() {
+    let mut world = with_nodes(&[]);
+    ask(&mut world, provisioning_request("r", ATOMIC_SCALE_UP, 2));
+    assert_eq!(world.pass().ordered(), [("general", 2)]);
+    world.launch("general", "a");
+    let decisions = world.pass();
+    assert_eq!(
+        (told(&decisions, "r").as_str(), decisions.ordered()),
+        ("Provisioned=false/CapacityIsOrdered", vec![])
+    );
+    world.group("general").group.launch_error = Some("out of stock".into());
+    assert_eq!(told(&world.pass(), "r"), "Provisioned=false/CapacityIsNotFound");
+}
+
+#[test]
+fn a_refused_request_leaves_nothing_behind_for_the_next() {
+    let mut world = with_nodes(&[]);
+    ask(&mut world, provisioning_request("huge", ATOMIC_SCALE_UP, 11));
+    ask(&mut world, provisioning_request("modest", ATOMIC_SCALE_UP, 10));
+    let decisions = world.pass();
+    assert_eq!(decisions.ordered(), [("general", 10)]);
+    let refusal = &decisions.plan.replies["default/huge"].conditions[1].message;
+    assert_eq!(
+        refusal,
+        "Only 10 of its 11 pods would have room, so no node is ordered: general: at its max size of 10"
+    );
+}
+
+#[test]
+fn each_fault_has_its_reason() {
+    let parameters = |parameters| {
+        provisioning_request("r", CHECK_CAPACITY, 1).with_spec(json!({"parameters": parameters}))
+    };
+    let elsewhere = json!({"podSets": [{"podTemplateRef": {"name": "absent"}, "count": 1}]});
+    let cases = [
+        (parameters(json!({"noRetry": "true"})), "Failed=true/CapacityIsNotFound"),
+        (parameters(json!({"ValidUntilSeconds": "0"})), "Failed=true/Expired"),
+        (parameters(json!({"ValidUntilSeconds": "soon"})), "Failed=true/InvalidParameter"),
+        (parameters(json!({"processorInstance": "other"})), ""),
+        (provisioning_request("r", "queued-provisioning.gke.io", 1), ""),
+        (provisioning_request("r", ATOMIC_SCALE_UP, u32::MAX), "Failed=true/FailedToCreatePods"),
+        (
+            provisioning_request("r", ATOMIC_SCALE_UP, 1).with_spec(elsewhere),
+            "Provisioned=false/FailedToCheckCapacity",
+        ),
+    ];
+    for (request, expected) in cases {
+        let mut world = with_nodes(&[]);
+        ask(&mut world, request.clone());
+        let decisions = world.pass();
+        assert_eq!((told(&decisions, "r").as_str(), decisions.ordered()), (expected, vec![]), "{request}");
+    }
+}
+
+#[test]
+fn it_fails_after_a_week_and_is_deleted_a_week_after_that() {
+    let mut world = with_nodes(&[]);
+    ask(&mut world, provisioning_request("r", CHECK_CAPACITY, 1));
+    world.advance(WEEK);
+    assert_eq!(told(&world.pass(), "r"), "Failed=true/Expired");
+    let request = settled(&world, provisioning_request("r", CHECK_CAPACITY, 1), "Failed");
+    ask(&mut world, request);
+    world.advance(WEEK - 1);
+    assert!(world.pass().plan.replies.is_empty());
+    world.advance(1);
+    assert!(world.pass().plan.replies["default/r"].is_obsolete);
+}
+
+#[test]
+fn dry_run_shows_its_nodes_and_answers_nothing() {
+    let mut world = with_nodes(&[]);
+    world.set_policy(json!({"mode": "DryRun"}));
+    ask(&mut world, provisioning_request("r", ATOMIC_SCALE_UP, 6));
+    let Decisions { changes, plan } = world.pass();
+    assert_eq!((changes.len(), plan.replies.len(), plan.policies["default"].would_add["general"]), (0, 0, 6));
+}

@@ -1,0 +1,215 @@
+//! Swapping nodes for cheaper or preferred ones, and keeping still afterwards.
+
+use tidegate::planner::Verdict;
+
+use crate::prelude::*;
+
+const AWAITING: Verdict = Verdict::Hold("a new node to take its pods");
+
+fn priced(name: &str, cpu: u32, price: f64) -> Value {
+    with_cpu(template(name), cpu).with_spec(json!({"hourlyPrice": price}))
+}
+
+/// Three 1-CPU pods on a node of 32 CPUs that costs 1.
+fn oversized(scale_down: Value, small: Value) -> World {
+    let scale_down = json!({"replaceWithCheaper": true}).with(scale_down);
+    let mut world = World::new(eager_policy().with_spec(json!({"scaleDown": scale_down})));
+    world.add_template(priced("large", 32, 1.0)).add_template(priced("small", 4, 0.2).with_spec(small));
+    world.join("large", with_cpu(node("old"), 32));
+    (0..3).for_each(|index| {
+        world.bind("old", labelled(replicated(pod(&format!("web-{index}"), "1")), json!({"app": "web"})))
+    });
+    world
+}
+
+fn ripe(world: &mut World) -> Decisions {
+    world.pass();
+    world.advance(6);
+    world.pass()
+}
+
+#[test]
+fn the_new_node_is_ordered_once_and_is_ready_before_the_drain() {
+    let mut world = oversized(json!({}), json!({}));
+    let decisions = ripe(&mut world);
+    assert_eq!((decisions.removed(), decisions.plan.policies["default"].hourly_savings), (vec!["old"], 0.8));
+    assert_eq!(world.pass().ordered(), [("small", 1)]);
+    world.restart();
+    let decisions = ripe(&mut world);
+    assert_eq!((decisions.verdict("old"), decisions.ordered()), (&AWAITING, vec![]));
+
+    world.join("small", node("new").with_spec(json!({"taints": [taint("node.kubernetes.io/not-ready")]})));
+    assert_eq!(*ripe(&mut world).verdict("old"), AWAITING);
+    world.change_node("new", json!({"spec": {"taints": []}}));
+    let decisions = ripe(&mut world);
+    assert_eq!((decisions.verdict("old"), decisions.fate("new")), (&Verdict::Proceed, "AwaitsPods"));
+}
+
+#[test]
+fn a_swap_needs_its_terms() {
+    let cases = [
+        (json!({"minSavingsPercent": 80}), json!({}), true),
+        (json!({"minSavingsPercent": 81}), json!({}), false),
+        (json!({"minSavingsPercent": 0}), json!({"hourlyPrice": 1.0}), false),
+        (json!({"replaceWithCheaper": false}), json!({}), false),
+        (json!({"utilizationThresholdPercent": 5}), json!({}), false),
+        (json!({"enabled": false}), json!({}), false),
+        (json!({}), json!({"hourlyPrice": null}), false),
+        (json!({}), json!({"priority": -1}), false),
+        (json!({}), json!({"priority": 1}), true),
+        (json!({}), json!({"maxSize": 0}), false),
+        (json!({}), json!({"atomic": true, "maxSize": 1}), false),
+    ];
+    for (scale_down, small, swaps) in cases {
+        let removed = ripe(&mut oversized(scale_down.clone(), small.clone())).plan.removals.len();
+        assert_eq!(removed, usize::from(swaps), "{scale_down} {small}");
+    }
+}
+
+#[test]
+fn what_keeps_a_node_keeps_it_from_a_swap() {
+    let hindrances: [fn(&mut World); 5] = [
+        |world| world.set_policy(json!({"budgets": [{"nodes": 0, "reasons": ["Replaced"]}]})),
+        |world| world.set_policy(json!({"limits": {"nodes": 1}})),
+        |world| world.add_budget("web", "web", 0),
+        |world| world.bind("old", pod("bare", "100m")),
+        |world| world.group("large").group.min_size = 1,
+    ];
+    for (index, hinder) in hindrances.into_iter().enumerate() {
+        let mut world = oversized(json!({}), json!({}));
+        hinder(&mut world);
+        assert_eq!(ripe(&mut world).removed(), [""; 0], "{index}");
+    }
+}
+
+#[test]
+fn several_nodes_go_for_one_where_none_would_alone() {
+    let mut world =
+        World::new(eager_policy().with_spec(
+            json!({"scaleDown": {"replaceWithCheaper": true, "utilizationThresholdPercent": 100}}),
+        ));
+    world.add_template(priced("small", 4, 0.4)).add_template(priced("large", 10, 0.9));
+    for name in ["a", "b", "c"] {
+        world.join("small", node(name));
+        world.bind(name, replicated(pod(name, "3")));
+    }
+    assert_eq!(ripe(&mut world).removed(), ["a", "b", "c"]);
+    assert_eq!(world.pass().ordered(), [("large", 1)]);
+}
+
+#[test]
+fn it_is_checked_again_before_anything_is_evicted() {
+    let surprises: [fn(&mut World); 3] = [
+        |world| world.bind("new", pod("intruder", "4")),
+        |world| world.bind("old", pod("bare", "100m")),
+        |world| world.set_policy(json!({"scaleDown": {"replaceWithCheaper": false}})),
+    ];
+    for (index, surprise) in surprises.into_iter().enumerate() {
+        let mut world = oversized(json!({}), json!({"hourlyPrice": 0.5}));
+        ripe(&mut world);
+        world.pass();
+        world.join("small", node("new"));
+        surprise(&mut world);
+        let decisions = ripe(&mut world);
+        assert!(matches!(decisions.verdict("old"), Verdict::CallOff(_)), "{index}");
+        assert_eq!(decisions.ordered(), []);
+    }
+}
+
+#[test]
+fn work_returns_to_a_preferred_group_once_that_has_stock() {
+    let scale_down =
+        json!({"replaceWithCheaper": false, "returnToPreferred": true, "utilizationThresholdPercent": 0});
+    let mut world = oversized(scale_down, json!({"priority": 1, "hourlyPrice": 5.0}));
+    assert_eq!(ripe(&mut world).removed(), ["old"]);
+    assert_eq!(world.pass().ordered(), [("small", 1)]);
+    world.group("small").group.launch_error = Some("out of stock".into());
+    assert!(matches!(world.pass().verdict("old"), Verdict::CallOff(_)));
+
+    world.undo_removal("old");
+    let group = &mut world.group("small").group;
+    (group.size, group.launch_error) = (0, None);
+    assert_eq!(ripe(&mut world).removed(), [""; 0]);
+    world.advance(30);
+    assert_eq!(world.pass().removed(), ["old"]);
+}
+
+#[test]
+fn headroom_moves_with_the_pods() {
+    let mut world = oversized(json!({}), json!({}));
+    world.set_policy(json!({"headroom": [{"name": "burst", "replicas": 1, "requests": {"cpu": 3}}]}));
+    assert_eq!(ripe(&mut world).removed(), ["old"]);
+    assert_eq!(world.pass().ordered(), [("small", 2)]);
+    assert_eq!(world.pass().ordered(), []);
+
+    let mut world = oversized(json!({}), json!({}));
+    world.set_policy(json!({"headroom": [{"name": "burst", "replicas": 1, "requests": {"cpu": 20}}]}));
+    assert_eq!(ripe(&mut world).fate("old"), "NoPlaceToMovePods");
+}
+
+#[test]
+fn dry_run_shows_both_halves_and_the_costs() {
+    let mut world = oversized(json!({}), json!({}));
+    world.set_policy(json!({"mode": "DryRun"}));
+    ripe(&mut world);
+    let decisions = world.pass();
+    let report = &decisions.plan.policies["default"];
+    assert_eq!(json!(report.would_remove), json!([{"node": "old", "reason": "Replaced"}]));
+    assert_eq!((report.would_add["small"], report.hourly_cost, report.hourly_savings), (1, 1.0, 0.8));
+    assert_eq!((decisions.removed().len(), decisions.changes.len()), (0, 0));
+}
+
+#[test]
+fn the_costliest_reason_to_stay_comes_first() {
+    let mut world = oversized(json!({"replaceWithCheaper": false}), json!({}));
+    for name in ["a", "b"] {
+        world.join("small", node(name));
+        world.bind(name, pod(name, "4"));
+    }
+    let expected = json!([
+        {"reason": "NoPlaceToMovePods", "nodes": 1, "hourlyCost": 1.0, "example": "old"},
+        {"reason": "NotUnderutilized", "nodes": 2, "hourlyCost": 0.4, "example": "a"},
+    ]);
+    assert_eq!(json!(world.pass().plan.policies["default"].top_reasons_to_stay), expected);
+}
+
+#[test]
+fn a_node_that_made_up_for_a_move_is_left_alone_for_an_hour_even_after_a_restart() {
+    let mut world = World::new(eager_policy());
+    world.add_template(template("general"));
+    ["a", "b"].into_iter().for_each(|name| world.join("general", node(name)));
+    world.bind("a", pod("anchor", "1"));
+    world.bind("b", replicated(pod("web-0", "2")));
+    assert_eq!(ripe(&mut world).removed(), ["b"]);
+    world.set_phase("b", "Draining");
+    world.pass();
+
+    world.bind("a", pod("intruder", "2"));
+    world.pend(1, replicated(pod("web", "2")));
+    assert_eq!(world.pass().ordered(), [("general", 1)]);
+    world.join("general", node("c"));
+    world.bind("c", replicated(pod("web-0", "2")));
+    ripe(&mut world);
+    world.cluster.remove_pod("intruder");
+    world.restart();
+    assert_eq!(ripe(&mut world).fate("c"), "TookOverspill");
+    world.advance(3600);
+    assert_eq!(ripe(&mut world).removed(), ["c"]);
+}
+
+#[test]
+fn a_node_rests_after_its_second_call_off() {
+    let mut world = World::new(eager_policy());
+    world.add_template(template("general"));
+    ["a", "b"].into_iter().for_each(|name| world.join("general", node(name)));
+    world.bind("a", pod("anchor", "1"));
+    world.bind("b", replicated(pod("web", "2")));
+    for _ in 0..2 {
+        assert_eq!(ripe(&mut world).removed(), ["b"]);
+        world.bind("a", pod("intruder", "2"));
+        assert!(matches!(ripe(&mut world).verdict("b"), Verdict::CallOff(_)));
+        world.undo_removal("b");
+        world.cluster.remove_pod("intruder");
+    }
+    assert_eq!(ripe(&mut world).fate("b"), "CalledOffLately");
+}
