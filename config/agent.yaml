@@ -1,13 +1,70 @@
-# The optional per-node prober. See docs/health-probe-policy.md.
+# Generated from charts/tidegate by e2e/generate.
+---
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: tidegate-agent
+  name: "tidegate-agent"
   labels: {pod-security.kubernetes.io/enforce: privileged}
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: tidegate-agent, namespace: tidegate-agent}
+metadata: {name: tidegate-agent, namespace: "tidegate-agent"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tidegate-agent}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [tidegate.dev], resources: [healthprobepolicies], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tidegate-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate-agent}
+subjects:
+  - {kind: ServiceAccount, name: tidegate-agent, namespace: "tidegate-agent"}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: tidegate-agent, namespace: "tidegate-agent"}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: tidegate-agent}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: tidegate-agent}
+    spec:
+      serviceAccountName: tidegate-agent
+      hostNetwork: true
+      priorityClassName: system-node-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      containers:
+        - name: agent
+          image: "localhost/tidegate:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [tidegate, agent]
+          args:
+            - --log-format=text
+            - "--runtime-socket=/run/containerd/containerd.sock"
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            # Only ContainerRuntime probes need root and the volume. Whoever has that socket controls the node.
+            runAsUser: 0
+          volumeMounts:
+            - {name: runtime, mountPath: "/run/containerd", readOnly: true}
+      volumes:
+        # The folder, since a runtime that restarts makes its socket anew.
+        - name: runtime
+          hostPath: {path: "/run/containerd"}
 ---
 # RBAC cannot name a pod's own node, so this narrows what the role below allows.
 apiVersion: admissionregistration.k8s.io/v1
@@ -42,56 +99,3 @@ metadata: {name: tidegate-agent}
 spec:
   policyName: tidegate-agent
   validationActions: [Deny]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: tidegate-agent}
-rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  - {apiGroups: [tidegate.dev], resources: [healthprobepolicies], verbs: [list, watch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: tidegate-agent}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate-agent}
-subjects:
-  - {kind: ServiceAccount, name: tidegate-agent, namespace: tidegate-agent}
----
-apiVersion: apps/v1
-kind: DaemonSet
-metadata: {name: tidegate-agent, namespace: tidegate-agent}
-spec:
-  selector:
-    matchLabels: {app.kubernetes.io/name: tidegate-agent}
-  template:
-    metadata:
-      labels: {app.kubernetes.io/name: tidegate-agent}
-    spec:
-      serviceAccountName: tidegate-agent
-      hostNetwork: true
-      priorityClassName: system-node-critical
-      nodeSelector: {kubernetes.io/os: linux}
-      tolerations: [{operator: Exists}]
-      containers:
-        - name: agent
-          # Name an image of your own that has the binary.
-          image: localhost/tidegate
-          command: [tidegate, agent]
-          env:
-            - name: NODE_NAME
-              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-          resources:
-            requests: {cpu: 10m, memory: 32Mi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            readOnlyRootFilesystem: true
-            # Only ContainerRuntime probes need root and the volume. Whoever has that socket controls the node.
-            runAsUser: 0
-          volumeMounts:
-            - {name: runtime, mountPath: /run/containerd, readOnly: true}
-      volumes:
-        # The folder, since a runtime that restarts makes its socket anew.
-        - name: runtime
-          hostPath: {path: /run/containerd}

@@ -134,7 +134,9 @@ spec:
                         type: boolean
                       localStorage:
                         default: true
-                        description: Pods with a hostPath volume or an emptyDir on disk.
+                        description: >-
+                          Pods with a hostPath volume, an emptyDir on disk, or a persistent volume that
+                          is local to their node.
                         type: boolean
                       systemPods:
                         default: true
@@ -309,7 +311,9 @@ spec:
                 - aws-node-termination-handler/scheduled-maintenance
                 - aws-node-termination-handler/asg-lifecycle-termination
                 - cloud.google.com/impending-node-termination
-                description: The keys of the taints which say that the cloud is taking a node away.
+                description: >-
+                  The keys of the taints which say that the cloud is taking a node away. Those of
+                  all Active policies apply to every node.
                 items:
                   pattern: >-
                     ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$

@@ -16,7 +16,9 @@ impl Contender {
     /// With leader election, as in production.
     pub fn start(&self, cluster: &Cluster) -> Process {
         let kubeconfig = cluster.kubeconfig();
-        let Self::Peer { program, scan_interval } = self else { return Process::operator(&kubeconfig, true) };
+        let Self::Peer { program, scan_interval } = self else {
+            return Process::operator(&cluster.operator_kubeconfig(), true);
+        };
         let (path, scan) =
             (format!("--kubeconfig={}", kubeconfig.display()), format!("--scan-interval={scan_interval}"));
         let flags = [
@@ -43,11 +45,17 @@ impl fmt::Display for Contender {
 
 /// The CPU seconds that a process has used, and its peak resident MiB. Linux only.
 pub fn footprint(process: &Process) -> (f64, f64) {
-    let read = |file| fs::read_to_string(format!("/proc/{}/{file}", process.id())).expect("the process runs");
-    let (stat, status) = (read("stat"), read("status"));
+    let stat = read(process, "stat");
     let ticks: f64 = stat.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum();
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    (ticks / 100.0, peak.expect("a peak") / 1024.0)
+    (ticks / 100.0, resident_mebibytes(process, "VmHWM"))
+}
+
+/// `VmRSS` is the present size, and `VmHWM` the peak.
+pub fn resident_mebibytes(process: &Process, field: &str) -> f64 {
+    let size = |line: &str| line.strip_prefix(field)?[1..].trim().strip_suffix(" kB")?.parse::<f64>().ok();
+    read(process, "status").lines().find_map(size).expect("a size") / 1024.0
+}
+
+fn read(process: &Process, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{}/{file}", process.id())).expect("the process runs")
 }

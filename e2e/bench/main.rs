@@ -2,6 +2,7 @@
 //! docs/performance.md has the commands and the results.
 
 mod calls;
+mod consolidation;
 mod contender;
 mod gates;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -11,6 +12,7 @@ mod idle;
 mod probes;
 mod reaction;
 mod retries;
+mod soak;
 mod trace;
 mod workload;
 
@@ -44,10 +46,17 @@ enum Benchmark {
     Workload(Trace),
     /// The same pods, arriving one after another
     Stream(Trace),
+    /// The same pods as Deployments, of which half go: what the rest come to cost
+    Consolidation(Trace),
     /// Memory and CPU beside 1,000 nodes and 30,000 pods, while nothing happens
     Idle,
     /// Probes of 5,000 nodes, a tenth of which hang. It needs `ulimit -n 10000`
     Probes,
+    /// Two replicas, while the API server, the leader and the cloud fail at random
+    Soak {
+        #[arg(long, default_value_t = 30)]
+        minutes: u64,
+    },
     /// The calls that 200 idle groups cost on each cloud
     Calls,
     /// From ready containers to an open readiness gate. Here the peer is aws-load-balancer-controller
@@ -71,8 +80,10 @@ async fn main() {
         Benchmark::Workload(trace) if peer.is_some() => workload::compare(&trace, both).await,
         Benchmark::Workload(trace) => workload::there_and_back(&trace).await,
         Benchmark::Stream(trace) => workload::as_a_stream(&trace).await,
+        Benchmark::Consolidation(trace) => consolidation::run(&trace).await,
         Benchmark::Idle => idle::run(both).await,
         Benchmark::Probes => probes::run().await,
+        Benchmark::Soak { minutes } => soak::run(minutes).await,
         Benchmark::Calls => calls::run().await,
         Benchmark::Gates { peer_crds } => {
             let peer = peer.clone().zip(peer_crds).map(|(program, crds)| Binder::Peer { program, crds });

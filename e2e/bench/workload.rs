@@ -53,7 +53,7 @@ async fn until_none(cluster: &Cluster, kind: &str, fields: &str, since: Instant)
     Some(since.elapsed().as_secs_f64())
 }
 
-async fn start_cluster() -> Cluster {
+pub async fn start_cluster() -> Cluster {
     let cluster = Cluster::start_with(Options { scheduler_qps: SCHEDULER_QPS, ..options() }).await;
     cluster.apply(policy()).await;
     cluster
@@ -115,7 +115,7 @@ async fn report(
     [time.unwrap_or(f64::INFINITY), cost, cpu, memory]
 }
 
-async fn add_simulated_groups(cluster: &Cluster, trace: &Trace) {
+pub async fn add_simulated_groups(cluster: &Cluster, trace: &Trace) {
     for kind in trace.node_types() {
         cluster.apply(kind.simulated()).await;
     }

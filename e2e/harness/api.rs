@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::name_of;
 
-/// The API server, in plain JSON. Namespaced objects are in `default`.
+/// The API server, in plain JSON. Namespaced objects are in `default`, unless they say otherwise.
 #[derive(Clone)]
 pub struct Api {
     pub client: Client,
@@ -39,7 +39,9 @@ impl Api {
             _ if kind.starts_with("CSI") => "storage.k8s.io/v1".into(),
             "ProvisioningRequest" => "autoscaling.x-k8s.io/v1".into(),
             "RuntimeClass" => "node.k8s.io/v1".into(),
-            "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1".into(),
+            "ClusterRole" | "ClusterRoleBinding" | "Role" | "RoleBinding" => {
+                "rbac.authorization.k8s.io/v1".into()
+            }
             "Lease" => "coordination.k8s.io/v1".into(),
             "CustomResourceDefinition" => "apiextensions.k8s.io/v1".into(),
             "FakeMachineTemplate" => "infrastructure.cluster.x-k8s.io/v1".into(),
@@ -60,7 +62,9 @@ impl Api {
             .any(|it| version.starts_with(it))
             || ["Node", "Namespace", "PersistentVolume"].contains(&kind);
         let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural;
-        let scope = if is_global && !["CSIStorageCapacity", "TargetGroupBinding"].contains(&kind) {
+        let scope = if is_global
+            && !["CSIStorageCapacity", "TargetGroupBinding", "Role", "RoleBinding"].contains(&kind)
+        {
             String::new()
         } else {
             format!("namespaces/{namespace}/")
@@ -101,7 +105,8 @@ impl Api {
     pub async fn try_apply_as(&self, manager: &str, mut object: Value) -> kube::Result<Value> {
         let kind = object["kind"].as_str().expect("an object has a kind").to_owned();
         object["apiVersion"] = self.api_version(&kind).into();
-        let path = format!("{}/{}?fieldManager={manager}&force=true", self.path(&kind), name_of(&object));
+        let path = self.path_in(object["metadata"]["namespace"].as_str().unwrap_or("default"), &kind);
+        let path = format!("{path}/{}?fieldManager={manager}&force=true", name_of(&object));
         self.send(Method::PATCH, &path, "application/apply-patch+yaml", &object).await
     }
 

@@ -47,7 +47,7 @@ fn conditions(kinds: &[&str], status: &str) -> Value {
 impl Cluster {
     /// The operator, with AWS at this URL.
     pub fn operator_with_aws(&self, url: &str, arguments: &[&str]) -> Process {
-        Process::operator_with_aws(&self.kubeconfig(), url, arguments)
+        Process::operator_with_aws(&self.operator_kubeconfig(), url, arguments)
     }
 
     /// A control plane with the Service `web`, and a target group `web` of this type.

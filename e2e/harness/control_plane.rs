@@ -113,7 +113,8 @@ impl Cluster {
         for manifest in tidegate::manifests::crds().expect("the CRDs") {
             cluster.install(serde_saphyr::from_str(&manifest).expect("YAML")).await;
         }
-        cluster.machines = Some(Process::start(&cluster.kubeconfig(), &["machines", "--heartbeat", "10m"]));
+        cluster.admit_operator().await;
+        cluster.start_machines();
         cluster
     }
 
@@ -161,7 +162,11 @@ impl Cluster {
 
     /// The operator, without leader election.
     pub fn operator(&self) -> Process {
-        Process::operator(&self.kubeconfig(), false)
+        Process::operator(&self.operator_kubeconfig(), false)
+    }
+
+    pub fn start_machines(&mut self) -> &Process {
+        self.machines.insert(Process::start(&self.kubeconfig(), &["machines", "--heartbeat", "10m"]))
     }
 
     /// Stops the simulated cloud from launching or ending anything more.

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod bindings;
+pub mod chart;
 #[cfg(all(feature = "aws", feature = "alibaba", feature = "grpc"))]
 pub mod clouds;
 pub mod cluster_api;

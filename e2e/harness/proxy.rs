@@ -20,7 +20,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Cluster, Process};
+use super::{Api, Cluster, Process};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -63,6 +63,7 @@ struct Shared {
     calls: Mutex<Vec<Call>>,
     trap: Mutex<Option<Trap>>,
     pod_watch_runs: watch::Sender<bool>,
+    throttles: Mutex<fn(&Call) -> bool>,
 }
 
 pub struct Proxy {
@@ -85,10 +86,11 @@ impl Proxy {
         });
         std::fs::write(&kubeconfig, config.to_string()).expect("the kubeconfig is written");
         let shared = Arc::new(Shared {
-            upstream: cluster.client.clone(),
+            upstream: Api::connect(&cluster.operator_kubeconfig()).await.client,
             calls: Mutex::default(),
             trap: Mutex::default(),
             pod_watch_runs: watch::Sender::new(true),
+            throttles: Mutex::new(|_| false),
         });
         tokio::spawn(
             axum::serve(listener, Router::new().fallback(relay).with_state(shared.clone())).into_future(),
@@ -144,6 +146,11 @@ impl Proxy {
         tokio::spawn(async move { while held.recv().await.is_some() {} })
     }
 
+    /// Answers each call that matches with 429, until this is called again.
+    pub fn throttle(&self, matches: fn(&Call) -> bool) {
+        *self.shared.throttles.lock() = matches;
+    }
+
     /// Makes the operator's model of pods fall behind, with nothing to tell it so.
     pub fn hold_pod_events(&self, hold: bool) {
         self.shared.pod_watch_runs.send_replace(!hold);
@@ -163,6 +170,9 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     let is_pod_watch =
         call.path == "/api/v1/pods" && head.uri.query().is_some_and(|query| query.contains("watch=true"));
     shared.calls.lock().push(call.clone());
+    if shared.throttles.lock()(&call) {
+        return (StatusCode::TOO_MANY_REQUESTS, "slow down").into_response();
+    }
 
     let verdict =
         shared.trap.lock().as_mut().filter(|(_, held)| !held.is_closed()).and_then(|(matches, held)| {

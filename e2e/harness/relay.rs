@@ -22,7 +22,7 @@ impl Relay {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let address = listener.local_addr().expect("an address").to_string();
         let kubeconfig = cluster.dir().join("relay");
-        let direct = std::fs::read_to_string(cluster.kubeconfig()).expect("the kubeconfig");
+        let direct = std::fs::read_to_string(cluster.operator_kubeconfig()).expect("the kubeconfig");
         std::fs::write(&kubeconfig, direct.replace(&upstream, &address)).expect("the kubeconfig is written");
 
         let (is_frozen, frozen) = watch::channel(false);

@@ -6,6 +6,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod ahead;
 #[cfg(feature = "aws")]
 mod bindings;
 #[cfg(all(feature = "aws", feature = "alibaba", feature = "grpc"))]
@@ -13,13 +14,20 @@ mod clouds;
 mod cluster_api;
 mod crashes;
 mod differential;
+#[cfg(feature = "aws")]
+mod gitops;
 mod health;
+mod install;
 mod launch_failures;
+#[cfg(feature = "aws")]
+mod monitoring;
 mod outages;
 mod preview;
 mod provider_contract;
+mod requests;
 mod resources;
 mod retries;
+mod savings;
 mod scale_down;
 mod scale_up;
 mod volumes;

@@ -20,7 +20,7 @@ async fn it_waits_for_an_api_server_that_is_down_at_start_and_again_later() {
     cluster.apply(template("general")).await;
     cluster.apply(pod("early", "3")).await;
     cluster.kill_api_server().await;
-    let operator = Process::operator(&cluster.kubeconfig(), true);
+    let operator = Process::operator(&cluster.operator_kubeconfig(), true);
     stays_live_and_unready(&operator).await;
     assert!(operator.log().contains("cannot reach the API server"));
     cluster.start_api_server().await;
@@ -67,7 +67,7 @@ fn lease(name: &str, holder: &str, seconds: u32) -> Value {
 #[tokio::test]
 async fn it_survives_losing_its_lease_and_hands_it_back_when_stopped() {
     let cluster = Cluster::start().await;
-    let operator = Process::operator(&cluster.kubeconfig(), true);
+    let operator = Process::operator(&cluster.operator_kubeconfig(), true);
     cluster.apply(policy()).await;
     cluster.apply(template("general")).await;
     cluster.await_ready(TEMPLATE, "general").await;

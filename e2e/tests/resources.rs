@@ -14,6 +14,8 @@ fn invalid_manifests() -> Vec<(Value, &'static str)> {
         let window = json!({"cron": "0 9 * * *", "duration": "1h"}).with(more);
         policy(json!({"budgets": [{"nodes": 0, "window": window}]}))
     };
+    let spare = json!({"name": "a", "replicas": 1, "requests": {"cpu": 1}});
+    let headroom = |more| policy(json!({"headroom": [spare.clone().with(more)]}));
     let template = |spec| template("t").with_spec(spec);
     let cluster_api = |spec| template(json!({"provider": {"simulated": null, "clusterAPI": spec}}));
     let on = |cloud: &str, spec| template(json!({"provider": {"simulated": null, cloud: spec}}));
@@ -93,6 +95,14 @@ fn invalid_manifests() -> Vec<(Value, &'static str)> {
         (policy(json!({"budgets": [{"nodes": "120%"}]})), "spec.budgets[0].nodes"),
         (policy(json!({"budgets": [{"nodes": -1}]})), "spec.budgets[0].nodes"),
         (policy(json!({"budgets": [{"nodes": 1, "reasons": ["Bored"]}]})), "spec.budgets[0].reasons[0]"),
+        (policy(json!({"budgets": [{"nodes": 1, "reasons": ["Interrupted"]}]})), "spec.budgets[0].reasons"),
+        (policy(json!({"scaleDown": {"minSavingsPercent": 101}})), "spec.scaleDown.minSavingsPercent"),
+        (policy(json!({"interruptionTaints": ["not a key"]})), "spec.interruptionTaints[0]"),
+        (policy(json!({"headroom": [spare, spare]})), ".headroom"),
+        (headroom(json!({"replicas": 10_001})), "spec.headroom[0].replicas"),
+        (headroom(json!({"requests": {"cpu": "lots"}})), "spec.headroom[0].requests"),
+        (headroom(json!({"nodeSelector": {"a b": "c"}})), "spec.headroom[0].nodeSelector"),
+        (headroom(json!({"tolerations": [{"value": "a"}]})), "spec.headroom[0].tolerations[0]"),
         (window(json!({"cron": "0 25 * * *"})), "spec.budgets[0].window.cron"),
         (window(json!({"cron": "0 0 9 * * *"})), "spec.budgets[0].window.cron"),
         (window(json!({"cron": "0 9 L * *"})), "spec.budgets[0].window.cron"),

@@ -4,7 +4,10 @@ use crate::prelude::*;
 async fn pending_pods_get_nodes_from_several_groups_and_idle_nodes_go() {
     let mut cluster = Cluster::start().await;
     cluster.stop_machines();
-    let operator = Process::start(&cluster.kubeconfig(), &["run", "--listen", "127.0.0.1:0"]);
+    for object in chart::permissions("simulated.enabled=true") {
+        cluster.apply(object).await;
+    }
+    let operator = Process::start(&cluster.operator_kubeconfig(), &["run", "--listen", "127.0.0.1:0"]);
     cluster.apply(policy()).await;
     cluster.apply(template("general")).await;
     cluster

@@ -61,9 +61,13 @@ pub const INTERRUPTION_TAINTS: [&str; 4] = [
     "aws-node-termination-handler/spot-itn",
     "aws-node-termination-handler/scheduled-maintenance",
     "aws-node-termination-handler/asg-lifecycle-termination",
-    "cloud.google.com/impending-node-termination",
+    IMPENDING_TERMINATION_TAINT,
 ];
+pub const TERMINATION_HANDLER_PREFIX: &str = "aws-node-termination-handler/";
+pub const IMPENDING_TERMINATION_TAINT: &str = "cloud.google.com/impending-node-termination";
 
+/// A label on simulated nodes, with the name of their group.
+pub const SIMULATED_GROUP: &str = "simulated.tidegate.dev/group";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 /// The labels for a zone and a region, each with its older name.

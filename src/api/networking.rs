@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use super::validation::{Form, is_label_value, require, rule};
+use super::validation::{Form, is_label_value, is_object_name, require, rule};
 
 static SECURITY_GROUP_ID: Form = Form::new("^sg-[0-9a-f]{8,32}$", "sg-0123abcd");
 const ONE_SOURCE: &str = "set exactly one of ipBlock and securityGroup";
@@ -89,7 +89,13 @@ impl TryFrom<Value> for Port {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         match text.parse() {
             Ok(number @ 1..) => Ok(Self::Number(number)),
-            _ if value.is_string() && !text.is_empty() && is_label_value(&text) => Ok(Self::Name(text)),
+            _ if value.is_string()
+                && is_label_value(&text)
+                && is_object_name(&text)
+                && !text.contains('.') =>
+            {
+                Ok(Self::Name(text))
+            }
             _ => Err(format!("{value} is not a port: write a number from 1 to 65535, or a port's name")),
         }
     }

@@ -56,7 +56,7 @@ pub struct AutoscalingPolicySpec {
     #[garde(length(max = 32), custom(distinct_names), dive)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub headroom: Vec<Headroom>,
-    /// The keys of the taints which say that the cloud is taking a node away.
+    /// The keys of the taints which say that the cloud is taking a node away. Those of all Active policies apply to every node.
     #[garde(length(max = 32), inner(custom(label_key)))]
     #[schemars(inner(pattern(LABEL_KEY)))]
     pub interruption_taints: Vec<String>,

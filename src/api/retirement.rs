@@ -64,7 +64,7 @@ pub enum RemovalReason {
     Unhealthy,
     // By cheaper nodes, or by those of a group of higher priority.
     Replaced,
-    // The cloud is taking it away. Its record stays `Tainted`, since we neither drain nor end it.
+    // The cloud is taking it away. Its phase stays as it is, since we neither drain nor end it.
     Interrupted,
 }
 

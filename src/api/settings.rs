@@ -100,7 +100,7 @@ impl Default for Drain {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BlockOn {
-    /// Pods with a hostPath volume or an emptyDir on disk.
+    /// Pods with a hostPath volume, an emptyDir on disk, or a persistent volume that is local to their node.
     pub local_storage: bool,
     /// Pods in kube-system that have no disruption budget, until they are an hour old.
     pub system_pods: bool,

@@ -38,14 +38,10 @@ pub struct Limits {
     pub network: Arc<Rate>,
 }
 
-/// AWS's defaults for an account and region. Those of EC2 are shared with more tools, so this is half.
+/// AWS's defaults for an account and region.
 impl Default for Limits {
     fn default() -> Self {
-        Self {
-            reads: Rate::new(10.0, 40.0),
-            writes: Rate::new(4.0, 20.0),
-            network: Rate::new(10.0, 50.0).into(),
-        }
+        Self { reads: Rate::new(10.0, 40.0), writes: Rate::new(4.0, 20.0), network: Rate::ec2().into() }
     }
 }
 

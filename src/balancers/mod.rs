@@ -101,9 +101,10 @@ impl Balancers {
     /// A group's targets, for those who only look. However many do, it is read once in a while.
     pub async fn glance(&self, spec: &TargetGroupBindingSpec) -> Result<Arc<Healths>> {
         let key = spec.target_group_arn.as_deref().or(spec.group_name()).unwrap_or_default();
+        let slot = format!("{key} {:?}", spec.iam_role_arn_to_assume);
         let mut glances = self.glances.lock().await;
         glances.retain(|_, (at, _)| at.elapsed() < GLANCE_LASTS);
-        if let Some((_, healths)) = glances.get(key) {
+        if let Some((_, healths)) = glances.get(&slot) {
             return healths.clone();
         }
         let read = async {
@@ -118,7 +119,7 @@ impl Balancers {
         if let Err(CloudError::Denied(why)) = &healths {
             warn!(group = key, ?why, "may not read a target group, so removals do not wait for it");
         }
-        glances.insert(key.into(), (Instant::now(), healths.clone()));
+        glances.insert(slot, (Instant::now(), healths.clone()));
         healths
     }
 

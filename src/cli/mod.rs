@@ -1,13 +1,15 @@
 //! The command line. Flags describe the process; behaviour belongs in a resource.
 
+mod import;
 mod preview;
 mod run;
 
 use std::io::{ErrorKind, Write};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 
-use crate::manifests;
+use crate::{manifests, preview::printable};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -20,8 +22,12 @@ pub enum Command {
     Plan(preview::Plan),
     /// Says why a pod waits, or why a node stays
     Explain(preview::Explain),
+    /// Makes Tidegate's resources from the settings of the tools that it replaces
+    Import(import::Import),
     /// Prints the CustomResourceDefinitions
     Crds,
+    /// Prints a script that has a shell complete these commands
+    Completions { shell: Shell },
     /// Plays the machines of the simulated provider, in a process of their own
     Machines(run::Machines),
 }
@@ -29,11 +35,17 @@ pub enum Command {
 impl Command {
     pub fn execute(self) -> anyhow::Result<()> {
         match self {
-            Self::Run(operator) => run::serve(operator.run()),
-            Self::Agent(agent) => run::serve(agent.run()),
-            Self::Machines(machines) => run::serve(machines.run()),
+            Self::Run(operator) => run::serve(operator.log.format, operator.run()),
+            Self::Agent(agent) => run::serve(agent.log.format, agent.run()),
+            Self::Machines(machines) => run::serve(machines.log.format, machines.run()),
             Self::Plan(plan) => plan.run(),
             Self::Explain(explain) => explain.run(),
+            Self::Import(import) => import.run(),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "tidegate", &mut script);
+                print(&String::from_utf8_lossy(&script))
+            }
             Self::Crds => print(&manifests::crds()?.concat()),
         }
     }
@@ -45,4 +57,8 @@ fn print(text: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+fn tell(notes: &[String]) {
+    notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));
 }

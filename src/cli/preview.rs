@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, ValueEnum};
 
-use super::{print, run::config};
+use super::{print, run::config, tell};
 use crate::preview::{Situation, Sources, Subject, printable};
 
 #[derive(Args)]
@@ -57,10 +57,6 @@ impl Input {
             Ok((Situation::read(Sources { paths, cluster, operator_namespace }).await?, namespace))
         })
     }
-}
-
-fn tell(notes: &[String]) {
-    notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));
 }
 
 impl Plan {

@@ -20,7 +20,8 @@ use crate::{
     agent,
     api::{Duration, is_label_value, is_object_name},
     cluster::{Connection, Election, Fence, describe, run_terms, standalone},
-    controllers, machines, telemetry,
+    controllers, machines,
+    telemetry::{self, LogFormat},
     webhook::{self, Webhook},
 };
 
@@ -44,11 +45,23 @@ pub struct Operator {
     /// Who plays the simulated provider's machines
     #[arg(long, value_name = "WHERE", default_value = "embedded")]
     simulated_machines: Placement,
+    /// Serves Cluster Autoscaler's main metrics, and writes its status ConfigMap, under their own names
+    #[arg(long)]
+    cluster_autoscaler_compat: bool,
+    #[command(flatten)]
+    pub log: Log,
+}
+
+#[derive(Args)]
+pub struct Log {
+    /// How the log is written to standard error. RUST_LOG sets its level
+    #[arg(long = "log-format", value_name = "FORMAT", default_value = "text")]
+    pub format: LogFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Placement {
-    /// The leader does, once a template uses that provider
+    /// The leader does, once a simulated group has grown
     Embedded,
     /// `tidegate machines` does
     External,
@@ -59,6 +72,8 @@ pub struct Machines {
     /// How often each node renews its Lease
     #[arg(long, value_name = "DURATION", default_value_t = machines::DEFAULT_HEARTBEAT)]
     heartbeat: Duration,
+    #[command(flatten)]
+    pub log: Log,
 }
 
 #[derive(Args)]
@@ -69,6 +84,8 @@ pub struct Agent {
     /// Where the container runtime serves CRI
     #[arg(long, value_name = "PATH", default_value = "/run/containerd/containerd.sock", value_parser = socket_path)]
     runtime_socket: PathBuf,
+    #[command(flatten)]
+    pub log: Log,
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {
@@ -105,8 +122,8 @@ async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}: change {flag}"))
 }
 
-pub fn serve(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    telemetry::start_logging();
+pub fn serve(format: LogFormat, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    format.start();
     tokio::runtime::Runtime::new()?.block_on(command)
 }
 
@@ -119,7 +136,9 @@ impl Operator {
         info!(version, cluster = self.cluster_name, namespace = config.default_namespace, %listen, "starting");
 
         let connection = Connection::open(config);
-        let operator = controllers::Operator::new(&connection).in_cluster(self.cluster_name.clone());
+        let operator = controllers::Operator::new(&connection)
+            .in_cluster(self.cluster_name.clone())
+            .standing_in(self.cluster_autoscaler_compat);
         let mut webhook = None;
         if let Some(address) = self.webhook_listen {
             let (listener, state) = (bind(address, "--webhook-listen").await?, operator.state.clone());

@@ -11,6 +11,9 @@ use tokio::time::Instant;
 pub use self::rate::Rate;
 use crate::telemetry::METRICS;
 
+/// Of one call to AWS or Alibaba Cloud.
+pub const CALL_DEADLINE: std::time::Duration = std::time::Duration::from_secs(10);
+
 pub type Result<T> = std::result::Result<T, CloudError>;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

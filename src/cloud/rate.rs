@@ -15,6 +15,11 @@ impl Rate {
         Self { per_second, burst, tokens: Mutex::new((burst, Instant::now())) }
     }
 
+    /// Half of AWS's default for an account and region. The provider and the bindings each have one.
+    pub fn ec2() -> Self {
+        Self::new(10.0, 50.0)
+    }
+
     /// The share of its burst that is left. Below zero, calls are waiting.
     pub fn left(&self) -> f64 {
         self.spend(0.0) / self.burst

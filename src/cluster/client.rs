@@ -3,7 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, Request, Response};
-use kube::{Client, Config, api::PatchParams, client::Body};
+use kube::{
+    Client, Config,
+    api::{DeleteParams, PatchParams, Preconditions},
+    client::Body,
+};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tower::{BoxError, service_fn};
@@ -108,4 +112,18 @@ pub fn describe(error: &kube::Error) -> String {
         kube::Error::Auth(_) => "the kubeconfig's credentials could not be obtained".into(),
         _ => telemetry::describe(error),
     }
+}
+
+/// An object that is gone needs no write. One with another UID is refused as invalid.
+pub fn unless_gone<T>(result: kube::Result<T>) -> kube::Result<()> {
+    match result {
+        Err(kube::Error::Api(status)) if status.message.contains("metadata.uid") => Ok(()),
+        Err(error) if api_code(&error) != Some(404) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Deletes only the object that was seen, and no successor of its name.
+pub fn exactly(uid: Option<String>, resource_version: Option<String>) -> DeleteParams {
+    DeleteParams { preconditions: Some(Preconditions { uid, resource_version }), ..DeleteParams::default() }
 }

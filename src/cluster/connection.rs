@@ -17,7 +17,7 @@ const PROBE_PERIOD: Duration = Duration::from_secs(1);
 const PROBE_PERIOD_IN_OUTAGE: Duration = Duration::from_millis(100);
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 
-const REMINDER_PERIOD: Duration = Duration::from_secs(30);
+pub(super) const REMINDER_PERIOD: Duration = Duration::from_secs(30);
 
 /// One stretch without an outage. Each has a new client, so no connection that hangs is used again.
 #[derive(Clone)]

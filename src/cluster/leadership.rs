@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
-use super::{Connection, Fence, client::describe};
+use super::{Connection, Fence, client::describe, connection::REMINDER_PERIOD};
 use crate::model::decode::timestamp;
 
 const LEASE_NAME: &str = "tidegate";
@@ -26,7 +26,6 @@ const RENEW_PERIOD: Duration = Duration::from_secs(2);
 const FOLLOW_PERIOD: Duration = Duration::from_secs(1);
 const RETRY_PERIOD: Duration = Duration::from_millis(100);
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(4);
-const REMINDER_PERIOD: Duration = Duration::from_secs(30);
 
 pub struct Election {
     connection: Connection,

@@ -16,7 +16,7 @@ mod term;
 mod traffic;
 mod watch;
 
-pub use client::{Fence, api_code, as_ourselves, describe, read_only, standalone};
+pub use client::{Fence, api_code, as_ourselves, describe, exactly, read_only, standalone, unless_gone};
 pub use connection::{Connection, Session};
 pub use events::{Event, Recorder};
 pub use leadership::Election;

@@ -1,4 +1,4 @@
-//! The marks that Tidegate puts on nodes. Each change is one compare-and-swap of taints and annotations together.
+//! The marks that Tidegate puts on nodes. Taints and their annotations change together, by compare-and-swap.
 
 use chrono::Utc;
 use k8s_openapi::api::core::v1::Taint;
@@ -8,10 +8,7 @@ use kube::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{
-    as_ourselves,
-    pods::{as_annotation, unless_gone},
-};
+use super::{as_ourselves, pods::as_annotation, unless_gone};
 use crate::{
     api::{
         Acknowledgement, AgentReport, ConditionStatus, Diagnosis, Phase, Remedy, Retirement, TaintEffect,

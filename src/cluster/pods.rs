@@ -4,7 +4,7 @@ use chrono::Utc;
 use kube::{Api, Client, api::Patch};
 use serde_json::{Map, Value, json};
 
-use super::{api_code, as_ourselves};
+use super::{as_ourselves, unless_gone};
 use crate::{
     api::{Acknowledgement, Time, names, to_the_second},
     model::{Gate, Pod, decode::PodObject, digest},
@@ -13,15 +13,6 @@ use crate::{
 
 fn api(client: &Client, pod: &Pod) -> Api<PodObject> {
     Api::namespaced(client.clone(), &pod.identity.namespace)
-}
-
-/// An object that is gone needs no write. One with another UID is refused as invalid.
-pub(super) fn unless_gone<T>(result: kube::Result<T>) -> kube::Result<()> {
-    match result {
-        Err(kube::Error::Api(status)) if status.message.contains("metadata.uid") => Ok(()),
-        Err(error) if api_code(&error) != Some(404) => Err(error),
-        _ => Ok(()),
-    }
 }
 
 pub async fn write_gate(client: &Client, pod: &Pod, gate: &Gate, state: &GateState) -> kube::Result<()> {

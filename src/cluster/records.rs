@@ -1,4 +1,4 @@
-//! Small JSON documents, each in a ConfigMap of the operator's namespace, changed only by compare-and-swap.
+//! Small JSON documents, each in a ConfigMap of the operator's namespace, written only by compare-and-swap.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::pods::unless_gone;
+use super::unless_gone;
 use crate::{api::names, model::digest};
 
 /// A label whose value is the kind of record.

@@ -168,7 +168,14 @@ impl<K: Modelled> Mirror<K> for IntoModel {
     }
 
     async fn set_readable(&self, is_readable: bool) {
-        let change = K::set_readable(&mut *self.0.model.write().await, is_readable);
+        let mut cluster = self.0.model.write().await;
+        let mut change = K::set_readable(&mut cluster, is_readable);
+        // What was read before would never be brought up to date. Storage has a guard of its own.
+        if !is_readable && K::PURPOSE != Purpose::Storage {
+            change =
+                K::keys(&cluster).iter().map(|key| K::set(&mut cluster, key, None)).fold(change, Change::max);
+        }
+        drop(cluster);
         (self.0.notify)(Update::Model(change));
     }
 

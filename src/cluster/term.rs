@@ -85,6 +85,6 @@ pub async fn run_terms(
         }
         term.ended.cancel();
         term.tasks.wait().await;
-        METRICS.leader.set(0);
+        METRICS.end_term();
     }
 }

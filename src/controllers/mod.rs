@@ -1,8 +1,9 @@
-//! One controller per resource, plus capacity and retirement. They never call each other:
+//! One controller per resource, plus capacity, retirement and a few small ones. They never call each other:
 //! they meet in the cluster, in the fleet, and in the latest plan.
 
 mod binding;
 mod capacity;
+mod compat;
 mod health;
 mod orphaned_gates;
 mod policy;
@@ -18,6 +19,7 @@ use parking_lot::RwLock;
 use self::{
     binding::Bindings,
     capacity::{Capacity, Trigger},
+    compat::Compat,
     health::Sweep,
     orphaned_gates::OrphanedGates,
     policy::Policies,
@@ -26,13 +28,16 @@ use self::{
     template::Templates,
 };
 use crate::{
-    api::Time,
+    api::{Managed, Time},
     balancers::Balancers,
-    cluster::{ClusterState, Connection, Freshness, Term, Update},
+    cluster::{ClusterState, Connection, Freshness, Store, Term, Update},
     fleet::Fleet,
     planner::{Clearance, Plan},
     queue::{Controller, Outcome, Queue},
 };
+
+/// The only object of a controller that works on everything at once.
+const CLUSTER: &str = "cluster";
 
 /// What outlives a term: the watches.
 pub struct Operator {
@@ -41,6 +46,7 @@ pub struct Operator {
     trigger: Arc<Trigger>,
     balancers: Arc<Balancers>,
     cluster_name: Option<String>,
+    stands_in: bool,
 }
 
 /// What the controllers of one term share.
@@ -87,12 +93,17 @@ impl Operator {
                 pass.now();
             }
         });
-        Self { state, queue, trigger, balancers: Arc::default(), cluster_name: None }
+        Self { state, queue, trigger, balancers: Arc::default(), cluster_name: None, stands_in: false }
     }
 
     /// The name in the cluster's `kubernetes.io/cluster/NAME` tags.
     pub fn in_cluster(self, cluster_name: Option<String>) -> Self {
         Self { cluster_name, ..self }
+    }
+
+    /// Whether to report under Cluster Autoscaler's names too.
+    pub fn standing_in(self, stands_in: bool) -> Self {
+        Self { stands_in, ..self }
     }
 
     /// Starts every controller, for one term.
@@ -114,6 +125,9 @@ impl Operator {
         self.queue.start(term, Bindings::new(context.clone(), self.cluster_name.clone()));
         self.queue.start(term, OrphanedGates::new(context.clone()));
         self.queue.start(term, Requests::new(context.clone()));
+        if self.stands_in {
+            self.queue.start(term, Compat::new(context.clone()));
+        }
         health::start(context.clone());
         self.queue.start(term, Retirements::new(context));
     }
@@ -147,6 +161,12 @@ impl Context {
     fn health_staleness(&self) -> Option<Outcome> {
         self.staleness().or_else(|| staleness(&self.state.health_freshness))
     }
+}
+
+/// The resource, or what its reconcile comes to without one.
+fn valid<K: Managed>(store: &Store<K>, name: &str) -> Result<Arc<K>, Outcome> {
+    let stored = store.get(name).ok_or(Outcome::POSTPONED)?;
+    stored.resource.clone().map_err(|problem| Outcome::stalled("InvalidSpec", problem))
 }
 
 fn staleness(freshness: &Freshness) -> Option<Outcome> {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use chrono::Utc;
 use futures::{StreamExt, stream};
 
-use super::{Context, until};
+use super::{CLUSTER, Context, until};
 use crate::{
     api::ConditionStatus,
     cluster::{describe, pods},
@@ -15,8 +15,6 @@ use crate::{
     queue::{Controller, Outcome, Queue},
 };
 
-/// The name of this controller's only object.
-const SWEEP: &str = "cluster";
 /// A pod and its binding are often applied together, in either order.
 const GRACE: Duration = Duration::from_secs(10);
 const WRITES_AT_ONCE: usize = 8;
@@ -31,7 +29,7 @@ impl OrphanedGates {
     }
 
     pub fn wake(queue: &Queue) {
-        queue.wake_after(Self::NAME, SWEEP, Duration::from_millis(500));
+        queue.wake_after(Self::NAME, CLUSTER, Duration::from_millis(500));
     }
 
     fn orphans(&self, cluster: &Cluster) -> Vec<(Arc<Pod>, Gate)> {
@@ -58,7 +56,7 @@ impl Controller for OrphanedGates {
     const WORKERS: usize = 1;
 
     async fn names(&self) -> Vec<String> {
-        vec![SWEEP.into()]
+        vec![CLUSTER.into()]
     }
 
     async fn reconcile(&self, _: &str) -> Outcome {

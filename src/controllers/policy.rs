@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Context;
+use super::{Context, valid};
 use crate::{
     api::{AutoscalingPolicyStatus, CommonStatus, MachineCounts, Mode},
     planner::PolicyReport,
@@ -41,10 +41,9 @@ impl Controller for Policies {
     }
 
     async fn reconcile(&self, name: &str) -> Outcome {
-        let policy = match self.context.state.policies.get(name).map(|stored| stored.resource.clone()) {
-            Some(Ok(policy)) => policy,
-            Some(Err(problem)) => return Outcome::stalled("InvalidSpec", problem),
-            None => return Outcome::POSTPONED,
+        let policy = match valid(&self.context.state.policies, name) {
+            Ok(policy) => policy,
+            Err(outcome) => return outcome,
         };
         if let Some(outcome) = self.context.staleness() {
             return outcome;

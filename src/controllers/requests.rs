@@ -5,16 +5,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use chrono::{SubsecRound, Utc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kube::{
-    Api,
-    api::{DeleteParams, Patch, Preconditions},
-};
+use kube::{Api, api::Patch};
 use serde_json::json;
 use tracing::info;
 
 use super::Context;
 use crate::{
-    cluster::{api_code, as_ourselves, describe},
+    cluster::{api_code, as_ourselves, describe, exactly},
     model::decode::{RequestObject, timestamp},
     planner::Reply,
     queue::{Controller, Outcome, Subject},
@@ -34,9 +31,7 @@ impl Requests {
         let request = &reply.request;
         let api = Api::<RequestObject>::namespaced(self.context.term.client.clone(), &request.namespace);
         if reply.is_obsolete {
-            let exactly =
-                Preconditions { uid: Some(request.uid.clone()), resource_version: request.version.clone() };
-            let params = DeleteParams { preconditions: Some(exactly), ..DeleteParams::default() };
+            let params = exactly(Some(request.uid.clone()), request.version.clone());
             return api.delete(&request.name, &params).await.map(drop);
         }
         let patch = json!({"metadata": {"resourceVersion": request.version}, "status": {"conditions": conditions(reply)}});

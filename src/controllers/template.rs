@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Context;
+use super::{Context, valid};
 use crate::{
     api::{CommonStatus, MachineCounts, NodeGroupTemplate, NodeGroupTemplateStatus, ProviderKind},
     planner::{Conflict, TemplateReport},
@@ -116,10 +116,9 @@ impl Controller for Templates {
     }
 
     async fn reconcile(&self, name: &str) -> Outcome {
-        let template = match self.context.state.templates.get(name).map(|stored| stored.resource.clone()) {
-            Some(Ok(template)) => template,
-            Some(Err(problem)) => return Outcome::stalled("InvalidSpec", problem),
-            None => return Outcome::POSTPONED,
+        let template = match valid(&self.context.state.templates, name) {
+            Ok(template) => template,
+            Err(outcome) => return outcome,
         };
         let Some(provider) = template.spec.provider.kind() else { return Outcome::POSTPONED };
         // An API server that is still starting refuses with answers that look final.

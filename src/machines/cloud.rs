@@ -11,7 +11,7 @@ use kube::{Api, api::DeleteParams};
 use super::{node, outcome, view::View};
 use crate::{
     api::{NodeGroupTemplate, SimulatedProvider},
-    cluster::api_code,
+    cluster::unless_gone,
     providers::simulated::{CloudGroup, CloudMachine},
     queue::{Controller, Outcome, Subject},
 };
@@ -87,11 +87,8 @@ impl Cloud {
             // A real node may happen to have that name.
             let is_foreign =
                 self.0.nodes.get(&name).is_some_and(|node| node.provider_id != machine.provider_id(group));
-            if !is_foreign
-                && let Err(error) = nodes.delete(&name, &DeleteParams::default()).await
-                && api_code(&error) != Some(404)
-            {
-                return Err(error);
+            if !is_foreign {
+                unless_gone(nodes.delete(&name, &DeleteParams::default()).await)?;
             }
             ended.push(machine.number);
         }

@@ -11,13 +11,14 @@ use chrono::Utc;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, Preconditions},
+    api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
 
 use super::{outcome, view::View};
 use crate::{
     api::{self, Time, to_the_second},
+    cluster::exactly,
     model::decode::{created, time},
     queue::{Controller, Outcome, Subject},
 };
@@ -138,9 +139,7 @@ impl Kubelet {
                 pods.patch_status(name, &PatchParams::default(), &Patch::Strategic(patch)).await?;
             }
             Work::Stop => {
-                let exactly = Preconditions { uid: pod.uid.clone(), resource_version: None };
-                let params =
-                    DeleteParams { preconditions: Some(exactly), ..DeleteParams::default().grace_period(0) };
+                let params = exactly(pod.uid.clone(), None).grace_period(0);
                 pods.delete(name, &params).await?;
             }
         }

@@ -12,6 +12,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, runtime::watcher};
+use tracing::debug;
 
 use self::{cloud::Cloud, kubelet::Kubelet, node::Nodes, view::View};
 use crate::{
@@ -42,7 +43,9 @@ pub fn begin_when_used(connection: &Connection, term: &Term) {
         let records = Api::<ConfigMap>::default_namespaced(own.client.clone());
         loop {
             let mut events = pin!(watcher(records.clone(), view::cloud_records().timeout(30)));
-            while let Some(Ok(event)) = events.next().await {
+            while let Some(Ok(event)) =
+                events.next().await.map(|it| it.inspect_err(|error| debug!(%error, "cannot watch")))
+            {
                 if matches!(event, watcher::Event::Apply(_) | watcher::Event::InitApply(_)) {
                     return begin(&connection, &own, DEFAULT_HEARTBEAT.get());
                 }

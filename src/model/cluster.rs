@@ -169,6 +169,10 @@ impl Cluster {
             && !self.owners.get(&owner.kind).is_some_and(|uids| uids.contains(&owner.uid))
     }
 
+    pub fn has_budget(&self, pod: &Pod) -> bool {
+        self.budgets.values().any(|budget| budget.covers(pod))
+    }
+
     pub fn whereabouts(&self) -> &Whereabouts {
         &self.whereabouts
     }

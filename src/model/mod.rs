@@ -27,7 +27,7 @@ pub use digest::digest;
 pub use group::{Fault, Group, GroupId, Instance, InstanceState};
 pub use labels::{Labels, Operator, Requirement, Selector, alternatives, one_of};
 pub use ledger::{Backoff, Definition, Layout, Ledger, Order, RepairRecord, Reversal};
-pub use node::{Node, Readiness};
+pub use node::{DEFAULT_POD_SLOTS, Node, Readiness};
 pub use pod::{Handling, Identity, Owner, OwnerKind, Pod, Protection, Role, SafeToEvict, Scheduling};
 pub use provisioning::{ProvisioningRequest, RequestClass};
 pub use resources::{Resource, Resources};

@@ -1,6 +1,9 @@
 use super::{Labels, Resources, Symbol, Taint};
 use crate::api::{Acknowledgement, Diagnosis, Remedy, Retirement, Time, names};
 
+/// The kubelet's own default.
+pub const DEFAULT_POD_SLOTS: i64 = 110;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: Symbol,

@@ -38,7 +38,9 @@ impl Taint {
 
     /// Whether it describes one node's present state, and so says nothing about a new node.
     pub fn is_transient(&self) -> bool {
-        const PREFIXES: [&str; 7] = [
+        const PREFIXES: [&str; 9] = [
+            names::TERMINATION_HANDLER_PREFIX,
+            names::IMPENDING_TERMINATION_TAINT,
             "node.kubernetes.io/",
             "tidegate.dev/",
             names::DISRUPTED_TAINT,

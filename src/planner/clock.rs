@@ -100,6 +100,11 @@ impl<'a> Clock<'a> {
         }
     }
 
+    /// For work that this pass leaves to the next.
+    pub fn wake_soon(&mut self) {
+        self.wake_at(self.now + Duration::from_secs(1));
+    }
+
     pub fn has_passed(&mut self, moment: Time) -> bool {
         self.wake_at(moment);
         self.now >= moment

@@ -1,7 +1,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use kube::ResourceExt;
-
+use super::ownership::name_of;
 use crate::{
     api::{AutoscalingPolicy, Mode, NodeGroupTemplate, Phase, RemovalReason, Time},
     model::{Cluster, Group, Ledger, Node, Symbol},
@@ -80,7 +79,7 @@ impl Inputs<'_> {
     }
 
     pub(super) fn is_unread(&self, template: &str) -> bool {
-        self.templates.iter().any(|state| state.groups.is_none() && state.template.name_any() == template)
+        self.templates.iter().any(|state| state.groups.is_none() && name_of(&*state.template) == template)
     }
 
     /// The priority below which no policy cares for a pod.

@@ -73,7 +73,7 @@ impl<'a> Pass<'a> {
         headroom.fit(&mut room, &mut pools, &mut clock);
         down.follow_swaps(&headroom, &mut pools, &mut room, &mut clock);
         headroom.keep(&mut room, &mut pools, Mode::Active, &mut clock);
-        let changes = pools.iter_mut().filter_map(|pool| pool.change(&room, &clock)).collect();
+        let changes = pools.iter_mut().filter_map(|pool| pool.change(&room.simulation, &clock)).collect();
         (Self { inputs, clock, pools, down, conflicts, room, requests, headroom }, changes)
     }
 
@@ -99,7 +99,7 @@ impl<'a> Pass<'a> {
         down.search(&mut pools, &mut room, Mode::DryRun, &mut clock);
 
         plan.templates = report::templates(inputs, &pools, conflicts, &down);
-        plan.policies = report::policies(inputs, &pools, &room, &down, &headroom);
+        plan.policies = report::policies(inputs, &pools, &room, &down, &headroom, plan.unplaced_pods);
         plan.replies = requests.replies();
         down.conclude(&pools, &mut plan);
         plan.next_pass = clock.finish();

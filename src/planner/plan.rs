@@ -104,6 +104,8 @@ pub struct Clearance {
     pub verdict: Verdict,
     pub rules: EvictionRules,
     pub min_size: u32,
+    /// The cloud is taking the node away, which overtakes whatever the removal was for.
+    pub is_interrupted: bool,
     /// False while other nodes of its atomic group are still being drained.
     pub may_end: bool,
     /// The UIDs of the pods that the pass saw on the node. For any other, no room has been found.

@@ -47,6 +47,8 @@ pub struct TemplateReport {
     pub generation: Option<i64>,
     pub conflict: Option<Conflict>,
     pub groups: Vec<(GroupStatus, Option<GrowthBlocker>)>,
+    /// For each of those: how many of its nodes are unneeded.
+    pub unneeded: Vec<u32>,
 }
 
 impl TemplateReport {
@@ -65,6 +67,7 @@ pub(super) fn policies(
     room: &Room<'_>,
     down: &ScaleDown<'_>,
     headroom: &Headroom<'_>,
+    really_unplaced: u32,
 ) -> BTreeMap<String, PolicyReport> {
     let report = |name: &str, policy: &AutoscalingPolicy| {
         let is_own = |pool: &Pool<'_>| pool.policy_name() == name;
@@ -81,7 +84,7 @@ pub(super) fn policies(
             groups: own().count(),
             nodes: own().map(Pool::counts).sum(),
             pending_pods: room.pending_pods(),
-            unplaced_pods: room.unplaced_pods(),
+            unplaced_pods: if inputs.acts(policy) { really_unplaced } else { room.unplaced_pods() },
             nodes_staying: reasons.iter().map(|it| (it.reason.clone(), it.nodes)).collect(),
             top_reasons_to_stay: reasons.into_iter().take(TOP_REASONS).collect(),
             hourly_cost: hourly_cost(own()),
@@ -146,7 +149,7 @@ pub(super) fn templates(
         let report = TemplateReport {
             generation: state.template.metadata.generation,
             conflict: conflicts.remove(name),
-            groups: Vec::new(),
+            ..TemplateReport::default()
         };
         reports.insert(name.to_owned(), report);
     }
@@ -154,6 +157,9 @@ pub(super) fn templates(
         let removals = down.removals.iter().filter(|(of, _)| *of == index).count() as u32;
         if let Some(report) = reports.get_mut(pool.template_name()) {
             let blocker = pool.growth_blocker(pool.size(), inputs.now);
+            report
+                .unneeded
+                .push(pool.nodes().filter(|(node, _)| down.unneeded.contains(&node.name)).count() as u32);
             report.groups.push((group_status(pool, blocker.as_ref(), removals, inputs.now), blocker));
         }
     }
@@ -162,7 +168,7 @@ pub(super) fn templates(
 
 fn group_status(pool: &Pool<'_>, blocker: Option<&GrowthBlocker>, removals: u32, now: Time) -> GroupStatus {
     let if_dry = |count: u32| (pool.mode == Mode::DryRun).then_some(count);
-    let backoff = pool.ledger.launch_backoff.as_ref().filter(|backoff| backoff.is_active(now));
+    let backoff = pool.launch_backoff(now);
     let blocker = blocker.filter(|it| it.needs_user());
     let unused =
         pool.ledger.shape_backoffs.values().filter(|it| it.is_active(now)).map(|it| it.message.clone());

@@ -11,10 +11,11 @@ use k8s_openapi::{
 };
 use serde_json::json;
 
-use super::{Situation, files::Object, some_of};
+use super::{Situation, some_of};
 use crate::{
     api::{AutoscalingPolicy, AutoscalingPolicySpec, names},
-    model::Symbol,
+    files::Object,
+    model::{DEFAULT_POD_SLOTS, Symbol},
 };
 
 impl Situation {
@@ -27,7 +28,7 @@ impl Situation {
                     status["allocatable"] = status.get("capacity").cloned().unwrap_or(json!({}));
                 }
                 if let Some(size) = status["allocatable"].as_object_mut() {
-                    size.entry("pods").or_insert(110.into());
+                    size.entry("pods").or_insert(DEFAULT_POD_SLOTS.into());
                 }
                 if status["conditions"].is_null() {
                     status["conditions"] = json!([{"type": "Ready", "status": "True"}]);

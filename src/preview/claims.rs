@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
-use super::{Situation, files::Object};
+use super::Situation;
+use crate::files::Object;
 use crate::model::{Interned, Reach, Request, StorageClass, Symbol};
 
 /// Stands for a default class that is not known. No real class can have this name.

@@ -4,9 +4,10 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use kube::ResourceExt;
 
-use super::{Situation, counted, files::Object, some_of};
+use super::{Situation, counted, some_of};
 use crate::{
     api::{ClusterApiKind, NodeGroupTemplate, ProviderKind},
+    files::Object,
     model::{Group, GroupId, Instance, InstanceState, decode::NodeObject},
     planner::{Access, GroupState},
     providers::simulated,
@@ -45,6 +46,8 @@ impl Situation {
                     "template {name} counts as one group, without what its provider would say: --live asks it"
                 ));
             }
+            // It would grow to whatever is assumed here.
+            group.max_size.take_if(|_| template.spec.atomic && provider != ProviderKind::Simulated);
             let state = GroupState { group: Arc::new(group), ledger: Arc::default(), access: Access::Fresh };
             self.groups.insert(name.clone(), vec![state]);
         }

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::Value;
 
-use super::{Situation, files::Object, some_of};
+use super::{Situation, some_of};
 use crate::{
     api::{AutoscalingPolicy, HealthProbePolicy, NodeGroupTemplate, Quantity, TargetGroupBinding},
     cluster::mirrors::{KindVisitor, Modelled, Purpose, each_kind},
+    files::Object,
     model::{
         Cluster,
         decode::{DaemonSetObject, PodObject},

@@ -3,7 +3,6 @@
 mod assumptions;
 mod claims;
 mod explain;
-mod files;
 mod groups;
 mod live;
 mod load;
@@ -19,6 +18,7 @@ use kube::Config;
 pub use self::{explain::Subject, report::Report};
 use crate::{
     api::{AutoscalingPolicy, Mode, NodeGroupTemplate},
+    files,
     model::Cluster,
     planner::{GroupState, Inputs, Preview, TemplateState},
 };

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{counted, printable, some_of};
 use crate::{
-    api::{HeadroomStatus, RemovalReason},
-    planner::{Preview, Unplaced, round_price},
+    api::{HeadroomStatus, RemovalReason, Repair},
+    planner::{self, Preview, Unplaced, round_price},
 };
 
 #[derive(Serialize)]
@@ -97,6 +97,9 @@ impl Report {
                 hourly_price: group.hourly_price,
             })
             .collect();
+        let is_relaunch = |(_, it): &&(_, planner::Removal)| it.retirement.repair == Some(Repair::Relaunch);
+        let relaunched: f64 =
+            preview.removals.iter().filter(is_relaunch).map(|(group, _)| group.hourly_price).sum();
         let mut remove_nodes: Vec<_> = (preview.removals.into_iter())
             .map(|(group, it)| Removal {
                 node: it.node.name.to_string(),
@@ -125,7 +128,7 @@ impl Report {
             add_nodes.iter().map(|it| it.hourly_price).chain(remove_nodes.iter().map(|it| -it.hourly_price));
         notes.extend(preview.problems);
         Self {
-            hourly_cost_change: round_price(prices.sum()),
+            hourly_cost_change: round_price(prices.sum::<f64>() + relaunched),
             hourly_cost: preview.hourly_cost,
             headroom: preview.headroom.into_iter().map(|(policy, status)| Spare { policy, status }).collect(),
             provisioning_requests: (preview.requests.into_iter())

@@ -188,6 +188,7 @@ impl<C: Controller, R: Fn(&ObjectReference, Event)> Worker<C, R> {
         let name = job.name.as_str();
         let Some(subject) = self.controller.subject(name).await else {
             _ = METRICS.retries.remove_label_values(&[C::NAME, name]);
+            _ = METRICS.stalled.remove_label_values(&[C::NAME, name]);
             (job.memory, job.next) = (None, None);
             return;
         };
@@ -199,6 +200,11 @@ impl<C: Controller, R: Fn(&ObjectReference, Event)> Worker<C, R> {
         timer.observe_duration();
         let ended = Instant::now();
 
+        match outcome {
+            Outcome::Stalled { .. } => METRICS.stalled.with_label_values(&[C::NAME, name]).set(1),
+            Outcome::Postponed { .. } => {}
+            _ => _ = METRICS.stalled.remove_label_values(&[C::NAME, name]),
+        }
         let findings = self.controller.findings(name);
         let past = job.memory.take().unwrap_or_default();
         let settle =

@@ -1,5 +1,6 @@
 use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector,
@@ -10,12 +11,15 @@ pub static METRICS: LazyLock<Metrics> =
 
 pub struct Metrics {
     registry: Registry,
+    /// Served too, under names that are not ours.
+    pub foreign: Mutex<Registry>,
     pub connected: IntGauge,
     pub leader: IntGauge,
     pub api_writes: IntCounterVec,
     pub reconciles: IntCounterVec,
     pub reconcile_seconds: HistogramVec,
     pub retries: IntCounterVec,
+    pub stalled: IntGaugeVec,
     pub provider_calls: IntCounterVec,
     pub pending_pods: IntGauge,
     pub unplaced_pods: IntGauge,
@@ -70,6 +74,11 @@ impl Metrics {
                 &["controller"],
             )?,
             retries: counters("retries_total", "Retries scheduled for a resource", &["controller", "name"])?,
+            stalled: gauges(
+                "stalled",
+                "1 for each resource that waits for its user",
+                &["controller", "name"],
+            )?,
             provider_calls: counters(
                 "provider_calls_total",
                 "Calls to a provider",
@@ -123,12 +132,27 @@ impl Metrics {
                 &["type"],
             )?,
             registry,
+            foreign: Mutex::default(),
         })
+    }
+
+    /// Only the leader knows these, and sums over the replicas must not count a former one.
+    pub fn end_term(&self) {
+        [&self.leader, &self.pending_pods, &self.unplaced_pods].iter().for_each(|gauge| gauge.set(0));
+        [&self.hourly_cost, &self.hourly_savings].iter().for_each(|gauges| gauges.reset());
+        let (own, traffic) =
+            ([&self.stalled, &self.machines, &self.missing_headroom], [&self.targets, &self.closed_gates]);
+        own.iter()
+            .chain(&traffic)
+            .chain(&[&self.probed_nodes, &self.node_problems])
+            .for_each(|gauges| gauges.reset());
     }
 
     /// Everything, in Prometheus's text format.
     pub fn render(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+        TextEncoder::new()
+            .encode_to_string(&[self.registry.gather(), self.foreign.lock().gather()].concat())
+            .unwrap_or_default()
     }
 }
 

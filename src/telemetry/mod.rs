@@ -5,20 +5,36 @@ mod server;
 
 use std::io::IsTerminal;
 
+use clap::ValueEnum;
 pub use metrics::METRICS;
 pub use server::serve;
 use tracing_subscriber::EnvFilter;
 
-/// Logs to standard error, at the level that `RUST_LOG` gives.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
+}
+
+impl LogFormat {
+    /// Logs to standard error, at the level that `RUST_LOG` gives.
+    pub fn start(self) {
+        // kube logs each failed request, and an outage makes many. We report them once.
+        let default = || EnvFilter::new("info,kube_client=off,kube_runtime=off");
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| default()))
+            .with_target(false)
+            .with_writer(std::io::stderr);
+        match self {
+            Self::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+            Self::Json => log.json().flatten_event(true).init(),
+        }
+    }
+}
+
 pub fn start_logging() {
-    // kube logs each failed request, and an outage makes many. We report them once.
-    let default = || EnvFilter::new("info,kube_client=off,kube_runtime=off");
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| default()))
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .init();
+    LogFormat::Text.start();
 }
 
 /// An error and its causes, on one line.

@@ -39,6 +39,7 @@ fn gates(namespace: &str, pod: &Value, traffic: &Traffic) -> Option<Vec<Value>> 
     });
     let added = bindings
         .iter()
+        .filter(|it| traffic.obstacle(it, None).is_none())
         .map(|it| json!({"conditionType": format!("{}{}", names::GATE_PREFIX, it.name_any())}));
     let gates: Vec<_> = stated.iter().cloned().chain(added).collect();
     (gates.len() > stated.len()).then_some(gates)

@@ -126,3 +126,44 @@ fn a_rollback_spares_a_pod_that_must_not_be_evicted() {
     world.group("slice").group.launch_error = Some("out of stock".into());
     assert_eq!(world.pass().fate("a"), "DoNotDisrupt");
 }
+
+#[test]
+fn a_rollback_evicts_no_pod_whose_budget_would_stop_it_halfway() {
+    let mut world = slice(policy());
+    world.pend(1, pod("job", "3"));
+    world.pass();
+    world.join("slice", node("a"));
+    world.bind("a", labelled(replicated(pod("job-0", "3")), json!({"app": "job"})));
+    world.add_budget("job", "job", 1);
+    let group = &mut world.group("slice").group;
+    (group.can_cancel, group.launch_error) = (true, Some("out of stock".into()));
+    assert_eq!(world.pass().fate("a"), "NoPlaceToMovePods");
+}
+
+#[test]
+fn a_top_up_that_fails_evicts_nothing() {
+    let mut world = slice(policy());
+    ["a", "b"].into_iter().for_each(|name| world.join("slice", node(name)));
+    world.bind("a", replicated(pod("job", "3")));
+    world.pend(2, pod("more", "3"));
+    assert_eq!(world.pass().ordered(), [("slice", 1)]);
+    let group = &mut world.group("slice").group;
+    (group.can_cancel, group.launch_error) = (true, Some("out of stock".into()));
+    assert_eq!(world.pass().removed(), [""; 0]);
+}
+
+#[test]
+fn a_rollback_that_cannot_be_made_gives_way_to_a_top_up() {
+    let mut world = slice(policy());
+    world.pend(1, pod("job", "3"));
+    world.pass();
+    world.join("slice", node("a"));
+    world.bind("a", pod("job-0", "3"));
+    let group = &mut world.group("slice").group;
+    (group.can_cancel, group.launch_error) = (true, Some("out of stock".into()));
+    assert_eq!(world.pass().fate("a"), "NotReplicated");
+    let group = &mut world.group("slice").group;
+    (group.size, group.launch_error) = (1, None);
+    world.advance(600);
+    assert_eq!(world.pass().ordered(), [("slice", 2)]);
+}

@@ -20,13 +20,6 @@ fn tidegate(arguments: &[&str], kubeconfig: &Path) -> Output {
 }
 
 #[test]
-fn the_crds_folder_is_what_the_command_prints() {
-    let stored = fs::read_to_string(format!("{ROOT}/crds/tidegate.yaml")).unwrap();
-    let printed = String::from_utf8(tidegate(&["crds"], Path::new("")).stdout).unwrap();
-    assert!(stored == printed, "run: cargo run crds > crds/tidegate.yaml");
-}
-
-#[test]
 fn the_samples_are_valid() {
     let documents: Vec<Value> =
         serde_saphyr::from_multiple(&fs::read_to_string(format!("{ROOT}/samples/autoscaling.yaml")).unwrap())
@@ -59,4 +52,19 @@ fn a_bad_flag_says_what_to_write() {
         output.status.code() == Some(2)
             && String::from_utf8(output.stderr).unwrap().contains("such as 127.0.0.1:8080")
     );
+}
+
+#[test]
+fn it_tells_its_version_its_commands_and_a_shell_how_to_complete_them() {
+    let cases = [
+        (&["--version"][..], env!("CARGO_PKG_VERSION")),
+        (&["--help"], "import"),
+        (&["completions", "bash"], "--log-format"),
+    ];
+    for (arguments, expected) in cases {
+        assert!(
+            String::from_utf8(tidegate(arguments, Path::new("")).stdout).unwrap().contains(expected),
+            "{arguments:?}"
+        );
+    }
 }

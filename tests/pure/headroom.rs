@@ -119,3 +119,23 @@ fn dry_run_only_says_what_it_would_add() {
     let decisions = world.pass();
     assert_eq!((decisions.changes.len(), decisions.plan.policies["default"].would_add["general"]), (0, 2));
 }
+
+#[test]
+fn a_group_whose_new_nodes_have_a_taint_is_not_grown_without_end() {
+    let mut world = keeping(json!({"replicas": 1}));
+    world.join("general", node("old"));
+    world.bind("old", pod("anchor", "4"));
+    assert_eq!(world.pass().ordered(), [("general", 1)]);
+    world.advance(1);
+    world.join("general", node("new").with_spec(json!({"taints": [taint("team")]})));
+    assert_eq!(world.pass().ordered(), []);
+}
+
+#[test]
+fn a_group_in_dry_run_hides_no_shortage_of_an_active_policy() {
+    let mut world = keeping(json!({}));
+    world.add_template(template("general").with_spec(json!({"mode": "DryRun"}))).pend(1, pod("web", "4"));
+    let decisions = world.pass();
+    let report = &decisions.plan.policies["default"];
+    assert_eq!((report.would_add["general"], report.unplaced_pods, status(&decisions).coming), (3, 1, 0));
+}

@@ -52,3 +52,23 @@ fn the_policy_says_which_taints_count() {
         assert_eq!(tainted(key, policy).pass().ordered().len(), orders, "{key}");
     }
 }
+
+#[test]
+fn advice_to_rebalance_is_not_expected_of_a_new_node() {
+    let mut world = tainted("aws-node-termination-handler/rebalance-recommendation", policy());
+    world.pend(1, pod("more", "3"));
+    assert_eq!(world.pass().ordered(), [("general", 1)]);
+}
+
+#[test]
+fn a_drain_that_a_pod_holds_up_gives_way_to_it() {
+    let mut world = World::new(eager_policy());
+    world.add_template(template("general")).join("general", node("a"));
+    world.pass();
+    world.advance(2);
+    assert_eq!(world.pass().removed(), ["a"]);
+    world.bind("a", pod("bare", "1"));
+    world.set_phase("a", "Draining");
+    world.change_node("a", json!({"spec": {"taints": [taint(SPOT)]}}));
+    assert_eq!(*world.pass().verdict("a"), Verdict::Proceed);
+}

@@ -2,11 +2,13 @@
 
 mod access;
 mod atomic;
+mod chart;
 mod command_line;
 mod files;
 mod formats;
 mod headroom;
 mod health;
+mod import;
 mod interruptions;
 mod launches;
 mod mix;

@@ -157,3 +157,31 @@ fn dry_run_shows_its_nodes_and_answers_nothing() {
     let Decisions { changes, plan } = world.pass();
     assert_eq!((changes.len(), plan.replies.len(), plan.policies["default"].would_add["general"]), (0, 0, 6));
 }
+
+#[test]
+fn a_consumer_that_outlives_its_booking_gets_a_node_like_any_pod() {
+    for (class, orders) in [(ATOMIC_SCALE_UP, 1), (CHECK_CAPACITY, 0)] {
+        let mut world = with_nodes(&[]);
+        let request = settled(&world, provisioning_request("r", class, 1), "BookingExpired");
+        ask(&mut world, request);
+        world.pend(1, consuming(pod("job", "3"), "r"));
+        assert_eq!(world.pass().ordered().len(), orders, "{class}");
+    }
+}
+
+#[test]
+fn a_booking_that_cannot_buy_has_the_first_choice() {
+    let mut world = with_nodes(&["b"]);
+    world.join("general", labelled(node("a"), json!({"disk": "ssd"})));
+    world.add(pod_template(pod("picky", "3").with_spec(json!({"nodeSelector": {"disk": "ssd"}}))));
+    let picky = json!({"podSets": [{"podTemplateRef": {"name": "picky"}, "count": 1}]});
+    for request in [
+        provisioning_request("any", ATOMIC_SCALE_UP, 1),
+        provisioning_request("ssd", CHECK_CAPACITY, 1).with_spec(picky),
+    ] {
+        let request = settled(&world, request, "Provisioned");
+        ask(&mut world, request);
+    }
+    let decisions = world.pass();
+    assert_eq!((decisions.fate("a"), decisions.fate("b")), ("Booked", "Booked"));
+}

@@ -99,7 +99,8 @@ fn several_nodes_go_for_one_where_none_would_alone() {
 
 #[test]
 fn it_is_checked_again_before_anything_is_evicted() {
-    let surprises: [fn(&mut World); 3] = [
+    let surprises: [fn(&mut World); 4] = [
+        |world| world.set_policy(json!({"budgets": [{"nodes": 0}]})),
         |world| world.bind("new", pod("intruder", "4")),
         |world| world.bind("old", pod("bare", "100m")),
         |world| world.set_policy(json!({"scaleDown": {"replaceWithCheaper": false}})),
@@ -212,4 +213,31 @@ fn a_node_rests_after_its_second_call_off() {
         world.cluster.remove_pod("intruder");
     }
     assert_eq!(ripe(&mut world).fate("b"), "CalledOffLately");
+}
+
+#[test]
+fn a_preferred_group_whose_nodes_do_not_suit_is_not_grown_without_end() {
+    let scale_down = json!({"replaceWithCheaper": false, "returnToPreferred": true});
+    let mut world = oversized(scale_down, json!({"priority": 1, "expectedNode": {"labels": {ZONE: "b"}}}));
+    world.bind("old", replicated(pod("picky", "100m")).with_spec(json!({"nodeSelector": {ZONE: "b"}})));
+    ripe(&mut world);
+    assert_eq!(world.pass().ordered(), [("small", 1)]);
+    world.join("small", node("new"));
+    let decisions = world.pass();
+    assert!(decisions.ordered().is_empty() && matches!(decisions.verdict("old"), Verdict::CallOff(_)));
+}
+
+#[test]
+fn few_nodes_wait_their_turn_under_one_disruption_budget() {
+    let scale_down = json!({"replaceWithCheaper": true, "utilizationThresholdPercent": 100});
+    let mut world = World::new(eager_policy().with_spec(json!({"scaleDown": scale_down})));
+    world
+        .add_template(priced("dear", 4, 1.0))
+        .add_template(priced("cheap", 4, 0.5))
+        .add_budget("web", "web", 1);
+    for name in (0..10).map(|index| format!("node-{index}")) {
+        world.join("dear", node(&name));
+        world.bind(&name, labelled(replicated(pod(&name, "3")), json!({"app": "web"})));
+    }
+    assert_eq!(ripe(&mut world).removed().len(), 4);
 }

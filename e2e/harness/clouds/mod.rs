@@ -170,7 +170,7 @@ async fn serve(listener: TcpListener, routes: Router) {
 impl Cluster {
     pub fn operator_with_clouds(&self, clouds: &[FakeCloud]) -> Process {
         let url = |kind| clouds.iter().find(|it| it.kind == kind).unwrap_or(&clouds[0]).url();
-        Process::operator_with_clouds(&self.kubeconfig(), [&url(Kind::Aws), &url(Kind::Alibaba)])
+        Process::operator_with_clouds(&self.operator_kubeconfig(), [&url(Kind::Aws), &url(Kind::Alibaba)])
     }
 }
 

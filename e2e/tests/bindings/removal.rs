@@ -190,3 +190,46 @@ async fn a_daemon_behind_a_local_service_serves_until_its_node_has_drained() {
     cluster.await_nodes(1).await;
     assert_eq!(traffic.failures().await, 0);
 }
+
+#[tokio::test]
+async fn a_removal_waits_for_a_binding_whose_access_rules_cannot_be_read() {
+    let (cluster, elb) = Cluster::with_group("ip").await;
+    let operator = cluster.operator_with_aws(&elb.url, &[]);
+    cluster.apply(binding("web")).await;
+    let node = one_node_to_drain(&cluster, 1).await;
+    cluster.await_healthy("web", 1).await;
+    drop(operator);
+    cluster.apply(json!({"kind": "ConfigMap", "metadata": {"name": "tidegate-access"}, "data": {"rules.yaml": "oops"}})).await;
+    let _operator = cluster.operator_with_aws(&elb.url, &[]);
+    cluster.apply(eager_policy()).await;
+    cluster.await_event(&node, "ScaleDownWaiting", "to leave its load balancers").await;
+}
+
+#[tokio::test]
+async fn an_interrupted_node_leaves_its_load_balancers_and_is_left_to_the_cloud() {
+    let (cluster, elb) = Cluster::with_group("ip").await;
+    let _operator = cluster.operator_with_aws(&elb.url, &[]);
+    cluster.apply(node_port_service("web")).await;
+    elb.add_group("nodes", "instance");
+    let nodes = cluster.grow(template("general"), 2).await;
+    cluster.apply(policy().with_spec(json!({"budgets": [{"nodes": 0}]}))).await;
+    cluster.apply(deployment(2, pod("web", "3"))).await;
+    for name in ["web", "nodes"] {
+        cluster.apply(binding(name)).await;
+        cluster.await_healthy(name, 2).await;
+    }
+
+    let (pods, notice) =
+        (cluster.names("Pod").await, json!([taint("aws-node-termination-handler/spot-itn")]));
+    cluster.patch_spec("Node", &nodes[0], json!({"taints": notice})).await;
+    cluster.await_event(&nodes[0], "Interrupted", "the cloud is taking this node away").await;
+    cluster.await_nodes(3).await;
+    cluster.await_healthy("web", 1).await;
+    cluster.await_healthy("nodes", 2).await;
+    assert_eq!(cluster.get("Node", &nodes[0]).await["metadata"]["labels"][EXCLUDE_LABEL], "true");
+    assert_eq!(cluster.names("Pod").await, pods);
+
+    cluster.patch_spec("Node", &nodes[0], json!({"taints": []})).await;
+    cluster.await_healthy("web", 2).await;
+    cluster.await_healthy("nodes", 3).await;
+}

@@ -25,11 +25,7 @@ async fn kubeconfig_on(cluster: &Cluster, node: &str) -> String {
     let pod = found("it has a pod", async || cluster.try_list_at(&path).await.ok()?.pop()).await;
     let request = "create token tidegate-agent -n tidegate-agent --bound-object-kind Pod --bound-object-name";
     let token = cluster.kubectl(&Vec::from_iter(request.split(' ').chain([name_of(&pod)]))).expect("a token");
-    let admin = std::fs::read_to_string(cluster.kubeconfig()).expect("it is readable");
-    let (path, (shared, _)) = (cluster.dir().join("agent"), admin.split_once("users:").expect("a user"));
-    std::fs::write(&path, format!("{shared}users: [{{name: admin, user: {{token: {}}}}}]", token.trim()))
-        .expect("it is written");
-    path.to_string_lossy().into()
+    cluster.write_kubeconfig("agent", token.trim()).to_string_lossy().into()
 }
 
 #[tokio::test]

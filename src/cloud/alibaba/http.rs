@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -12,11 +10,11 @@ use tokio::time::timeout;
 use tower::BoxError;
 
 use crate::{
+    cloud::CALL_DEADLINE,
     cloud::{CloudError, Result},
     telemetry, tls,
 };
 
-const DEADLINE: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
 pub struct Http(Client<HttpsConnector<HttpConnector>, String>);
@@ -48,7 +46,7 @@ impl Http {
             let body = Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes();
             Ok::<_, BoxError>((head.status, String::from_utf8_lossy(&body).into_owned()))
         };
-        let reply = timeout(DEADLINE, exchange).await.unwrap_or_else(|late| Err(late.into()));
+        let reply = timeout(CALL_DEADLINE, exchange).await.unwrap_or_else(|late| Err(late.into()));
         reply.map_err(|error| CloudError::Unknown(format!("{call}: {}", telemetry::describe(&*error))))
     }
 

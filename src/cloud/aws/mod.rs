@@ -3,8 +3,6 @@
 mod ec2;
 mod errors;
 
-use std::time::Duration;
-
 use aws_config::{BehaviorVersion, ConfigLoader, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_smithy_http_client::{
     Builder, Connector,
@@ -18,10 +16,9 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
 pub use self::ec2::{Ec2, items, text};
 use self::errors::{answered, unanswered};
-use super::{Result, measured};
+use super::{CALL_DEADLINE, Result, measured};
 
 const CLOUD: &str = "aws";
-const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
 fn connector(settings: Option<&HttpConnectorSettings>) -> Connector {
     let mut builder = Connector::builder().proxy_config(ProxyConfig::from_env());

@@ -103,7 +103,13 @@ impl Traffic {
                 && service.is_some_and(|service| test(binding, service, &services))
         });
         drop(services);
-        bindings.retain(|binding| self.obstacle(binding, None).is_none());
+        // One that is only suspended may have targets still.
+        bindings.retain(|binding| {
+            matches!(
+                self.obstacle(binding, None),
+                None | Some(Obstacle::InvalidAccess(_) | Obstacle::RivalsUnknown)
+            )
+        });
         bindings
     }
 }

@@ -77,7 +77,7 @@ impl Round<'_> {
                 memory.roster.releases(&reading.healths, self.spec.propagation_delay.get(), now)
             }
             (None | Some(Setback::Stalled(..) | Setback::GroupMissing(_)), _) => nothing_to_wait_for,
-            (Some(Setback::Failed(..)), _) if has_never_acted => nothing_to_wait_for,
+            (Some(Setback::Failed(..) | Setback::Suspended(..)), _) if has_never_acted => nothing_to_wait_for,
             _ => Vec::new(),
         };
         let mut due = Vec::new();

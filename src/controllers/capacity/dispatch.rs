@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::{Capacity, PASS, Trigger};
+use super::{CLUSTER, Capacity, Trigger};
 use crate::{
     api::RemovalReason,
     cluster::{Event, api_code, describe, nodes},
@@ -131,7 +131,7 @@ impl Dispatcher {
                 term.recorder.node(planned, Event::warning("ScaleDownFailed", &message));
                 *self.failure.lock() = Some(message);
                 // The pass reports it, and backs off.
-                queue.nudge(Capacity::NAME, PASS);
+                queue.nudge(Capacity::NAME, CLUSTER);
                 return api_code(&error).filter(|code| *code < 500).map(|_| false);
             }
         };

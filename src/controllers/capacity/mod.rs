@@ -14,7 +14,7 @@ pub use trigger::Trigger;
 
 use self::{announce::Announcer, dispatch::Dispatcher};
 use super::{
-    Context, health::Sweep, policy::Policies, requests::Requests, retirement::Retirements,
+    CLUSTER, Context, health::Sweep, policy::Policies, requests::Requests, retirement::Retirements,
     template::Templates, until,
 };
 use crate::{
@@ -24,8 +24,6 @@ use crate::{
     queue::{Controller, Outcome},
 };
 
-/// The name of this controller's only object.
-const PASS: &str = "cluster";
 /// How long a new leader waits for its providers' first answers. Until then it cannot see what is on order.
 const FIRST_READS: Duration = Duration::from_secs(30);
 const FIRST_READS_POLL: Duration = Duration::from_millis(20);
@@ -134,7 +132,7 @@ impl Controller for Capacity {
     const WORKERS: usize = 1;
 
     async fn names(&self) -> Vec<String> {
-        vec![PASS.into()]
+        vec![CLUSTER.into()]
     }
 
     async fn reconcile(&self, _: &str) -> Outcome {

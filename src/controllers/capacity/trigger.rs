@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Capacity, PASS};
+use super::{CLUSTER, Capacity};
 use crate::{
     model::Change,
     queue::{Controller, Queue},
@@ -30,7 +30,7 @@ impl Trigger {
     }
 
     pub fn now(&self) {
-        self.queue.wake(Capacity::NAME, PASS);
+        self.queue.wake(Capacity::NAME, CLUSTER);
     }
 
     /// Something has come that others are likely to follow: a pending pod, or a template.
@@ -47,14 +47,14 @@ impl Trigger {
     pub fn model_changed(&self, change: Change) {
         match change {
             Change::None => {}
-            Change::Routine => self.queue.wake_after(Capacity::NAME, PASS, ROUTINE_DELAY),
+            Change::Routine => self.queue.wake_after(Capacity::NAME, CLUSTER, ROUTINE_DELAY),
             Change::Urgent => self.arrival(),
         }
     }
 
     pub fn fleet_changed(&self, change: Change) {
         match change {
-            Change::Urgent => self.queue.wake_after(Capacity::NAME, PASS, FLEET_DELAY),
+            Change::Urgent => self.queue.wake_after(Capacity::NAME, CLUSTER, FLEET_DELAY),
             change => self.model_changed(change),
         }
     }

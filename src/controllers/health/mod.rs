@@ -11,7 +11,7 @@ use chrono::Utc;
 use parking_lot::{Mutex, RwLock};
 
 use self::{nodes::NodeHealth, report::HealthPolicies};
-use super::{Context, until};
+use super::{CLUSTER, Context, until};
 use crate::{
     api::{HealthCounts, Time},
     model::Cluster,
@@ -21,8 +21,6 @@ use crate::{
     telemetry::METRICS,
 };
 
-/// The name of the sweep's only object.
-const SWEEP: &str = "cluster";
 /// Changes within this time share one sweep.
 const SWEEP_DELAY: Duration = Duration::from_millis(500);
 
@@ -78,7 +76,7 @@ impl Ward {
 
 impl Sweep {
     pub fn wake(queue: &Queue) {
-        queue.wake_after(Self::NAME, SWEEP, SWEEP_DELAY);
+        queue.wake_after(Self::NAME, CLUSTER, SWEEP_DELAY);
     }
 }
 
@@ -88,7 +86,7 @@ impl Controller for Sweep {
     const WORKERS: usize = 1;
 
     async fn names(&self) -> Vec<String> {
-        vec![SWEEP.into()]
+        vec![CLUSTER.into()]
     }
 
     async fn reconcile(&self, _: &str) -> Outcome {

@@ -8,6 +8,7 @@ use super::{Context, Ward};
 use crate::{
     api::{CommonStatus, HealthCounts, HealthProbePolicyStatus, Mode, Remedy},
     cluster::Event,
+    controllers::valid,
     planner::health::{Flaw, HealthReport, Survey},
     queue::{Controller, Finding, Outcome, Subject},
 };
@@ -35,10 +36,9 @@ impl Controller for HealthPolicies {
 
     async fn reconcile(&self, name: &str) -> Outcome {
         let context = &self.0.context;
-        let policy = match context.state.health_policies.get(name).map(|stored| stored.resource.clone()) {
-            Some(Ok(policy)) => policy,
-            Some(Err(problem)) => return Outcome::stalled("InvalidSpec", problem),
-            None => return Outcome::POSTPONED,
+        let policy = match valid(&context.state.health_policies, name) {
+            Ok(policy) => policy,
+            Err(outcome) => return outcome,
         };
         if let Some(outcome) = context.health_staleness() {
             return outcome;

@@ -80,6 +80,18 @@ impl Removal<'_> {
         }
     }
 
+    /// Services may not have been listed yet when the drain began.
+    pub(super) async fn add_late_addresses(&mut self, pods: &[Pod]) -> kube::Result<()> {
+        let mut found = self.departure(pods).addresses;
+        let Some(departure) = &mut self.record.departure else { return Ok(()) };
+        found.retain(|binding, _| !departure.addresses.contains_key(binding));
+        if !found.is_empty() {
+            departure.addresses.extend(found);
+            self.save().await?;
+        }
+        Ok(())
+    }
+
     /// The bindings that must answer a mark on this pod.
     pub(super) fn bindings_of(&self, pod: &Pod, drain: &Drain) -> Vec<String> {
         let prefix = format!("{}/", pod.identity.namespace);

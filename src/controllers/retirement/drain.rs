@@ -47,6 +47,7 @@ impl Removal<'_> {
                 self.save().await
             }?;
         }
+        self.add_late_addresses(&pods).await?;
         let is_stopping = |pod: &&Pod| {
             pod.is_terminating() && pod.handling.role != Role::Mirror && !is_overdue(pod, Utc::now())
         };
@@ -119,7 +120,7 @@ impl Removal<'_> {
     async fn fates_of_daemons<'p>(&self, pods: &'p [Pod]) -> Vec<(&'p Pod, Fate)> {
         let cluster = self.context.state.model.read().await;
         let fate = |pod: &Pod| {
-            let has_budget = cluster.budgets.values().any(|budget| budget.covers(pod));
+            let has_budget = cluster.has_budget(pod);
             let is_wanted =
                 pod.handling.evict_daemon.unwrap_or(has_budget || self.record.reason != RemovalReason::Empty);
             // A daemon that tolerates every taint comes back, and is not chased.

@@ -70,7 +70,9 @@ impl Retirements {
             (Phase::Terminated, _) => removal.see_off(clearance).await,
             (_, Verdict::CallOff(why)) => removal.call_off(why).await,
             (_, Verdict::Hold(what)) => Ok(hold(removal.record.phase, what)),
-            _ if removal.record.reason == RemovalReason::Interrupted => removal.part(clearance).await,
+            _ if clearance.is_interrupted => removal.part(clearance).await,
+            // The pass has yet to see that record.
+            _ if removal.record.reason == RemovalReason::Interrupted => Ok(Outcome::POSTPONED),
             (Phase::Tainted | Phase::Draining, Verdict::Proceed) => removal.drain(clearance).await,
             (Phase::Terminating, Verdict::Proceed) => removal.terminate(clearance).await,
         }

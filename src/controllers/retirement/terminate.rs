@@ -4,16 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use chrono::Utc;
 use k8s_openapi::api::core::v1 as core;
-use kube::{
-    Api,
-    api::{DeleteParams, Preconditions},
-};
+use kube::Api;
 use tracing::info;
 
 use super::{Look, Removal, SOON, Step};
 use crate::{
     api::{Phase, Repair},
-    cluster::{Event, api_code, nodes},
+    cluster::{Event, api_code, exactly, nodes, unless_gone},
     model::{InstanceState, Pod, Readiness, Role},
     planner::{Clearance, is_overdue},
     providers::{AfterTermination, ProviderError},
@@ -118,11 +115,11 @@ impl Removal<'_> {
                 return Ok(Outcome::POSTPONED.again_in(SOON));
             }
             None if self.node.readiness == Readiness::Silent => {
-                let exactly = Preconditions { uid: Some(self.node.uid.clone()), resource_version: None };
-                let params = DeleteParams { preconditions: Some(exactly), ..DeleteParams::default() };
-                Api::<core::Node>::all(self.context.term.client.clone())
-                    .delete(&self.node.name, &params)
-                    .await?;
+                let (nodes, params) = (
+                    Api::<core::Node>::all(self.context.term.client.clone()),
+                    exactly(Some(self.node.uid.clone()), None),
+                );
+                unless_gone(nodes.delete(&self.node.name, &params).await)?;
             }
             _ if Utc::now() >= self.record.since + clearance.rules.drain.timeout.get() => {
                 let message = "its provider has not finished ending its machine, and it still counts against the budgets";

@@ -50,8 +50,8 @@ fn is_going(node: &Node) -> bool {
     const TAINT_PREFIXES: [&str; 4] = [
         names::DISRUPTED_TAINT,
         names::TO_BE_DELETED_TAINT,
-        "aws-node-termination-handler/",
-        "cloud.google.com/impending-node-termination",
+        names::TERMINATION_HANDLER_PREFIX,
+        names::IMPENDING_TERMINATION_TAINT,
     ];
     // A mere recommendation to rebalance may stand for days.
     let announces_end = |taint: &Taint| {

@@ -221,9 +221,7 @@ impl<'a> Pool<'a> {
         let newest = self.group.instances.iter().map(|instance| instance.launched).max();
         let timer = Timer::Unfilled(self.group.id.clone(), newest);
         let timed_out = clock.has_lasted(timer, self.settings.max_provision_time.get());
-        let is_backing_off =
-            self.ledger.launch_backoff.as_ref().is_some_and(|backoff| backoff.is_active(clock.now));
-        timed_out || is_backing_off || self.group.launch_error.is_some()
+        timed_out || self.launch_backoff(clock.now).is_some() || self.group.launch_error.is_some()
     }
 
     fn signs(&self) -> Signs {

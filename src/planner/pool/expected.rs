@@ -6,7 +6,8 @@ use super::{Pool, State};
 use crate::{
     api::{NodeDescription, Source, Time, names},
     model::{
-        Cluster, Definition, Node, Resource, Resources, Role, Shape, Symbol, Taint, alternatives, digest,
+        Cluster, DEFAULT_POD_SLOTS, Definition, Node, Resource, Resources, Role, Shape, Symbol, Taint,
+        alternatives, digest,
     },
     simulator::{Attaching, NewNode},
 };
@@ -15,7 +16,6 @@ use crate::{
 const PRICE_PER_CORE: f64 = 0.032;
 const PRICE_PER_GIB: f64 = 0.004;
 const PRICE_PER_GPU: f64 = 1.0;
-const DEFAULT_POD_SLOTS: i64 = 110;
 /// A node this old has all the labels that its CSI drivers will give it.
 const DRIVER_STARTUP: Duration = Duration::from_secs(300);
 
@@ -205,11 +205,19 @@ impl<'a> Pool<'a> {
         self.expected = expected;
     }
 
-    /// Whether its newest node lacks what the shape selects, whatever is expected. No scheduler tells us that of a placeholder.
+    /// Whether its newest node refuses the shape, whatever is expected. The scheduler tells us that only of pending pods.
     pub fn disappoints(&self, shape: &Shape) -> bool {
         let ready = self.nodes().filter(|(_, machine)| machine.state == State::Ready).map(|(node, _)| node);
-        let newest = ready.max_by_key(|node| node.created);
-        newest.is_some_and(|node| self.ledger.definition.made(node.created) && !shape.nodes.matches(node))
+        ready
+            .max_by_key(|node| node.created)
+            .filter(|node| self.ledger.definition.made(node.created))
+            .is_some_and(|node| {
+                !shape.nodes.matches(node)
+                    || node
+                        .taints
+                        .iter()
+                        .any(|taint| !taint.is_transient() && taint.repels(&shape.tolerations))
+            })
     }
 
     fn learn_from(&mut self, node: &Node, cluster: &Cluster) {

@@ -68,11 +68,12 @@ impl<'a> Pool<'a> {
     }
 
     fn handle_failed_launches(&mut self, endable: &[&Instance], now: Time) {
-        let was_backing_off =
-            self.ledger.launch_backoff.as_ref().is_some_and(|backoff| backoff.is_active(now));
+        let was_backing_off = self.launch_backoff(now).is_some();
         let is_unfilled = self.machines.iter().any(|it| it.instance.is_none() && it.state == State::Lost);
         let failure = self.launch_failure(endable, is_unfilled);
-        if failure.is_some() && self.is_atomic() && !self.ledger.orders.is_empty() {
+        // An order that only tops a group up is no reason to take its running nodes.
+        let is_first = self.ledger.orders.first().is_some_and(|order| order.before == 0);
+        if failure.is_some() && self.is_atomic() && is_first {
             self.roll_back();
         }
         // An atomic group that has been whole replaces what it loses.
@@ -145,7 +146,7 @@ impl<'a> Pool<'a> {
 
     /// Notices when someone else, such as a GitOps tool, takes back a size that we set.
     fn watch_size_manager(&mut self, now: Time) {
-        let (size, generation) = (self.group.size, self.template.metadata.generation.unwrap_or_default());
+        let (size, generation) = (self.group.size, self.generation());
         let manager = self.group.size_manager.as_deref();
         self.ledger.reversal.take_if(|reversal| {
             let is_released = reversal.repeated && manager != Some(&reversal.manager);

@@ -8,7 +8,8 @@ use super::{Pool, overspill::was_moved};
 use crate::{
     api::Time,
     model::{Backoff, Fault, Layout, Order, Pod, Reversal, ShapeId},
-    planner::{Access, Action, clock::Clock, scale_up::Room},
+    planner::{Access, Action, clock::Clock},
+    simulator::Simulation,
 };
 
 /// Keeps a ledger far below a ConfigMap's 1 MiB. Pods beyond it are packed again in later passes.
@@ -83,7 +84,7 @@ impl Pool<'_> {
     /// Why no node can be added at all, not even to reach the minimum.
     pub fn resize_blocker(&self, size: u32, now: Time) -> Option<GrowthBlocker> {
         let contested = self.ledger.reversal.as_ref().filter(|reversal| reversal.repeated);
-        let backoff = self.ledger.launch_backoff.as_ref().filter(|backoff| backoff.is_active(now));
+        let backoff = self.launch_backoff(now);
         Some(match (&self.group.fault, self.max_size, contested, backoff) {
             (Some(Fault::Paused), ..) => GrowthBlocker::Paused,
             (Some(Fault::Invalid(problem)), ..) => GrowthBlocker::Invalid(problem.clone()),
@@ -96,6 +97,10 @@ impl Pool<'_> {
             _ if self.is_emptying() => GrowthBlocker::Emptying,
             _ => return None,
         })
+    }
+
+    pub fn launch_backoff(&self, now: Time) -> Option<&Backoff> {
+        self.ledger.launch_backoff.as_ref().filter(|backoff| backoff.is_active(now))
     }
 
     pub fn shape_backoff(&self, shape: &ShapeId, now: Time) -> Option<&Backoff> {
@@ -128,7 +133,7 @@ impl Pool<'_> {
     }
 
     /// The order for the nodes that this pass bought.
-    pub(super) fn order(&self, room: &Room<'_>, clock: &Clock<'_>) -> Option<Action> {
+    pub(super) fn order(&self, simulation: &Simulation<'_>, clock: &Clock<'_>) -> Option<Action> {
         let (nodes, _) = self.waves();
         if nodes.is_empty() || !self.can_order() {
             return None;
@@ -138,7 +143,7 @@ impl Pool<'_> {
         let mut pods = Vec::new();
         for host in nodes.iter().flatten() {
             let mut layout = BTreeMap::<ShapeId, u32>::new();
-            let placed = room.simulation.host(*host).placed();
+            let placed = simulation.host(*host).placed();
             let alike = placed.chunk_by(|a, b| a.shape == b.shape && a.is_workload() == b.is_workload());
             for alike in alike.filter(|alike| alike[0].is_workload()) {
                 let id: &ShapeId = ids.entry(&alike[0].shape).or_insert_with(|| alike[0].shape.id());

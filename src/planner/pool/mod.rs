@@ -25,12 +25,11 @@ use super::{
     Access, Action, GroupChange, GroupState, Inputs, Notice,
     clock::Clock,
     ownership::{Owned, name_of},
-    scale_up::Room,
 };
 use crate::{
     api::{AutoscalingPolicy, MachineCounts, Mode, NodeGroupTemplate, RemovalReason, Time},
     model::{Fault, Group, Ledger, Node},
-    simulator::HostId,
+    simulator::{HostId, Simulation},
 };
 
 /// How long a reversal or a lapsed backoff is held against a group.
@@ -77,7 +76,7 @@ pub(super) fn survey<'a>(
         pool.adopt(clock.now);
         pool.settle_doubts(clock);
         pool.count_machines(&registry, inputs, clock);
-        pool.keep_whole();
+        pool.follow_rollback(clock);
         pool.expect(inputs.cluster, clock.now);
         Some(pool)
     };
@@ -202,12 +201,12 @@ impl<'a> Pool<'a> {
         counts
     }
 
-    /// Why the provider says that the group must not be touched.
-    pub fn fault(&self) -> Option<&'a str> {
-        match self.group.fault.as_ref()? {
-            Fault::Paused => Some("the group is paused"),
-            Fault::Invalid(problem) => Some(problem),
-            Fault::Unreadable(_) => None,
+    /// Why the provider says that no machine of the group must be ended.
+    pub fn shrink_blocker(&self) -> Option<&'a str> {
+        match &self.group.fault {
+            Some(Fault::Paused) => Some("the group is paused"),
+            Some(Fault::Invalid(problem)) => Some(problem),
+            Some(Fault::Unreadable(_)) | None => self.group.shrink_blocker.as_deref(),
         }
     }
 
@@ -216,11 +215,11 @@ impl<'a> Pool<'a> {
     }
 
     /// What the group's writer is to do. Growth that must wait for another step is planned again after it.
-    pub fn change(&mut self, room: &Room<'_>, clock: &Clock<'_>) -> Option<GroupChange> {
+    pub fn change(&mut self, simulation: &Simulation<'_>, clock: &Clock<'_>) -> Option<GroupChange> {
         if !self.may_change() {
             return None;
         }
-        let action = self.action.take().or_else(|| self.order(room, clock));
+        let action = self.action.take().or_else(|| self.order(simulation, clock));
         (action.is_some() || self.ledger != *self.state.ledger).then(|| GroupChange {
             group: self.group.id.clone(),
             template: self.template_name().to_owned(),

@@ -47,7 +47,7 @@ impl Pool<'_> {
         Ok(())
     }
 
-    fn generation(&self) -> i64 {
+    pub(super) fn generation(&self) -> i64 {
         self.template.metadata.generation.unwrap_or_default()
     }
 }

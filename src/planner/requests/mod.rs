@@ -18,7 +18,7 @@ use crate::{
 
 const ACCEPTED: &str = "Accepted";
 const PROVISIONED: &str = "Provisioned";
-const BOOKING_EXPIRED: &str = "BookingExpired";
+pub(super) const BOOKING_EXPIRED: &str = "BookingExpired";
 const FAILED: &str = "Failed";
 
 /// How long room is held for pods that have not come.

@@ -17,8 +17,8 @@ const ORDERED: &str = "CapacityIsOrdered";
 const NOT_FOUND: &str = "CapacityIsNotFound";
 
 const RETRY_PERIOD: Duration = Duration::from_secs(10);
-const RETRIES_PER_PASS: usize = 32;
-const SOON: Duration = Duration::from_secs(1);
+/// One pass tries this many new requests, and this many that were refused.
+const TRIALS_PER_PASS: usize = 32;
 
 enum Answer {
     Found,
@@ -39,14 +39,14 @@ impl<'a> Requests<'a> {
         let sellers: Vec<_> = (0..pools.len()).filter(|pool| pools[*pool].mode == mode).collect();
         let mut open = std::mem::take(&mut self.open);
         open.sort_by_key(|(request, _)| (!has_reason(request, ORDERED), request.created));
-        let mut retries = 0;
+        let mut trials = [0, 0];
         for (request, sets) in open {
             if mode == Mode::DryRun {
-                if !sellers.is_empty() && retries < RETRIES_PER_PASS {
+                if !sellers.is_empty() && trials[0] < TRIALS_PER_PASS {
                     try_request(request, &sets, &sellers, room, pools, clock);
-                    retries += 1;
+                    trials[0] += 1;
                 }
-            } else if !(self.is_ours() && is_due(request, &mut retries, clock)) {
+            } else if !(self.is_ours() && is_due(request, &mut trials, clock)) {
                 self.open.push((request, sets));
             } else if !self.settle(request, try_request(request, &sets, &sellers, room, pools, clock), clock)
             {
@@ -73,24 +73,26 @@ impl<'a> Requests<'a> {
                 clock.wake_at(clock.now + RETRY_PERIOD);
                 self.tell(request, PROVISIONED, false, NOT_FOUND, why);
             }
-            Answer::NotNow => clock.wake_at(clock.now + SOON),
+            Answer::NotNow => clock.wake_soon(),
         }
         matches!(answer, Answer::Found | Answer::Ordered)
     }
 }
 
-fn is_due(request: &ProvisioningRequest, retries: &mut usize, clock: &mut Clock<'_>) -> bool {
-    if !has_reason(request, NOT_FOUND) {
+fn is_due(request: &ProvisioningRequest, trials: &mut [usize; 2], clock: &mut Clock<'_>) -> bool {
+    let was_refused = has_reason(request, NOT_FOUND);
+    if has_reason(request, ORDERED) {
         return true;
+    } else if let Some(later) = clock.recall(&Memo::Refused(request.uid.clone())).filter(|_| was_refused) {
+        clock.wake_at(later);
+        return false;
     }
-    let too_many = (*retries >= RETRIES_PER_PASS).then(|| clock.now + SOON);
-    match clock.recall(&Memo::Refused(request.uid.clone())).or(too_many) {
-        Some(later) => clock.has_passed(later),
-        None => {
-            *retries += 1;
-            true
-        }
+    let trials = &mut trials[usize::from(was_refused)];
+    *trials += 1;
+    if *trials > TRIALS_PER_PASS {
+        clock.wake_soon();
     }
+    *trials <= TRIALS_PER_PASS
 }
 
 fn try_request<'a>(

@@ -2,53 +2,15 @@
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use super::{
-    candidate::{is_low, utilization},
-    rules_of,
-};
+use super::{candidate::Member, rules_of};
 use crate::{
-    model::{Instance, Node, Pod},
+    model::Pod,
     planner::{
         clock::Clock,
-        pool::{Machine, Pool},
+        pool::Pool,
         scale_up::{Housing, Need, Room, needs_room},
     },
-    simulator::HostId,
 };
-
-/// A node that would go.
-#[derive(Clone, Copy)]
-pub struct Member<'a> {
-    pub pool: usize,
-    pub node: &'a Arc<Node>,
-    pub instance: &'a Instance,
-    pub pods: &'a [Arc<Pod>],
-    pub host: HostId,
-    pub utilization: f64,
-}
-
-impl<'a> Member<'a> {
-    pub fn of(machine: &Machine<'a>, pool: &Pool<'a>, index: usize, room: &Room<'a>) -> Option<Self> {
-        let (node, instance) = (machine.node?, machine.instance?);
-        let host = room.simulation.host_of(&node.name)?;
-        let site = room.simulation.host(host).site()?;
-        Some(Self {
-            pool: index,
-            node,
-            instance,
-            pods: &site.pods,
-            host,
-            utilization: utilization(node, site, pool).1,
-        })
-    }
-
-    pub fn may_get_cheaper(&self, pools: &[Pool<'_>]) -> bool {
-        let pool = &pools[self.pool];
-        pool.settings.scale_down.replace_with_cheaper
-            && pool.stated_price().is_some()
-            && is_low(self.utilization, pool)
-    }
-}
 
 struct Terms {
     /// Those of the groups that may grow. No pod is planned onto a group below them.

@@ -43,6 +43,11 @@ impl<'a> Allowance<'a> {
         allowed
     }
 
+    /// Whether an entry in force allows no node at all.
+    pub fn forbids(&self, reason: RemovalReason) -> bool {
+        self.budgets.iter().any(|budget| budget.covers(reason) && budget.nodes.of(self.registered) == 0)
+    }
+
     /// The least room of any entry for this reason.
     pub fn left(&self, reason: RemovalReason) -> u32 {
         let room = |budget: &Budget| {

@@ -1,6 +1,6 @@
 //! What can be said of a node without looking at any other.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
 use super::Stay;
 use crate::{
@@ -14,15 +14,52 @@ use crate::{
     simulator::HostId,
 };
 
-/// A node that is little enough used to be worth examining.
-pub struct Candidate<'a> {
+/// A node of a pool, with all that is asked of one that might go.
+#[derive(Clone)]
+pub struct Member<'a> {
     pub pool: usize,
     pub node: &'a Arc<Node>,
     pub instance: &'a Instance,
     pub pods: &'a [Arc<Pod>],
     pub host: HostId,
-    pub reason: RemovalReason,
+    /// The share of `resource` that its pods request.
     pub utilization: f64,
+    resource: Resource,
+}
+
+impl<'a> Member<'a> {
+    pub fn of(machine: &Machine<'a>, pool: &Pool<'a>, index: usize, room: &Room<'a>) -> Option<Self> {
+        let (node, instance) = (machine.node?, machine.instance?);
+        let host = room.simulation.host_of(&node.name)?;
+        let site = room.simulation.host(host).site()?;
+        let (resource, utilization) = utilization(node, site, pool);
+        Some(Self { pool: index, node, instance, pods: &site.pods, host, utilization, resource })
+    }
+
+    fn is_underused(&self, pool: &Pool<'_>) -> bool {
+        self.utilization * 100.0 <= f64::from(pool.settings.scale_down.utilization_threshold_percent) + 1e-9
+    }
+
+    pub fn may_get_cheaper(&self, pools: &[Pool<'_>]) -> bool {
+        let pool = &pools[self.pool];
+        pool.settings.scale_down.replace_with_cheaper
+            && pool.stated_price().is_some()
+            && self.is_underused(pool)
+    }
+}
+
+/// One that is little enough used to be worth examining.
+pub struct Candidate<'a> {
+    member: Member<'a>,
+    pub reason: RemovalReason,
+}
+
+impl<'a> Deref for Candidate<'a> {
+    type Target = Member<'a>;
+
+    fn deref(&self) -> &Member<'a> {
+        &self.member
+    }
 }
 
 impl<'a> Candidate<'a> {
@@ -34,10 +71,8 @@ impl<'a> Candidate<'a> {
         is_settling: bool,
         room: &Room<'a>,
     ) -> Option<Result<Self, Stay>> {
-        let (node, instance) = (machine.node?, machine.instance?);
-        let host = room.simulation.host_of(&node.name)?;
-        let site = room.simulation.host(host).site()?;
-        let pods = &site.pods;
+        let member = Member::of(machine, pool, index, room)?;
+        let Member { node, pods, host, .. } = member;
         let reason = match machine.state {
             State::Ready | State::Unready if pool.ledger.incomplete => RemovalReason::Unhealthy,
             State::Ready if pods.iter().any(|pod| pod.is_workload()) => RemovalReason::Underutilized,
@@ -47,14 +82,15 @@ impl<'a> Candidate<'a> {
         };
 
         let threshold = pool.settings.scale_down.utilization_threshold_percent;
-        let (resource, utilization) = utilization(node, site, pool);
-        let candidate = Self { pool: index, node, instance, pods, host, reason, utilization };
+        let candidate = Self { member, reason };
         if pool.ledger.incomplete {
             return Some(protected(node, machine, pool).map_or(Ok(candidate), Err));
         }
         Some(match kept(node, machine, pool) {
             Some(stay) => Err(stay),
-            None if !is_low(utilization, pool) => Err(Stay::Utilized { resource, threshold }),
+            None if !candidate.is_underused(pool) => {
+                Err(Stay::Utilized { resource: candidate.member.resource, threshold })
+            }
             None if is_settling || room.is_awaited(host) => Err(Stay::AwaitsPods),
             None if room.is_booked(host) => Err(Stay::Booked),
             None => Ok(candidate),
@@ -90,12 +126,8 @@ pub fn protected(node: &Node, machine: &Machine<'_>, pool: &Pool<'_>) -> Option<
     }
 }
 
-pub fn is_low(utilization: f64, pool: &Pool<'_>) -> bool {
-    utilization * 100.0 <= f64::from(pool.settings.scale_down.utilization_threshold_percent) + 1e-9
-}
-
 /// The larger of the requested shares of CPU and memory; or that of its GPUs alone, if it has any.
-pub fn utilization(node: &Node, site: &Site, pool: &Pool<'_>) -> (Resource, f64) {
+fn utilization(node: &Node, site: &Site, pool: &Pool<'_>) -> (Resource, f64) {
     let ignores_daemons = pool.settings.scale_down.ignore_daemon_set_utilization;
     let cutoff = pool.policy.spec.scale_up.expendable_below_priority;
     let (mut requested, mut whole) = (site.requested.clone(), node.allocatable.clone());

@@ -87,7 +87,8 @@ impl ScaleDown<'_> {
             let index = pools.iter().position(|pool| pool.group.id == group);
             let is_quiet = retirement.phase > Phase::Tainted
                 || clock.has_lasted(Timer::Tainted(node.name.clone()), BINDINGS_IN_FLIGHT);
-            let returned = site.pods.iter().find(|pod| has_returned(pod, retirement));
+            let is_interrupted = retirement.phase <= Phase::Draining && self.inputs.is_interrupted(node);
+            let returned = site.pods.iter().find(|pod| has_returned(pod, retirement) && !is_interrupted);
             let verdict = match index {
                 _ if let Some(pod) = returned => {
                     clock.since(Timer::Returned(pod.uid.clone()));
@@ -100,11 +101,9 @@ impl ScaleDown<'_> {
                 Some(index) if pools[index].mode == Mode::DryRun => {
                     Verdict::CallOff("its policy or template is no longer active".into())
                 }
+                Some(_) if is_interrupted => Verdict::Proceed,
                 Some(_) if retirement.reason == RemovalReason::Interrupted => {
-                    match self.inputs.is_interrupted(node) {
-                        true => Verdict::Proceed,
-                        false => Verdict::CallOff("the cloud is no longer taking it away".into()),
-                    }
+                    Verdict::CallOff("the cloud is no longer taking it away".into())
                 }
                 Some(index) => match (
                     self.objection(
@@ -159,6 +158,7 @@ impl ScaleDown<'_> {
                 node_uid: node.uid.clone(),
                 verdict,
                 rules,
+                is_interrupted,
                 may_end: retirement.repair.is_some() || pool.is_none_or(is_drained),
                 min_size: pool.map_or(u32::MAX, |pool| pool.min_size),
                 pods: site.pods.iter().map(|pod| pod.uid.clone()).collect(),
@@ -190,9 +190,12 @@ impl ScaleDown<'_> {
         let is_forced = is_repair || pool.ledger.incomplete;
         let has_recovered =
             retirement.reason == RemovalReason::Unhealthy && !is_forced && pool.is_usable(node);
-        if retirement.phase == Phase::Tainted && self.inputs.is_interrupted(node) {
-            Some("the cloud is taking it away".into())
-        } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
+        // A swap waits for a whole boot, in which a window may open.
+        let is_frozen = (retirement.reason, retirement.phase) == (RemovalReason::Replaced, Phase::Tainted)
+            && self.allowances.get(pool.policy_name()).is_some_and(|it| it.forbids(retirement.reason));
+        if is_frozen {
+            Some("a budget now allows no swap".into())
+        } else if let Some(why) = pool.shrink_blocker() {
             Some(why.into())
         } else if is_repair && node.condemnation().is_none() {
             Some("its HealthProbePolicy no longer asks for it to be replaced".into())

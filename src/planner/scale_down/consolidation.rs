@@ -127,9 +127,9 @@ impl<'a> ScaleDown<'a> {
             unfinished = unfinished.or(self.check_pods(candidate.pods, pool, clock)?);
         }
         let (pods, cutoff) = (|| unit.iter().flat_map(|it| it.pods), rules_of(pool).expendable_below);
-        // A part of an atomic group is of no use to its pods, so they do not wait for other room.
-        let movers =
-            pods().filter(|pod| needs_room(pod, cutoff)).chain(&spare).filter(|_| !pool.ledger.incomplete);
+        // A part of an atomic group is of no use to its pods. Only those whose budget would stop the drain need room first.
+        let movers = pods().filter(|pod| needs_room(pod, cutoff)).chain(&spare);
+        let movers = movers.filter(|pod| !pool.ledger.incomplete || self.inputs.cluster.has_budget(pod));
         self.refuges.extend(relocation.vacate(&hosts, movers.collect(), &mut room.simulation)?);
         pods().for_each(|pod| self.disruptions.spend(pod));
         Ok(unfinished)
@@ -189,7 +189,7 @@ impl<'a> ScaleDown<'a> {
         let cooldown = grown.map(|grown| grown + pool.settings.scale_down.delay_after_scale_up.get());
         Err(if let Some(until) = cooldown.filter(|until| !clock.has_passed(*until)) {
             Stay::Cooldown { until }
-        } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
+        } else if let Some(why) = pool.shrink_blocker() {
             Stay::GroupBusy(why.into())
         } else if pool.group.must_fill_first() {
             Stay::GroupBusy("its group has yet to launch all the machines that it is asked for".into())

@@ -2,11 +2,9 @@
 
 use std::{fmt, time::Duration};
 
-use rustc_hash::FxHashMap;
-
 use crate::{
     api::{Drain, RemovalReason, Time, names},
-    model::{Cluster, Identity, Interned, OwnerKind, Pod, Protection, Role, SafeToEvict},
+    model::{Cluster, OwnerKind, Pod, Protection, Role, SafeToEvict},
 };
 
 /// How long past its grace period a terminating pod is still waited for.
@@ -95,11 +93,8 @@ impl EvictionRules {
         let block_on = self.drain.block_on;
         let Some(owner) = &pod.handling.owner else { return Some(Blocker::NotReplicated) };
         let until = pod.created + SYSTEM_POD_HOLD;
-        let is_held_system_pod = || {
-            pod.identity.namespace.as_str() == "kube-system"
-                && now < until
-                && !cluster.budgets.values().any(|budget| budget.covers(pod))
-        };
+        let is_held_system_pod =
+            || pod.identity.namespace.as_str() == "kube-system" && now < until && !cluster.has_budget(pod);
         let local_volume =
             || pod.handling.local_volume.as_ref().or_else(|| cluster.storage.local_volume(pod));
         if block_on.custom_controllers && owner.kind == OwnerKind::Custom {
@@ -170,51 +165,5 @@ impl fmt::Display for Blocker {
                 f.write_str("is covered by more than one disruption budget, so the API refuses to evict it")
             }
         }
-    }
-}
-
-/// The disruptions that the budgets allow, shared among all the nodes that a pass would remove.
-pub(super) struct Disruptions<'a> {
-    cluster: &'a Cluster,
-    covering: FxHashMap<Interned<Identity>, Vec<&'a str>>,
-    spent: FxHashMap<&'a str, u32>,
-}
-
-impl<'a> Disruptions<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, covering: FxHashMap::default(), spent: FxHashMap::default() }
-    }
-
-    /// One disruption is enough for a node, however many of a budget's pods it has: they go in turn.
-    pub fn blocker(&mut self, pod: &Pod) -> Option<Blocker> {
-        match *self.budgets_of(pod) {
-            [] => None,
-            [name] => {
-                let is_spent =
-                    self.spent.get(name).copied().unwrap_or(0) >= self.cluster.budgets[name].allowed;
-                is_spent.then(|| Blocker::BudgetSpent(name.into()))
-            }
-            _ => Some(Blocker::SeveralBudgets),
-        }
-    }
-
-    pub fn spend(&mut self, pod: &Pod) {
-        for name in self.budgets_of(pod).to_vec() {
-            *self.spent.entry(name).or_default() += 1;
-        }
-    }
-
-    fn budgets_of(&mut self, pod: &Pod) -> &[&'a str] {
-        let budgets = &self.cluster.budgets;
-        let is_never_evicted = pod.handling.role == Role::Mirror || pod.is_terminating();
-        if is_never_evicted || budgets.is_empty() {
-            return &[];
-        }
-        self.covering.entry(pod.identity.clone()).or_insert_with(|| {
-            let prefix = format!("{}/", pod.identity.namespace);
-            let in_namespace =
-                budgets.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
-            in_namespace.filter(|(_, budget)| budget.covers(pod)).map(|(name, _)| name.as_str()).collect()
-        })
     }
 }

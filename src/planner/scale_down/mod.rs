@@ -5,6 +5,7 @@ mod budget;
 mod candidate;
 mod clearance;
 mod consolidation;
+mod disruptions;
 mod eviction;
 mod relocation;
 mod repair;
@@ -15,7 +16,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::{budget::Allowance, eviction::Disruptions, repair::Patient};
+use self::{budget::Allowance, disruptions::Disruptions, repair::Patient};
 pub use self::{
     eviction::{Blocker, EvictionRules, is_overdue},
     stay::Stay,
@@ -42,7 +43,7 @@ pub(super) struct ScaleDown<'a> {
     allowances: BTreeMap<&'a str, Allowance<'a>>,
     /// The hosts that are to take other nodes' pods.
     refuges: FxHashSet<HostId>,
-    unneeded: FxHashSet<Symbol>,
+    pub unneeded: FxHashSet<Symbol>,
     /// For the nodes of the swaps under way that must wait, or stay.
     swapping: FxHashMap<Symbol, Refuge>,
     patients: Vec<Patient<'a>>,

@@ -1,6 +1,6 @@
 //! Replaces the nodes that a HealthProbePolicy has condemned: room for their pods first, then an ordinary removal.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -15,8 +15,6 @@ use crate::{
         scale_up::{Refuge, Room},
     },
 };
-
-const SOON: Duration = Duration::from_secs(1);
 
 /// A condemned node that nothing but room keeps.
 pub(super) struct Patient<'a> {
@@ -90,7 +88,7 @@ impl<'a> ScaleDown<'a> {
             return Some(Stay::Unconfirmed);
         } else if let Some(stay) = protected(node, machine, pool) {
             return Some(stay);
-        } else if let Some(why) = pool.fault().or(pool.group.shrink_blocker.as_deref()) {
+        } else if let Some(why) = pool.shrink_blocker() {
             return Some(Stay::GroupBusy(why.into()));
         } else if self.health.is_poor() {
             return Some(Stay::ClusterUnhealthy);
@@ -162,7 +160,7 @@ impl<'a> ScaleDown<'a> {
         };
         // The next pass has the budgets right.
         if obstacle.is_some() != was_roomless {
-            clock.wake_at(clock.now + SOON);
+            clock.wake_soon();
         }
         if let Some(stay) = obstacle {
             clock.since(Timer::Roomless(node.name.clone()));

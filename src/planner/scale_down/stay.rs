@@ -46,7 +46,7 @@ pub enum Stay {
         until: Time,
     },
     DryRun,
-    // The rest are unneeded, and held back for now.
+    // The rest hold a removal back only for now.
     Unneeded {
         until: Time,
     },

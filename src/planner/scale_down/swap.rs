@@ -5,11 +5,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     ScaleDown, Stay, Surplus,
-    bargain::{Deal, Member, Proposal},
+    bargain::{Deal, Proposal},
+    candidate::Member,
     consolidation::may_be_stirred,
     removal,
 };
@@ -27,7 +28,6 @@ use crate::{
 const BATCH: usize = 64;
 /// A node that no swap was found for is examined again after `unneededFor`, within these bounds.
 const PAUSE: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(300)];
-const SOON: Duration = Duration::from_secs(1);
 
 fn of_policy<'p, 'a>(
     pools: &'p [Pool<'a>],
@@ -109,9 +109,11 @@ impl<'a> ScaleDown<'a> {
             let idle_cost =
                 |it: &Member<'_>| (pools[it.pool].expected.price * (1.0 - it.utilization) * 1e6) as i64;
             prospects.sort_by_cached_key(|it| (class(it), -idle_cost(it), it.host));
-            let free = prospects
-                .into_iter()
-                .filter(|it| self.check_pods(it.pods, &pools[it.pool], clock) == Ok(None));
+            let mut queues = FxHashMap::default();
+            let free = prospects.into_iter().filter(|it| {
+                self.check_pods(it.pods, &pools[it.pool], clock) == Ok(None)
+                    && self.disruptions.enqueue(it.pods, &mut queues)
+            });
             let batch: Vec<_> = free.take(BATCH).collect();
             let classes: Vec<_> = batch.chunk_by(|a, b| class(a) == class(b)).collect();
             let may_go = |members: &[Member<'_>]| {
@@ -126,7 +128,7 @@ impl<'a> ScaleDown<'a> {
                     let pause =
                         pools[member.pool].settings.scale_down.unneeded_for.get().clamp(PAUSE[0], PAUSE[1]);
                     clock.remember(Memo::Examined(member.node.name.clone()), pause);
-                    clock.wake_at(clock.now + SOON);
+                    clock.wake_soon();
                 }
                 if !chosen.is_empty() {
                     self.begin_swap(&chosen, pools);
@@ -214,7 +216,7 @@ fn choose<'a>(
     let (mut chosen, mut first, mut left, mut size) = (Vec::new(), 0, nodes.to_vec(), 1);
     'sizes: while size < 2 * left.len() {
         for part in std::mem::take(&mut left).chunks(size) {
-            let part: Vec<_> = part.iter().copied().filter(|member| !is_taken(member, room)).collect();
+            let part: Vec<_> = part.iter().filter(|member| !is_taken(member, room)).cloned().collect();
             let is_worth_a_try = 2 * part.len() > size && may_go(&[&chosen[..], &part].concat());
             let Some(deal) = is_worth_a_try.then(|| strike(&part, room, pools)).flatten() else {
                 left.extend(part);

@@ -29,10 +29,10 @@ pub enum Need {
     Pending,
     /// On a node that is being drained, or is broken and about to be.
     Displaced,
-    /// The placeholders of a ProvisioningRequest that may add nodes.
-    Requested,
-    /// Those of one that may not.
+    /// The placeholders of a ProvisioningRequest that may add no node, and so has the first choice.
     Checked,
+    /// Those of one that may.
+    Requested,
     /// On a node whose removal has evicted nothing yet, and is better called off than paid for.
     Tentative,
     /// On a node that is to be swapped for a bargain.
@@ -47,7 +47,7 @@ impl Need {
     }
 
     /// Whether the scheduler is placing such pods, or soon will, whatever we decide.
-    fn is_pressing(self) -> bool {
+    pub fn is_pressing(self) -> bool {
         matches!(self, Self::Pending | Self::Displaced)
     }
 }

@@ -147,7 +147,7 @@ impl Room<'_> {
         } else if let Some(backoff) = pool.shape_backoff(&demand.shape, now) {
             backoff.to_string()
         } else if pod.is_placeholder() && pool.disappoints(&pod.shape) {
-            "its newest node lacks the labels that were expected of it".into()
+            "its newest node lacks the labels that were expected of it, or has other taints".into()
         } else {
             let usage = self.usage.get(pool.policy_name());
             let limit = usage.and_then(|usage| usage.exceeded_by(pool.step(), &pool.expected.resources()));

@@ -7,8 +7,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::demand::{Demand, Need, needs_room, ripe_at};
 use crate::{
     api::{RemovalReason, Time},
-    model::{Identity, Interned, Node, Pod, Scheduling, Shape, Symbol},
-    planner::Inputs,
+    model::{Cluster, Identity, Interned, Node, Pod, RequestClass, Scheduling, Shape, Symbol},
+    planner::{Inputs, requests::BOOKING_EXPIRED},
     simulator::Simulation,
 };
 
@@ -25,7 +25,7 @@ pub fn gather(
     let mut refused = FxHashSet::default();
     for pod in inputs.cluster.unbound_pods() {
         let counts =
-            pod.is_workload() && !pod.handling.consumes_request && pod.shape.priority >= least_priority;
+            pod.is_workload() && !awaits_request(pod, inputs.cluster) && pod.shape.priority >= least_priority;
         if counts && matches!(pod.scheduling, Scheduling::Unschedulable | Scheduling::Queued) {
             refused.extend((pod.scheduling == Scheduling::Unschedulable).then_some(&pod.shape));
             crowds.add(Need::Pending, pod);
@@ -50,6 +50,15 @@ pub fn gather(
     }
     booked.iter().for_each(|(need, pod)| crowds.add(*need, pod));
     sort(crowds.all.into_iter().filter(is_waiting).collect(), simulation)
+}
+
+/// Whether its node is a ProvisioningRequest's to order. One whose booking is over orders no more.
+fn awaits_request(pod: &Pod, cluster: &Cluster) -> bool {
+    pod.handling.request.as_ref().is_some_and(|name| {
+        let request = cluster.requests.get(&format!("{}/{name}", pod.identity.namespace));
+        request
+            .is_none_or(|it| it.class == RequestClass::CheckCapacity || it.since(BOOKING_EXPIRED).is_none())
+    })
 }
 
 pub fn demands_of(need: Need, pods: &[Arc<Pod>], simulation: &mut Simulation<'_>) -> Vec<Demand> {

@@ -22,13 +22,14 @@ struct Entry<'a> {
     /// DryRun too while its policy stands back.
     mode: Mode,
     pod: Arc<Pod>,
+    /// How many of its placeholders have room on real hosts, and on others, in the simulation as it is.
+    housed: [u32; 2],
     status: HeadroomStatus,
 }
 
 impl Entry<'_> {
     fn missing(&self) -> Vec<Arc<Pod>> {
-        let HeadroomStatus { wanted, available, coming, .. } = self.status;
-        vec![self.pod.clone(); wanted.saturating_sub(available + coming) as usize]
+        vec![self.pod.clone(); self.status.wanted.saturating_sub(self.housed.iter().sum()) as usize]
     }
 }
 
@@ -43,6 +44,7 @@ impl<'a> Headroom<'a> {
                     policy,
                     mode: if inputs.acts(policy) { Mode::Active } else { Mode::DryRun },
                     pod: Pod::for_headroom(name, spec, clock.now - AGE),
+                    housed: [0, 0],
                     status: HeadroomStatus {
                         name: spec.name.clone(),
                         wanted,
@@ -83,7 +85,8 @@ impl<'a> Headroom<'a> {
             }
         }
         self.count(room);
-        for entry in self.0.iter_mut().filter(|entry| is_due(entry)) {
+        for entry in self.0.iter_mut().filter(|entry| entry.mode == mode) {
+            [entry.status.available, entry.status.coming] = entry.housed;
             let own = pools.iter().filter(|pool| std::ptr::eq(pool.policy, entry.policy));
             let is_short = entry.status.available + entry.status.coming < entry.status.wanted;
             entry.status.message = is_short.then(|| room.why_no_node(&entry.pod, own, clock.now).to_string());
@@ -104,19 +107,15 @@ impl<'a> Headroom<'a> {
     }
 
     fn count(&mut self, room: &Room<'_>) {
-        let mut statuses: FxHashMap<_, _> =
-            self.0.iter_mut().map(|it| (&it.pod.shape, &mut it.status)).collect();
-        if statuses.is_empty() {
+        let mut counts: FxHashMap<_, _> =
+            self.0.iter_mut().map(|it| (&it.pod.shape, &mut it.housed)).collect();
+        if counts.is_empty() {
             return;
         }
-        statuses.values_mut().for_each(|status| (status.available, status.coming) = (0, 0));
+        counts.values_mut().for_each(|housed| **housed = [0, 0]);
         for host in room.simulation.hosts().filter(|host| host.is_open()) {
             for pod in host.placed() {
-                match statuses.get_mut(&pod.shape) {
-                    Some(status) if host.is_real() => status.available += 1,
-                    Some(status) => status.coming += 1,
-                    None => {}
-                }
+                counts.entry(&pod.shape).and_modify(|housed| housed[usize::from(!host.is_real())] += 1);
             }
         }
     }

@@ -95,7 +95,7 @@ impl Room<'_> {
                     || (!retry_failed && pool.has_failed_for(pod, &demand.shape))
             };
             let mut closed: Vec<_> = failed.iter().copied().filter(is_closed).collect();
-            if pod.is_placeholder() {
+            if !demand.need.is_pressing() {
                 closed.extend(members.iter().filter(|pool| pools[**pool].disappoints(shape)));
             }
             let kind = (&shape.nodes, &shape.tolerations, &shape.ports, &demand.rules, closed);

@@ -30,7 +30,7 @@ impl<'a> Room<'a> {
         let sellers: Vec<_> = (0..pools.len()).filter(|pool| pools[*pool].mode == mode).collect();
         for &index in &sellers {
             let pool = &mut pools[index];
-            while pool.planned_size() < pool.min_size.min(pool.size().saturating_add(MIN_SIZE_STEP))
+            while pool.planned_size() < pool.floor().min(pool.size().saturating_add(MIN_SIZE_STEP))
                 && self.may_grow(pool, &pool.expected.resources(), clock.now)
             {
                 (0..pool.step()).for_each(|_| _ = self.add_node(pool, index));

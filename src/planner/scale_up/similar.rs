@@ -1,4 +1,5 @@
 use crate::{
+    api::names,
     model::{Node, Resource, Resources, Symbol},
     planner::pool::Pool,
 };
@@ -23,7 +24,7 @@ const POOL_LABELS: [&str; 19] = [
     "agentpool",
     "kops.k8s.io/instancegroup",
     "alibabacloud.com/nodepool-id",
-    "simulated.tidegate.dev/group",
+    names::SIMULATED_GROUP,
 ];
 
 /// Labels that the kubelet or the cloud adds. A group at zero lacks them, and must still be found similar.

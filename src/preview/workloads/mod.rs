@@ -13,7 +13,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::spec::{Workload, is_workload};
-use super::{Situation, files::Object, load::check_quantities, some_of};
+use super::{Situation, load::check_quantities, some_of};
+use crate::files::Object;
 use crate::model::{
     Claim, Cluster, Identity, Interned, Mount, Pod, Scheduling,
     decode::{DaemonSetObject, PodObject, storage},

@@ -10,11 +10,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
+    files::Object,
     model::{
         Selector,
         decode::{PodObject, label_selector},
     },
-    preview::{files::Object, load::check_quantities},
+    preview::load::check_quantities,
 };
 
 pub struct Workload<'a> {

@@ -39,8 +39,7 @@ pub fn aws(loader: impl Fn() -> ConfigLoader + Send + Sync + 'static) -> Regiona
         let config = loader().region(aws_config::Region::new(region.clone())).load();
         let connect = async move {
             let config = config.await;
-            let (client, ec2) =
-                (Client::new(&config), Arc::new(Ec2::new(&config, Rate::new(10.0, 50.0).into())));
+            let (client, ec2) = (Client::new(&config), Arc::new(Ec2::new(&config, Rate::ec2().into())));
             Ok(Box::new(AutoScaling {
                 region,
                 catalogue: Catalogue::new(client.clone(), ec2.clone()),

@@ -3,7 +3,7 @@
 
 use kube::{
     ResourceExt,
-    api::{DeleteParams, DynamicObject, Patch, Preconditions},
+    api::{DynamicObject, Patch},
 };
 use serde_json::{Value, json};
 
@@ -11,6 +11,7 @@ use super::{ClusterApi, objects::Scalable};
 use crate::{
     api::names,
     cluster::as_ourselves,
+    cluster::exactly,
     model::{Group, InstanceState, decode::annotation},
     providers::{ProviderError, Result},
 };
@@ -75,8 +76,7 @@ impl ClusterApi {
     /// Deletes the Machine, which its owner then replaces.
     pub(super) async fn replace(&self, group: &Group, name: &str) -> Result<()> {
         let Some(machine) = self.machine(group, name).await? else { return Ok(()) };
-        let exactly = Preconditions { uid: machine.uid(), resource_version: None };
-        let params = DeleteParams { preconditions: Some(exactly), ..DeleteParams::default() };
+        let params = exactly(machine.uid(), None);
         self.api("Machine", machine.namespace().as_deref()).await?.delete(name, &params).await?;
         Ok(())
     }

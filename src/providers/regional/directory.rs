@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::{Listed, Region, Selection};
 use crate::{
+    cloud::CALL_DEADLINE,
     cloud::{self, CloudError},
     model::{Group, InstanceState},
     providers::{AfterTermination, Result, upkeep::Endings},
@@ -20,7 +21,6 @@ const MAX_AGE: Duration = Duration::from_secs(20);
 const MAX_AGE_IN_FLUX: Duration = Duration::from_millis(2500);
 /// How long after an error every template gets that error, without a call.
 const PAUSE: Duration = Duration::from_secs(3);
-const CALL_DEADLINE: Duration = Duration::from_secs(10);
 /// What nobody has asked about for this long is no longer read.
 const INTEREST: Duration = Duration::from_secs(120);
 

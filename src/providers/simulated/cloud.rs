@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 use crate::{
     api::{NodeDescription, Quantity, Time},
     cluster::records::Record,
-    model::digest,
+    model::{DEFAULT_POD_SLOTS, digest},
     providers::{ProviderError, Result},
 };
 
@@ -54,7 +54,8 @@ impl CloudMachine {
 
 /// What a machine is, where its template does not say.
 pub fn default_node() -> NodeDescription {
-    let allocatable = [("cpu", 4), ("memory", 16 << 30), ("ephemeral-storage", 100 << 30), ("pods", 110)];
+    let allocatable =
+        [("cpu", 4), ("memory", 16 << 30), ("ephemeral-storage", 100 << 30), ("pods", DEFAULT_POD_SLOTS)];
     NodeDescription {
         allocatable: BTreeMap::from(
             allocatable.map(|(name, amount)| (name.into(), Quantity::from_units(amount))),

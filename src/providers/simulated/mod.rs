@@ -10,13 +10,12 @@ use kube::{Client, ResourceExt};
 
 use super::{AfterTermination, PollPeriods, Provider, ProviderError, Result};
 use crate::{
-    api::NodeGroupTemplate,
+    api::{NodeGroupTemplate, names},
     model::{Group, GroupId, Instance, InstanceState},
 };
 
 pub const MAX_SIZE: u32 = 5000;
-/// A label on simulated nodes, with the name of their group.
-pub const GROUP_LABEL: &str = "simulated.tidegate.dev/group";
+pub const GROUP_LABEL: &str = names::SIMULATED_GROUP;
 
 pub struct Simulated {
     client: Client,

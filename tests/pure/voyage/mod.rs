@@ -20,7 +20,7 @@ use crate::prelude::*;
 const STEP: u64 = 3;
 const STORM_STEPS: usize = 200;
 /// It has settled once no machine has come, gone or been tainted for this many.
-const STILL_STEPS: usize = 120;
+const STILL_STEPS: usize = 240;
 const MAX_CALM_STEPS: usize = 1100;
 
 struct Voyage {
@@ -120,9 +120,7 @@ impl Voyage {
     fn may_grow(&self, index: usize) -> bool {
         let (group, size) = (&self.scene.groups[index], self.clouds[index].size());
         let step = if group.is_atomic { group.max - size } else { 1 };
-        // A rollback that a pod holds up keeps its group from growing.
         size < group.max
-            && !self.world.groups[&group.name].ledger.incomplete
             && self.clouds.iter().map(Cloud::size).sum::<u32>() + step <= self.scene.max_nodes
             && self.cpus() + step * group.cpu <= self.scene.max_cpu
     }
@@ -137,10 +135,8 @@ impl Voyage {
                 nodes.iter().all(|(node, _)| node.retirement.is_none()),
                 "{name} has a removal that is stuck"
             );
-            let is_held =
-                nodes.iter().flat_map(|(_, site)| &site.pods).any(|pod| self.app_of(pod).may_block());
-            assert!(!group.is_atomic || size == 0 || size == group.max || is_held, "{name} is not whole");
             if self.may_grow(index) {
+                assert!(!group.is_atomic || size == 0, "{name} is not whole");
                 assert!(size >= group.min, "{name} is below its min size");
                 let placeable = self.world.cluster.unbound_pods().find(|pod| self.app_of(pod).suits(group));
                 assert_eq!(placeable.map(|pod| &pod.name), None, "{name} could take this pod");

@@ -105,7 +105,7 @@ impl Voyage {
         match (record.phase, &clearance.verdict) {
             (Phase::Terminated, _) | (_, Verdict::Hold(_)) => {}
             (_, Verdict::CallOff(why)) => self.call_off(name, why),
-            _ if record.reason == RemovalReason::Interrupted => {}
+            _ if clearance.is_interrupted => {}
             (Phase::Tainted, _) => self.enter(name, "Draining"),
             (Phase::Draining, _) if pods.is_empty() => self.enter(name, "Terminating"),
             (Phase::Draining, _) if is_overdue => self.call_off(name, "evictions were refused"),

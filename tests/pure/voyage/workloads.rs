@@ -43,10 +43,6 @@ impl App {
         self.millicores <= i64::from(group.cpu) * 1000 && self.zone.is_none_or(|zone| zone == group.zone)
     }
 
-    pub fn may_block(&self) -> bool {
-        self.is_protected || self.has_budget
-    }
-
     fn owns(&self, pod: &Pod) -> bool {
         pod.name.starts_with(&self.name)
     }

@@ -18,17 +18,27 @@ pub use self::object::Object;
 
 /// The objects of all the files, in order.
 pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
+    read_with(paths, |_, document| document)
+}
+
+/// Given the name of a file and one of its documents, makes an object of what is none.
+type Adapter = fn(&str, Value) -> Value;
+
+pub fn read_with(paths: &[PathBuf], adapt: Adapter) -> anyhow::Result<Vec<Object>> {
     let mut objects = Vec::new();
     for path in paths {
         let before = objects.len();
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
         let lists = if is_stdin {
-            read_text(&name, text::read(std::io::stdin().lock(), 0), &mut objects)?
+            read_text(&name, text::read(std::io::stdin().lock(), 0), adapt, &mut objects)?
         } else if path.is_dir() {
-            manifests_in(path)?.iter().map(|file| read_file(file, &mut objects)).sum::<anyhow::Result<_>>()?
+            manifests_in(path)?
+                .iter()
+                .map(|file| read_file(file, adapt, &mut objects))
+                .sum::<anyhow::Result<_>>()?
         } else {
-            read_file(path, &mut objects)?
+            read_file(path, adapt, &mut objects)?
         };
         // An empty List is an answer. Nothing at all is more likely a command that failed.
         ensure!(objects.len() + lists > before, "{name}: there is no Kubernetes object in it");
@@ -65,14 +75,19 @@ fn manifests_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn read_file(path: &Path, objects: &mut Vec<Object>) -> anyhow::Result<usize> {
+fn read_file(path: &Path, adapt: Adapter, objects: &mut Vec<Object>) -> anyhow::Result<usize> {
     let text =
         File::open(path).map_err(Into::into).and_then(|file| text::read(&file, file.metadata()?.len()));
-    read_text(&path.display().to_string(), text, objects)
+    read_text(&path.display().to_string(), text, adapt, objects)
 }
 
 /// Returns how many Lists there were.
-fn read_text(name: &str, text: anyhow::Result<String>, objects: &mut Vec<Object>) -> anyhow::Result<usize> {
+fn read_text(
+    name: &str,
+    text: anyhow::Result<String>,
+    adapt: Adapter,
+    objects: &mut Vec<Object>,
+) -> anyhow::Result<usize> {
     let documents = text.and_then(|text| document::parse(&text)).with_context(|| name.to_owned())?;
     let is_overlay = |document: &Value| {
         let is_kustomization = name.rsplit('/').next().is_some_and(|file| file.starts_with("kustomization."));
@@ -85,6 +100,6 @@ fn read_text(name: &str, text: anyhow::Result<String>, objects: &mut Vec<Object>
         "{name}: it changes the files that it lists: pipe `kustomize build` into `-f -`"
     );
     let mut found = object::Finder { file: name.into(), objects, lists: 0 };
-    documents.into_iter().try_for_each(|document| found.add(document, None))?;
+    documents.into_iter().try_for_each(|document| found.add(adapt(name, document), None))?;
     Ok(found.lists)
 }

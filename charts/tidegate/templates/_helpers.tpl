@@ -1,0 +1,16 @@
+{{/* A cluster has one Tidegate, so its objects have fixed names. */}}
+{{- define "tidegate.metadata" -}}
+name: tidegate
+namespace: {{ .Release.Namespace | quote }}
+labels: {app.kubernetes.io/name: tidegate}
+{{- end }}
+
+{{- define "tidegate.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "tidegate.subjects" -}}
+subjects:
+  - {kind: ServiceAccount, name: tidegate, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,112 @@
+{{- if .Values.agent.enabled }}
+{{- $namespace := .Values.agent.namespace }}
+{{- $socket := .Values.agent.runtimeSocket }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ $namespace | quote }}
+  labels: {pod-security.kubernetes.io/enforce: privileged}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: tidegate-agent, namespace: {{ $namespace | quote }}}
+---
+# RBAC cannot name a pod's own node, so this narrows what the role below allows.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: tidegate-agent}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
+  matchConditions:
+    - name: by-the-agent
+      expression: request.userInfo.username == "system:serviceaccount:{{ $namespace }}:tidegate-agent"
+  variables:
+    - name: versions
+      expression: "[dyn(object), dyn(oldObject)]"
+  validations:
+    - expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([]) == [request.name]
+      message: the agent may write only to the node that it runs on
+      reason: Forbidden
+    - expression: >-
+        variables.versions.all(a, variables.versions.all(b,
+          a.metadata.all(key, key == "managedFields" || (key in b.metadata && a.metadata[key] == b.metadata[key])) &&
+          a.status.all(key, key == "conditions" || (key in b.status && a.status[key] == b.status[key])) &&
+          a.status.?conditions.orValue([]).all(it, it.type == "TidegateAgent" || it in b.status.?conditions.orValue([]))))
+      message: the agent may write only the condition TidegateAgent
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: tidegate-agent}
+spec:
+  policyName: tidegate-agent
+  validationActions: [Deny]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tidegate-agent}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [tidegate.dev], resources: [healthprobepolicies], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tidegate-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate-agent}
+subjects:
+  - {kind: ServiceAccount, name: tidegate-agent, namespace: {{ $namespace | quote }}}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: tidegate-agent, namespace: {{ $namespace | quote }}}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: tidegate-agent}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: tidegate-agent}
+    spec:
+      serviceAccountName: tidegate-agent
+      hostNetwork: true
+      priorityClassName: system-node-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: agent
+          {{- include "tidegate.image" . | nindent 10 }}
+          command: [tidegate, agent]
+          args:
+            - --log-format={{ .Values.logFormat }}
+            {{- with $socket }}
+            - {{ printf "--runtime-socket=%s" . | quote }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            # Only ContainerRuntime probes need root and the volume. Whoever has that socket controls the node.
+            runAsUser: {{ if $socket }}0{{ else }}65532{{ end }}
+          {{- with $socket }}
+          volumeMounts:
+            - {name: runtime, mountPath: {{ dir . | quote }}, readOnly: true}
+      volumes:
+        # The folder, since a runtime that restarts makes its socket anew.
+        - name: runtime
+          hostPath: {path: {{ dir . | quote }}}
+          {{- end }}
+{{- end }}

@@ -1,0 +1,67 @@
+image:
+  # No image is published: build the Dockerfile, and name yours.
+  repository: localhost/tidegate
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The CRDs are upgraded with the chart, and outlive it.
+crds:
+  enabled: true
+
+replicas: 2
+priorityClassName: system-cluster-critical
+# The NAME in the tag kubernetes.io/cluster/NAME, which picks among security groups.
+clusterName: ""
+# text or json.
+logFormat: text
+# Such as AWS_REGION, or Alibaba Cloud's credentials from a Secret.
+env: []
+envFrom: []
+serviceAccount:
+  # Such as eks.amazonaws.com/role-arn.
+  annotations: {}
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+# By default the replicas prefer different nodes.
+affinity: {}
+
+# Each of the next five grants permissions that nothing else needs.
+clusterAPI:
+  enabled: true
+externalGRPC:
+  # The Secrets that templates name in tlsSecretName.
+  tlsSecretNames: []
+# Gives pods their readiness gates.
+webhook:
+  enabled: false
+# Cluster Autoscaler's metrics and status ConfigMap, under their own names.
+clusterAutoscalerCompat:
+  enabled: false
+# Plays machines that exist only as Node objects. Not for a cluster with real workloads.
+simulated:
+  enabled: false
+
+# The per-node prober, for the kubelet and the container runtime. It has a privileged namespace of its own.
+agent:
+  enabled: false
+  namespace: tidegate-agent
+  # Only ContainerRuntime probes need it. With "", the agent mounts nothing and is not root.
+  runtimeSocket: /run/containerd/containerd.sock
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

@@ -1,0 +1,2689 @@
+# Generated from charts/tidegate by e2e/generate.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations: {"argocd.argoproj.io/sync-options":"Delete=false,Prune=false","helm.sh/resource-policy":"keep","kustomize.toolkit.fluxcd.io/prune":"disabled"}
+  name: autoscalingpolicies.tidegate.dev
+spec:
+  group: tidegate.dev
+  names:
+    categories:
+    - tidegate
+    kind: AutoscalingPolicy
+    plural: autoscalingpolicies
+    singular: autoscalingpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.nodes.ready
+      name: Nodes
+      type: integer
+    - jsonPath: .status.pendingPods
+      name: Pending
+      type: integer
+    - jsonPath: .status.unplacedPods
+      name: Unplaced
+      type: integer
+    - jsonPath: .status.hourlyCost
+      name: Cost
+      priority: 1
+      type: number
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Says when Tidegate adds and removes the nodes of the templates that name it.
+        properties:
+          spec:
+            default: {}
+            description: >-
+              When nodes are added and removed, for every NodeGroupTemplate that names this
+              policy.
+            properties:
+              budgets:
+                description: >-
+                  How many nodes may be leaving at once. The strictest entry in force wins; where
+                  none applies, 10%.
+                items:
+                  properties:
+                    nodes:
+                      description: A number of nodes, or a percentage of the policy's registered nodes, rounded up.
+                      maximum: 4294967295
+                      minimum: 0
+                      pattern: ^([0-9]{1,9}|(100|[0-9]{1,2})%)$
+                      x-kubernetes-int-or-string: true
+                    reasons:
+                      description: The removals that this entry limits; all of them by default.
+                      items:
+                        enum:
+                        - Empty
+                        - Underutilized
+                        - Unhealthy
+                        - Replaced
+                        type: string
+                      type: array
+                    window:
+                      description: When this entry is in force; always by default.
+                      properties:
+                        cron:
+                          description: >-
+                            Minute, hour, day of the month, month and day of the week, such as "0 9 * *
+                            1-5".
+                          maxLength: 256
+                          pattern: >-
+                            ^\s*(@(yearly|monthly|weekly|daily|hourly)|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?(,(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?)*)\s*$
+                          type: string
+                        duration:
+                          description: In elapsed time, whatever the clocks do meanwhile.
+                          maxLength: 48
+                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be longer than 0s
+                            rule: duration(self) > duration('0s')
+                        timeZone:
+                          default: UTC
+                          description: An IANA name, such as Europe/Berlin.
+                          maxLength: 64
+                          pattern: ^[A-Z][-+/_A-Za-z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write an IANA name, such as Europe/Berlin
+                            rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                      required:
+                      - cron
+                      - duration
+                      type: object
+                  required:
+                  - nodes
+                  type: object
+                maxItems: 32
+                type: array
+              drain:
+                default:
+                  blockOn:
+                    customControllers: true
+                    localStorage: true
+                    systemPods: true
+                  loadBalancerDelay: 0s
+                  loadBalancerTimeout: 6m
+                  timeout: 1h
+                  volumeDetachTimeout: 2m
+                description: How a node is emptied.
+                properties:
+                  blockOn:
+                    default:
+                      customControllers: true
+                      localStorage: true
+                      systemPods: true
+                    description: Kinds of pod that keep their node, unless they are annotated as safe to evict.
+                    properties:
+                      customControllers:
+                        default: true
+                        description: Pods whose owner is not a ReplicaSet, ReplicationController, Job or StatefulSet.
+                        type: boolean
+                      localStorage:
+                        default: true
+                        description: >-
+                          Pods with a hostPath volume, an emptyDir on disk, or a persistent volume that
+                          is local to their node.
+                        type: boolean
+                      systemPods:
+                        default: true
+                        description: Pods in kube-system that have no disruption budget, until they are an hour old.
+                        type: boolean
+                    type: object
+                  loadBalancerDelay:
+                    default: 0s
+                    description: >-
+                      A fixed wait between the exclude label and the first eviction, for load
+                      balancers that no binding names.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  loadBalancerTimeout:
+                    default: 6m
+                    description: >-
+                      The longest wait for a target to leave its load balancer and drain. 0s turns
+                      the hold off.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  maxPodGracePeriod:
+                    description: >-
+                      Caps the time that a pod gets to stop. By default each pod gets what it asks
+                      for.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  timeout:
+                    default: 1h
+                    description: >-
+                      How long evictions may be refused before the removal is called off. No eviction
+                      is ever forced.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  volumeDetachTimeout:
+                    default: 2m
+                    description: >-
+                      The longest wait for an emptied node's volumes to be detached, before its
+                      machine is ended. 0s turns it off.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                type: object
+              headroom:
+                description: Spare room to keep for pods that have yet to come.
+                items:
+                  description: Room for this many more pods of one shape.
+                  properties:
+                    name:
+                      pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                      type: string
+                    nodeSelector:
+                      additionalProperties:
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                        type: string
+                      description: Labels that its node must have.
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: >-
+                          each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                          optional prefix such as example.com/
+                        rule: >-
+                          self.all(key,
+                          key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    replicas:
+                      format: int64
+                      maximum: 10000
+                      minimum: 0
+                      type: integer
+                    requests:
+                      additionalProperties:
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What each such pod requests.
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: >-
+                          each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                          optional prefix such as example.com/
+                        rule: >-
+                          self.all(key,
+                          key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    tolerations:
+                      items:
+                        description: As a pod has them.
+                        properties:
+                          effect:
+                            enum:
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          operator:
+                            default: Equal
+                            enum:
+                            - Equal
+                            - Exists
+                            type: string
+                          value:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: Equal needs a key, and Exists takes no value
+                          rule: "self.operator == 'Exists' ? !has(self.value) || self.value == '' : has(self.key)"
+                      maxItems: 64
+                      type: array
+                    window:
+                      description: When the room is kept; always by default.
+                      properties:
+                        cron:
+                          description: >-
+                            Minute, hour, day of the month, month and day of the week, such as "0 9 * *
+                            1-5".
+                          maxLength: 256
+                          pattern: >-
+                            ^\s*(@(yearly|monthly|weekly|daily|hourly)|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?(,(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?)*)\s*$
+                          type: string
+                        duration:
+                          description: In elapsed time, whatever the clocks do meanwhile.
+                          maxLength: 48
+                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be longer than 0s
+                            rule: duration(self) > duration('0s')
+                        timeZone:
+                          default: UTC
+                          description: An IANA name, such as Europe/Berlin.
+                          maxLength: 64
+                          pattern: ^[A-Z][-+/_A-Za-z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write an IANA name, such as Europe/Berlin
+                            rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                      required:
+                      - cron
+                      - duration
+                      type: object
+                  required:
+                  - name
+                  - replicas
+                  - requests
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              interruptionTaints:
+                default:
+                - aws-node-termination-handler/spot-itn
+                - aws-node-termination-handler/scheduled-maintenance
+                - aws-node-termination-handler/asg-lifecycle-termination
+                - cloud.google.com/impending-node-termination
+                description: >-
+                  The keys of the taints which say that the cloud is taking a node away. Those of
+                  all Active policies apply to every node.
+                items:
+                  pattern: >-
+                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
+              limits:
+                default: {}
+                description: >-
+                  Caps on all of the policy's groups together, counting nodes on order. There are
+                  none by default.
+                properties:
+                  nodes:
+                    description: The most nodes.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  resources:
+                    additionalProperties:
+                      maxLength: 64
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                      x-kubernetes-int-or-string: true
+                    description: The most of each allocatable resource, such as cpu, memory or nvidia.com/gpu.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              mode:
+                default: Active
+                description: >-
+                  DryRun reports every decision in this resource's status and events, and changes
+                  nothing else.
+                enum:
+                - Active
+                - DryRun
+                type: string
+              retry:
+                default:
+                  initialDelay: 200ms
+                  maxDelay: 30s
+                description: How soon a failed reconcile is tried again. The delay doubles with each failure.
+                properties:
+                  initialDelay:
+                    default: 200ms
+                    description: The delay after the first failure.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  maxDelay:
+                    default: 30s
+                    description: The longest delay, jitter included. It also caps initialDelay.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                type: object
+              runBesideClusterAutoscaler:
+                default: false
+                description: >-
+                  Acts even while Cluster Autoscaler holds its Lease. Safe only if the two manage
+                  different groups.
+                type: boolean
+              scaleDown:
+                default:
+                  delayAfterScaleUp: 10m
+                  enabled: true
+                  ignoreDaemonSetUtilization: false
+                  minSavingsPercent: 15
+                  replaceWithCheaper: false
+                  returnToPreferred: false
+                  unneededFor: 10m
+                  unreadyFor: 20m
+                  utilizationThresholdPercent: 50
+                description: When a node may be removed.
+                properties:
+                  delayAfterScaleUp:
+                    default: 10m
+                    description: >-
+                      How long a group keeps its nodes after it has grown. Other groups are not held
+                      up.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  enabled:
+                    default: true
+                    description: Whether idle and unready nodes are removed at all.
+                    type: boolean
+                  ignoreDaemonSetUtilization:
+                    default: false
+                    description: Leaves what DaemonSet pods request out of both sides of that share.
+                    type: boolean
+                  minSavingsPercent:
+                    default: 15
+                    description: The least share of the old nodes' price that such a swap must save.
+                    format: int64
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  replaceWithCheaper:
+                    default: false
+                    description: "Swaps nodes for cheaper ones: only on stated prices, and never into a lower priority."
+                    type: boolean
+                  returnToPreferred:
+                    default: false
+                    description: >-
+                      Moves work to a group of higher priority once that can take it, however well
+                      its nodes are used.
+                    type: boolean
+                  unneededFor:
+                    default: 10m
+                    description: How long a ready node must stay removable before it is removed.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  unreadyFor:
+                    default: 20m
+                    description: How long an unready node must stay removable before it is removed.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  utilizationThresholdPercent:
+                    default: 50
+                    description: >-
+                      A node may go when its pods request at most this share of its CPU and of its
+                      memory, or of its GPUs if it has any.
+                    format: int64
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                type: object
+              scaleUp:
+                default:
+                  balanceSimilarGroups: true
+                  batchWindow: 100ms
+                  expendableBelowPriority: -10
+                  maxProvisionTime: 15m
+                  maxStagger: 5m
+                  newPodDelay: 0s
+                  strategy: Cheapest
+                description: How nodes are chosen for pending pods.
+                properties:
+                  balanceIgnoreLabels:
+                    description: >-
+                      Labels in which similar groups may differ, beyond zone, region and the clouds'
+                      pool names.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
+                  balanceSimilarGroups:
+                    default: true
+                    description: Keeps groups of like nodes, such as one per zone, at like sizes.
+                    type: boolean
+                  batchWindow:
+                    default: 100ms
+                    description: >-
+                      Planning starts once pending pods stop arriving for this long, or after 20 such
+                      windows.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be at most 1m; to make pods wait longer, set newPodDelay
+                      rule: duration(self) <= duration('1m')
+                  expendableBelowPriority:
+                    default: -10
+                    description: >-
+                      Pods of a lower priority get no node, and need no room elsewhere when theirs
+                      goes.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
+                    type: integer
+                  maxProvisionTime:
+                    default: 15m
+                    description: How long a machine has, from its launch, to become a usable node.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  maxStagger:
+                    default: 5m
+                    description: "In a plan for hundreds of pods: the longest that some nodes wait to be ordered until the others are filled. 0s turns it off."
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  newPodDelay:
+                    default: 0s
+                    description: How old a pod must be before a node is ordered for it.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  strategy:
+                    default: Cheapest
+                    description: How to choose among the groups of highest priority that can take a pod.
+                    enum:
+                    - Cheapest
+                    - LeastWaste
+                    - FewestNodes
+                    type: string
+                type: object
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of the status that the work queue owns, and that Flux and Argo CD read.
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              headroom:
+                items:
+                  properties:
+                    available:
+                      description: How many of them have room on nodes that exist.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    coming:
+                      description: How many more will, on nodes that are on their way.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    message:
+                      description: Why the rest get no node.
+                      type: string
+                    name:
+                      type: string
+                    wanted:
+                      description: Its replicas, or 0 outside its window.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                  required:
+                  - available
+                  - coming
+                  - name
+                  - wanted
+                  type: object
+                type: array
+              hourlyCost:
+                description: >-
+                  The price of the machines that the groups are asked to keep, stated or
+                  estimated.
+                format: double
+                type: number
+              hourlySavings:
+                description: >-
+                  The price of the nodes that are unneeded, or leaving to save money, less that
+                  of their replacements.
+                format: double
+                type: number
+              nodes:
+                description: The machines of all the policy's groups.
+                properties:
+                  leaving:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  ordered:
+                    description: Asked for, and not yet registered as a node.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  ready:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  starting:
+                    description: Registered, and not yet usable.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  unready:
+                    description: Broken, or not usable in time.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                required:
+                - leaving
+                - ordered
+                - ready
+                - starting
+                - unready
+                type: object
+              nodesStaying:
+                additionalProperties:
+                  format: int64
+                  maximum: 4294967295
+                  minimum: 0
+                  type: integer
+                description: How many nodes stay, for each reason. Their events have the details.
+                type: object
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes; -1 until the operator
+                  has seen it.
+                format: int64
+                type: integer
+              pendingPods:
+                description: Pods in the cluster that wait for room.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              retry:
+                description: >-
+                  Present only while reconciling fails. Written when the error changes, otherwise
+                  at most every 30 s.
+                properties:
+                  attempts:
+                    description: Failures in a row.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  lastError:
+                    type: string
+                  nextAttemptTime:
+                    description: When the attempt after those was due.
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastError
+                - nextAttemptTime
+                type: object
+              topReasonsToStay:
+                description: The five reasons that keep the costliest nodes.
+                items:
+                  properties:
+                    example:
+                      description: One of those nodes.
+                      type: string
+                    hourlyCost:
+                      format: double
+                      type: number
+                    nodes:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    reason:
+                      type: string
+                  required:
+                  - example
+                  - hourlyCost
+                  - nodes
+                  - reason
+                  type: object
+                type: array
+              unplacedPods:
+                description: Pending pods for which no room exists or can be ordered. Their events say why.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              wouldAdd:
+                additionalProperties:
+                  format: int64
+                  maximum: 4294967295
+                  minimum: 0
+                  type: integer
+                description: "In DryRun: the nodes that would be added now, for up to 50 groups."
+                type: object
+              wouldRemove:
+                description: "In DryRun: up to 50 of the nodes that would be removed now."
+                items:
+                  properties:
+                    node:
+                      type: string
+                    reason:
+                      enum:
+                      - Empty
+                      - Underutilized
+                      - Unhealthy
+                      - Replaced
+                      - Interrupted
+                      type: string
+                  required:
+                  - node
+                  - reason
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: AutoscalingPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations: {"argocd.argoproj.io/sync-options":"Delete=false,Prune=false","helm.sh/resource-policy":"keep","kustomize.toolkit.fluxcd.io/prune":"disabled"}
+  name: nodegrouptemplates.tidegate.dev
+spec:
+  group: tidegate.dev
+  names:
+    categories:
+    - tidegate
+    kind: NodeGroupTemplate
+    plural: nodegrouptemplates
+    singular: nodegrouptemplate
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.policyName
+      name: Policy
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: integer
+    - jsonPath: .status.nodes.ready
+      name: Nodes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="CanGrow")].reason
+      name: Growth
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Names or discovers groups of machines for Tidegate to resize. Deleting it
+          removes no node.
+        properties:
+          spec:
+            description: Which groups of machines Tidegate may resize, and what their nodes are like.
+            properties:
+              atomic:
+                default: false
+                description: Each group has all of its max size or no machine at all.
+                type: boolean
+              drain:
+                description: Overrides the policy's drain settings of the same names.
+                properties:
+                  blockOn:
+                    properties:
+                      customControllers:
+                        type: boolean
+                      localStorage:
+                        type: boolean
+                      systemPods:
+                        type: boolean
+                    type: object
+                  loadBalancerDelay:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  loadBalancerTimeout:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  maxPodGracePeriod:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  timeout:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  volumeDetachTimeout:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                type: object
+              expectedNode:
+                description: "What a new node will be like. It predicts and does not configure: a real node that differs is reported."
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      maxLength: 64
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                      x-kubernetes-int-or-string: true
+                    description: What the node offers to pods, DaemonSets included.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  labels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  startupTaints:
+                    description: >-
+                      Taints that something removes once the node is usable. Pods need not tolerate
+                      them.
+                    items:
+                      properties:
+                        effect:
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        value:
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    maxItems: 64
+                    type: array
+                  taints:
+                    description: Taints that the node keeps.
+                    items:
+                      properties:
+                        effect:
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        value:
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    maxItems: 64
+                    type: array
+                  volumeLimits:
+                    additionalProperties:
+                      format: int64
+                      maximum: 65535
+                      minimum: 0
+                      type: integer
+                    description: The most volumes that the node attaches, by CSI driver.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              hourlyPrice:
+                description: The price of one node. Without one, it is estimated from the node's size.
+                format: double
+                maximum: 1000000000
+                minimum: 0
+                type: number
+              launchRetry:
+                default:
+                  initialDelay: 30s
+                  maxDelay: 10m
+                description: >-
+                  How long a group is left alone after it fails to launch a node. Other groups
+                  are tried at once.
+                properties:
+                  initialDelay:
+                    default: 30s
+                    description: The pause after the first failure. It doubles with each further one.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  maxDelay:
+                    default: 10m
+                    description: The longest pause. It also caps initialDelay.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                type: object
+              maxSize:
+                description: >-
+                  The most machines of each group, within the provider's bounds, which are the
+                  defaults.
+                format: int64
+                maximum: 100000
+                minimum: 0
+                type: integer
+              minSize:
+                description: >-
+                  The fewest machines of each group, within the provider's bounds, which are the
+                  defaults.
+                format: int64
+                maximum: 100000
+                minimum: 0
+                type: integer
+              mode:
+                default: Active
+                description: DryRun reports what would happen to these groups, and changes nothing else.
+                enum:
+                - Active
+                - DryRun
+                type: string
+              policyName:
+                default: default
+                description: The AutoscalingPolicy that governs these groups.
+                pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                type: string
+              priority:
+                default: 0
+                description: >-
+                  A pod goes to a group of lower priority only if none of higher priority can
+                  take it.
+                format: int32
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
+              provider:
+                description: Where the machines come from. Set exactly one.
+                properties:
+                  alibabaCloud:
+                    description: Auto Scaling (ESS) groups.
+                    properties:
+                      discover:
+                        description: >-
+                          Every group with the tags k8s.io/cluster-autoscaler/enabled and
+                          k8s.io/cluster-autoscaler/CLUSTERNAME.
+                        properties:
+                          clusterName:
+                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$
+                            type: string
+                          tags:
+                            additionalProperties:
+                              type: string
+                            description: Further tags that a group must have. An empty value matches any.
+                            maxProperties: 50
+                            type: object
+                        required:
+                        - clusterName
+                        type: object
+                      region:
+                        pattern: ^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$
+                        type: string
+                      scalingGroupID:
+                        description: The id of the one group.
+                        pattern: ^asg-[A-Za-z0-9-]{1,64}$
+                        type: string
+                    required:
+                    - region
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of scalingGroupID and discover
+                      rule: has(self.scalingGroupID) != has(self.discover)
+                  aws:
+                    description: EC2 Auto Scaling groups.
+                    properties:
+                      autoScalingGroup:
+                        description: The name of the one group.
+                        pattern: ^[ -9;-~]{1,255}$
+                        type: string
+                      discover:
+                        description: >-
+                          Every group with the tags k8s.io/cluster-autoscaler/enabled and
+                          k8s.io/cluster-autoscaler/CLUSTERNAME.
+                        properties:
+                          clusterName:
+                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$
+                            type: string
+                          tags:
+                            additionalProperties:
+                              type: string
+                            description: Further tags that a group must have. An empty value matches any.
+                            maxProperties: 50
+                            type: object
+                        required:
+                        - clusterName
+                        type: object
+                      region:
+                        pattern: ^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$
+                        type: string
+                    required:
+                    - region
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of autoScalingGroup and discover
+                      rule: has(self.autoScalingGroup) != has(self.discover)
+                  clusterAPI:
+                    description: "Cluster API groups in this cluster: one by name, or all that match and carry a max-size annotation."
+                    properties:
+                      clusterName:
+                        description: Discovers only the groups of this Cluster.
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                        type: string
+                      kind:
+                        description: >-
+                          The kind of group. The default is MachineDeployment with a name, and every kind
+                          without.
+                        enum:
+                        - MachineDeployment
+                        - MachineSet
+                        - MachinePool
+                        type: string
+                      name:
+                        description: The name of the one group.
+                        pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                        type: string
+                      namespace:
+                        description: The groups' namespace. Discovery searches every namespace without one.
+                        pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                        type: string
+                      selector:
+                        description: Discovers only the groups with these labels.
+                        properties:
+                          matchLabels:
+                            additionalProperties:
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                              type: string
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: >-
+                                each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                                optional prefix such as example.com/
+                              rule: >-
+                                self.all(key,
+                                key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        required:
+                        - matchLabels
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: name needs namespace, and cannot go with clusterName or selector
+                      rule: "!has(self.name) || (has(self.__namespace__) && !has(self.clusterName) && !has(self.selector))"
+                  externalGRPC:
+                    description: A server of Cluster Autoscaler's externalgrpc protocol.
+                    properties:
+                      address:
+                        description: Its host and port. Its certificate must name that host.
+                        pattern: ^([A-Za-z0-9][-A-Za-z0-9.]{0,252}|\[[0-9A-Fa-f:.]{2,45}\]):[0-9]{1,5}$
+                        type: string
+                      nodeGroup:
+                        description: The id of the one group. By default, all that it serves.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      resizeTimeout:
+                        default: 2m
+                        description: How long a resize may take. Some providers answer only once the machines exist.
+                        maxLength: 48
+                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be longer than 0s
+                          rule: duration(self) > duration('0s')
+                      timeout:
+                        default: 5s
+                        description: How long a read may take.
+                        maxLength: 48
+                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be longer than 0s
+                          rule: duration(self) > duration('0s')
+                      tlsSecretName:
+                        description: >-
+                          A Secret in the operator's namespace with tls.crt, tls.key and ca.crt. Without
+                          one, nothing is encrypted.
+                        pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                        type: string
+                    required:
+                    - address
+                    type: object
+                  simulated:
+                    description: >-
+                      Machines that exist only as Node objects, for demos and tests. Their pods run
+                      nothing.
+                    properties:
+                      bootTime:
+                        default: 2s
+                        description: The time from a machine's launch until its node registers.
+                        maxLength: 48
+                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                        type: string
+                      neverJoin:
+                        description: Machines that never register, by launch order, from 1.
+                        items:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        maxItems: 64
+                        type: array
+                      node:
+                        description: What the machines really are, where that should differ from expectedNode.
+                        properties:
+                          allocatable:
+                            additionalProperties:
+                              maxLength: 64
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                              x-kubernetes-int-or-string: true
+                            description: What the node offers to pods, DaemonSets included.
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: >-
+                                each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                                optional prefix such as example.com/
+                              rule: >-
+                                self.all(key,
+                                key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                          labels:
+                            additionalProperties:
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                              type: string
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: >-
+                                each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                                optional prefix such as example.com/
+                              rule: >-
+                                self.all(key,
+                                key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                          startupTaints:
+                            description: >-
+                              Taints that something removes once the node is usable. Pods need not tolerate
+                              them.
+                            items:
+                              properties:
+                                effect:
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  pattern: >-
+                                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                  type: string
+                                value:
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                  type: string
+                              required:
+                              - effect
+                              - key
+                              type: object
+                            maxItems: 64
+                            type: array
+                          taints:
+                            description: Taints that the node keeps.
+                            items:
+                              properties:
+                                effect:
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  pattern: >-
+                                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                  type: string
+                                value:
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                  type: string
+                              required:
+                              - effect
+                              - key
+                              type: object
+                            maxItems: 64
+                            type: array
+                          volumeLimits:
+                            additionalProperties:
+                              format: int64
+                              maximum: 65535
+                              minimum: 0
+                              type: integer
+                            description: The most volumes that the node attaches, by CSI driver.
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: >-
+                                each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                                optional prefix such as example.com/
+                              rule: >-
+                                self.all(key,
+                                key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        type: object
+                      startupTime:
+                        description: >-
+                          How long a new node keeps its startup taints and hides its GPUs and other
+                          extended resources.
+                        maxLength: 48
+                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                        type: string
+                      stock:
+                        description: >-
+                          The most machines that can exist at once. Launches beyond it fail as out of
+                          stock.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0
+                        type: integer
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of simulated, clusterAPI, aws, alibabaCloud and externalGRPC
+                  rule: "[has(self.simulated), has(self.clusterAPI), has(self.aws), has(self.alibabaCloud), has(self.externalGRPC)].exists_one(it, it)"
+              retry:
+                default:
+                  initialDelay: 200ms
+                  maxDelay: 30s
+                description: How soon a failed reconcile is tried again. The delay doubles with each failure.
+                properties:
+                  initialDelay:
+                    default: 200ms
+                    description: The delay after the first failure.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  maxDelay:
+                    default: 30s
+                    description: The longest delay, jitter included. It also caps initialDelay.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                type: object
+              scaleDown:
+                description: Overrides the policy's scaleDown settings of the same names.
+                properties:
+                  delayAfterScaleUp:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  enabled:
+                    type: boolean
+                  ignoreDaemonSetUtilization:
+                    type: boolean
+                  minSavingsPercent:
+                    format: int64
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  replaceWithCheaper:
+                    type: boolean
+                  returnToPreferred:
+                    type: boolean
+                  unneededFor:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  unreadyFor:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                  utilizationThresholdPercent:
+                    format: int64
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                type: object
+              scaleUp:
+                description: Overrides the policy's scaleUp settings of the same names.
+                properties:
+                  maxProvisionTime:
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                type: object
+            required:
+            - provider
+            type: object
+            x-kubernetes-validations:
+            - message: minSize must not exceed maxSize
+              rule: "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize"
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of the status that the work queue owns, and that Flux and Argo CD read.
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              groups:
+                description: The first 50 groups, by name.
+                items:
+                  properties:
+                    expectedNode:
+                      description: >-
+                        What a new node is expected to be like. Each map or list holds at most 64
+                        entries.
+                      properties:
+                        allocatable:
+                          additionalProperties:
+                            properties:
+                              source:
+                                description: Where a value comes from. Learned is a size that a real node proved.
+                                enum:
+                                - Template
+                                - Provider
+                                - LiveNode
+                                - InstanceType
+                                - Learned
+                                - Policy
+                                - Default
+                                type: string
+                              value:
+                                type: string
+                            required:
+                            - source
+                            - value
+                            type: object
+                          type: object
+                        available:
+                          additionalProperties:
+                            type: string
+                          description: What those leave for other pods.
+                          type: object
+                        daemonSets:
+                          description: The DaemonSets that land on it.
+                          items:
+                            type: string
+                          type: array
+                        labels:
+                          additionalProperties:
+                            properties:
+                              source:
+                                description: Where a value comes from. Learned is a size that a real node proved.
+                                enum:
+                                - Template
+                                - Provider
+                                - LiveNode
+                                - InstanceType
+                                - Learned
+                                - Policy
+                                - Default
+                                type: string
+                              value:
+                                type: string
+                            required:
+                            - source
+                            - value
+                            type: object
+                          type: object
+                        taints:
+                          items:
+                            properties:
+                              source:
+                                description: Where a value comes from. Learned is a size that a real node proved.
+                                enum:
+                                - Template
+                                - Provider
+                                - LiveNode
+                                - InstanceType
+                                - Learned
+                                - Policy
+                                - Default
+                                type: string
+                              value:
+                                type: string
+                            required:
+                            - source
+                            - value
+                            type: object
+                          type: array
+                        volumeLimits:
+                          additionalProperties:
+                            properties:
+                              source:
+                                description: Where a value comes from. Learned is a size that a real node proved.
+                                enum:
+                                - Template
+                                - Provider
+                                - LiveNode
+                                - InstanceType
+                                - Learned
+                                - Policy
+                                - Default
+                                type: string
+                              value:
+                                type: string
+                            required:
+                            - source
+                            - value
+                            type: object
+                          description: The most volumes that it attaches, by CSI driver.
+                          type: object
+                      required:
+                      - allocatable
+                      - available
+                      - daemonSets
+                      - labels
+                      - taints
+                      type: object
+                    hourlyPrice:
+                      description: The price of one node, stated or estimated.
+                      format: double
+                      type: number
+                    launchBackoff:
+                      description: Present while the group is left alone after a failed launch.
+                      properties:
+                        failures:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        message:
+                          type: string
+                        until:
+                          format: date-time
+                          type: string
+                      required:
+                      - failures
+                      - message
+                      - until
+                      type: object
+                    maxSize:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    minSize:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    name:
+                      type: string
+                    nodes:
+                      description: Each machine is counted once.
+                      properties:
+                        leaving:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        ordered:
+                          description: Asked for, and not yet registered as a node.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        ready:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        starting:
+                          description: Registered, and not yet usable.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        unready:
+                          description: Broken, or not usable in time.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                      required:
+                      - leaving
+                      - ordered
+                      - ready
+                      - starting
+                      - unready
+                      type: object
+                    problems:
+                      description: What is wrong with the group, at most 10 items.
+                      items:
+                        type: string
+                      type: array
+                    settings:
+                      additionalProperties:
+                        properties:
+                          source:
+                            description: Where a value comes from. Learned is a size that a real node proved.
+                            enum:
+                            - Template
+                            - Provider
+                            - LiveNode
+                            - InstanceType
+                            - Learned
+                            - Policy
+                            - Default
+                            type: string
+                          value:
+                            type: string
+                        required:
+                        - source
+                        - value
+                        type: object
+                      description: Each per-node setting in force.
+                      type: object
+                    size:
+                      description: The machines that the provider is asked to keep.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    wouldAdd:
+                      description: "In DryRun: the nodes that would be added now."
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    wouldRemove:
+                      description: "In DryRun: how many nodes would be removed now."
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                  required:
+                  - expectedNode
+                  - hourlyPrice
+                  - maxSize
+                  - minSize
+                  - name
+                  - nodes
+                  - settings
+                  - size
+                  type: object
+                type: array
+              nodes:
+                description: The machines of all groups.
+                properties:
+                  leaving:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  ordered:
+                    description: Asked for, and not yet registered as a node.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  ready:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  starting:
+                    description: Registered, and not yet usable.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  unready:
+                    description: Broken, or not usable in time.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                required:
+                - leaving
+                - ordered
+                - ready
+                - starting
+                - unready
+                type: object
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes; -1 until the operator
+                  has seen it.
+                format: int64
+                type: integer
+              retry:
+                description: >-
+                  Present only while reconciling fails. Written when the error changes, otherwise
+                  at most every 30 s.
+                properties:
+                  attempts:
+                    description: Failures in a row.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  lastError:
+                    type: string
+                  nextAttemptTime:
+                    description: When the attempt after those was due.
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastError
+                - nextAttemptTime
+                type: object
+              size:
+                description: The machines that the provider is asked to keep, over all groups.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: NodeGroupTemplate
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations: {"argocd.argoproj.io/sync-options":"Delete=false,Prune=false","helm.sh/resource-policy":"keep","kustomize.toolkit.fluxcd.io/prune":"disabled"}
+  name: targetgroupbindings.tidegate.dev
+spec:
+  group: tidegate.dev
+  names:
+    categories:
+    - tidegate
+    kind: TargetGroupBinding
+    plural: targetgroupbindings
+    singular: targetgroupbinding
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.serviceRef.name
+      name: Service
+      type: string
+    - jsonPath: .status.targets.healthy
+      name: Healthy
+      type: integer
+    - jsonPath: .status.targets.unhealthy
+      name: Unhealthy
+      type: integer
+    - jsonPath: .status.closedGates
+      name: Gated
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Keeps a Service's pods or nodes registered in an AWS target group.
+        properties:
+          spec:
+            description: Keeps a Service's pods or nodes registered in a target group that exists.
+            properties:
+              assumeRoleExternalId:
+                pattern: ^[A-Za-z0-9_+=,.@:/-]{2,1000}$
+                type: string
+              deletionPolicy:
+                default: Deregister
+                description: What deleting the binding does to its targets and its security group rules.
+                enum:
+                - Deregister
+                - Keep
+                type: string
+              deletionTimeout:
+                default: 10m
+                description: How long a deletion tries to deregister, before it gives up with a warning.
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
+              healthPollInterval:
+                default: 2s
+                description: How often health is read while a gate is closed or a target drains.
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
+                x-kubernetes-validations:
+                - message: must be at least 100ms
+                  rule: duration(self) >= duration('100ms')
+              iamRoleArnToAssume:
+                description: A role for the load balancer's account. The administrator must list it.
+                pattern: ^arn:[a-z-]{1,20}:iam::[0-9]{12}:role/[!-~]{1,576}$
+                type: string
+              ipAddressType:
+                enum:
+                - ipv4
+                - ipv6
+                type: string
+              mode:
+                default: Active
+                description: DryRun reports what it would register and deregister, and changes nothing else.
+                enum:
+                - Active
+                - DryRun
+                type: string
+              multiClusterTargetGroup:
+                default: false
+                description: >-
+                  Others register targets in this group too, so only this binding's own are
+                  deregistered.
+                type: boolean
+              networking:
+                description: >-
+                  Rules to add to the targets' security groups, so that the load balancer reaches
+                  them.
+                properties:
+                  ingress:
+                    default: []
+                    items:
+                      properties:
+                        from:
+                          items:
+                            properties:
+                              ipBlock:
+                                properties:
+                                  cidr:
+                                    format: cidr
+                                    maxLength: 49
+                                    type: string
+                                required:
+                                - cidr
+                                type: object
+                              securityGroup:
+                                properties:
+                                  groupID:
+                                    pattern: ^sg-[0-9a-f]{8,32}$
+                                    type: string
+                                required:
+                                - groupID
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set exactly one of ipBlock and securityGroup
+                              rule: has(self.ipBlock) != has(self.securityGroup)
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                        ports:
+                          default: []
+                          description: Every TCP port, if there are none.
+                          items:
+                            properties:
+                              port:
+                                description: >-
+                                  A number, or for ip targets the name of a container's port. Every port by
+                                  default.
+                                maximum: 65535
+                                minimum: 1
+                                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                                x-kubernetes-int-or-string: true
+                              protocol:
+                                default: TCP
+                                enum:
+                                - TCP
+                                - UDP
+                                type: string
+                            type: object
+                          maxItems: 32
+                          type: array
+                      required:
+                      - from
+                      type: object
+                    maxItems: 16
+                    type: array
+                type: object
+              nodeSelector:
+                description: Which nodes are instance targets; all of them by default.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              propagationDelay:
+                default: 15s
+                description: >-
+                  How long the load balancer may still send new requests to a target that has
+                  been deregistered.
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
+              resyncInterval:
+                default: 1m
+                description: How often the group is read otherwise, to repair what others have changed.
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
+                x-kubernetes-validations:
+                - message: must be at least 100ms
+                  rule: duration(self) >= duration('100ms')
+              retry:
+                default:
+                  initialDelay: 200ms
+                  maxDelay: 30s
+                description: How soon a failed reconcile is tried again. The delay doubles with each failure.
+                properties:
+                  initialDelay:
+                    default: 200ms
+                    description: The delay after the first failure.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  maxDelay:
+                    default: 30s
+                    description: The longest delay, jitter included. It also caps initialDelay.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                type: object
+              serviceRef:
+                description: A Service in the binding's namespace.
+                properties:
+                  name:
+                    pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                    type: string
+                  port:
+                    description: The number or name of one of its ports.
+                    maximum: 65535
+                    minimum: 1
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    x-kubernetes-int-or-string: true
+                required:
+                - name
+                - port
+                type: object
+              targetGroupARN:
+                description: The target group. It wins over targetGroupName, and cannot be changed.
+                pattern: >-
+                  ^arn:[a-z-]{1,20}:elasticloadbalancing:[a-z0-9-]{1,30}:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,32}$
+                type: string
+              targetGroupName:
+                description: The target group's name, in the operator's region. It cannot be changed.
+                pattern: ^[A-Za-z0-9-]{1,32}$
+                type: string
+              targetGroupProtocol:
+                enum:
+                - HTTP
+                - HTTPS
+                - TCP
+                - TLS
+                - UDP
+                - TCP_UDP
+                - QUIC
+                - TCP_QUIC
+                type: string
+              targetType:
+                description: >-
+                  Pods' addresses, or nodes and a node port. This and the next three are read
+                  from the target group, and must match it if set.
+                enum:
+                - ip
+                - instance
+                type: string
+              vpcID:
+                pattern: ^vpc-[0-9a-f]{8,32}$
+                type: string
+            required:
+            - serviceRef
+            type: object
+            x-kubernetes-validations:
+            - message: set targetGroupARN or targetGroupName
+              rule: has(self.targetGroupARN) || has(self.targetGroupName)
+            - message: "nodeSelector is only for targetType instance: remove it"
+              rule: "!has(self.nodeSelector) || !has(self.targetType) || self.targetType != 'ip'"
+            - message: "iamRoleArnToAssume is only for targetType ip: remove it"
+              rule: "!has(self.iamRoleArnToAssume) || !has(self.targetType) || self.targetType != 'instance'"
+            - message: "targetGroupARN cannot be changed: make another binding"
+              rule: "has(self.targetGroupARN) ? has(oldSelf.targetGroupARN) && self.targetGroupARN == oldSelf.targetGroupARN : !has(oldSelf.targetGroupARN)"
+            - message: "targetGroupName cannot be changed: make another binding"
+              rule: "has(self.targetGroupName) ? has(oldSelf.targetGroupName) && self.targetGroupName == oldSelf.targetGroupName : !has(oldSelf.targetGroupName)"
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of the status that the work queue owns, and that Flux and Argo CD read.
+            properties:
+              checkpoint:
+                description: >-
+                  A digest of the targets when they were last in sync. A new leader reads the
+                  unchanged groups last.
+                type: string
+              closedGates:
+                description: How many pods wait for this binding to open their readiness gate.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              ipAddressType:
+                enum:
+                - ipv4
+                - ipv6
+                type: string
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes; -1 until the operator
+                  has seen it.
+                format: int64
+                type: integer
+              podsWithoutGate:
+                description: >-
+                  How many of the Service's pods are targets and have no gate, so that a rollout
+                  does not wait for them.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              podsWithoutRoom:
+                description: How many of the Service's pods fit on no node.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              retry:
+                description: >-
+                  Present only while reconciling fails. Written when the error changes, otherwise
+                  at most every 30 s.
+                properties:
+                  attempts:
+                    description: Failures in a row.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  lastError:
+                    type: string
+                  nextAttemptTime:
+                    description: When the attempt after those was due.
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastError
+                - nextAttemptTime
+                type: object
+              targetGroupARN:
+                type: string
+              targetType:
+                enum:
+                - ip
+                - instance
+                type: string
+              targets:
+                description: As last read. In a shared group, only this binding's own.
+                properties:
+                  draining:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  healthy:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  initial:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  unhealthy:
+                    description: With those that are unused or unavailable.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                required:
+                - draining
+                - healthy
+                - initial
+                - unhealthy
+                type: object
+              waitingPods:
+                description: The oldest ten of them.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - reason
+                  type: object
+                type: array
+              wouldDeregister:
+                items:
+                  type: string
+                type: array
+              wouldRegister:
+                description: In DryRun, the first 50.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: TargetGroupBinding
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 63 characters, since it names a readiness gate
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations: {"argocd.argoproj.io/sync-options":"Delete=false,Prune=false","helm.sh/resource-policy":"keep","kustomize.toolkit.fluxcd.io/prune":"disabled"}
+  name: healthprobepolicies.tidegate.dev
+spec:
+  group: tidegate.dev
+  names:
+    categories:
+    - tidegate
+    kind: HealthProbePolicy
+    plural: healthprobepolicies
+    singular: healthprobepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.nodes.healthy
+      name: Healthy
+      type: integer
+    - jsonPath: .status.nodes.unhealthy
+      name: Unhealthy
+      type: integer
+    - jsonPath: .status.nodes.unknown
+      name: Unknown
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Probes nodes, reports the results as node conditions, and may taint or replace
+          broken nodes.
+        properties:
+          spec:
+            default: {}
+            description: Which nodes are probed, and what is done about those that fail.
+            properties:
+              maxUnhealthy:
+                default: 20%
+                description: >-
+                  With more unhealthy nodes than this, none is tainted or replaced. A number, or
+                  a share of the selected nodes, rounded up.
+                maximum: 4294967295
+                minimum: 0
+                pattern: ^([0-9]{1,9}|(100|[0-9]{1,2})%)$
+                x-kubernetes-int-or-string: true
+              mode:
+                default: Active
+                description: >-
+                  DryRun probes, and reports in this resource's status and events. It puts no
+                  condition or taint on a node.
+                enum:
+                - Active
+                - DryRun
+                type: string
+              nodeSelector:
+                default: {}
+                description: All nodes by default. Fargate and virtual-kubelet nodes are always left out.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              probes:
+                items:
+                  properties:
+                    component:
+                      enum:
+                      - KubeProxy
+                      - Kubelet
+                      - ContainerRuntime
+                      type: string
+                    conditionType:
+                      description: >-
+                        The node condition that is True while the probe fails. A component defaults to
+                        node-problem-detector's name.
+                      maxLength: 317
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    failureThreshold:
+                      default: 3
+                      description: How many attempts in a row must fail before the probe does.
+                      format: int64
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                    httpGet:
+                      description: Passes on a status from 200 to 399. No redirect is followed.
+                      properties:
+                        path:
+                          default: /
+                          pattern: ^/[!-~]{0,255}$
+                          type: string
+                        port:
+                          format: int64
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    name:
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    nodeCondition:
+                      description: Fails while a condition that others report matches.
+                      properties:
+                        statuses:
+                          description: The statuses that are a failure, in quotes.
+                          items:
+                            enum:
+                            - "True"
+                            - "False"
+                            - Unknown
+                            type: string
+                          maxItems: 3
+                          minItems: 1
+                          type: array
+                        type:
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                      required:
+                      - statuses
+                      - type
+                      type: object
+                    period:
+                      default: 10s
+                      maxLength: 48
+                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be at least 100ms
+                        rule: duration(self) >= duration('100ms')
+                    port:
+                      description: The component's port, where it is not 10256 for KubeProxy or 10248 for Kubelet.
+                      format: int64
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    prober:
+                      description: >-
+                        The operator calls the node's InternalIP, and the agent its loopback. By
+                        default the agent probes Kubelet and ContainerRuntime.
+                      enum:
+                      - Operator
+                      - Agent
+                      type: string
+                    remediation:
+                      default:
+                        action: None
+                        after: 5m
+                      description: What is done to a node on which the probe keeps failing.
+                      properties:
+                        action:
+                          default: None
+                          description: >-
+                            Taint keeps new pods away until the node recovers. Replace also has it removed,
+                            once its pods have room.
+                          enum:
+                          - None
+                          - Taint
+                          - Replace
+                          type: string
+                        after:
+                          default: 5m
+                          description: How long the probe must have been failing.
+                          maxLength: 48
+                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                          type: string
+                      type: object
+                    startupGrace:
+                      default: 2m
+                      description: A node that is younger than this raises no alarm.
+                      maxLength: 48
+                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                      type: string
+                    successThreshold:
+                      default: 1
+                      description: How many must pass before it has recovered.
+                      format: int64
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                    tcpSocket:
+                      description: Passes if the port accepts a connection.
+                      properties:
+                        port:
+                          format: int64
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    timeout:
+                      default: 3s
+                      description: >-
+                        No answer in this time is a failure to the agent, and Unknown to the operator,
+                        whose network may be at fault.
+                      maxLength: 48
+                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be longer than 0s
+                        rule: duration(self) > duration('0s')
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of component, httpGet, tcpSocket and nodeCondition
+                    rule: "[has(self.component), has(self.httpGet), has(self.tcpSocket), has(self.nodeCondition)].exists_one(it, it)"
+                  - message: httpGet and tcpSocket need a conditionType, such as IngressUnhealthy
+                    rule: has(self.conditionType) || !(has(self.httpGet) || has(self.tcpSocket))
+                  - message: "this conditionType is not for probes to write: choose another, or read it with nodeCondition"
+                    rule: "!has(self.conditionType) || !(self.conditionType in [\"Ready\",\"MemoryPressure\",\"DiskPressure\",\"PIDPressure\",\"NetworkUnavailable\",\"TidegateAgent\"])"
+                  - message: "port is only for the components KubeProxy and Kubelet: remove it"
+                    rule: "!has(self.port) || has(self.component) && self.component in ['KubeProxy', 'Kubelet']"
+                  - message: "only the agent can probe ContainerRuntime, and only the operator a nodeCondition: remove prober"
+                    rule: "!has(self.prober) || !(self.prober == 'Agent' ? has(self.nodeCondition) : has(self.component) && self.component in ['ContainerRuntime'])"
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              retry:
+                default:
+                  initialDelay: 200ms
+                  maxDelay: 30s
+                description: How soon a failed reconcile is tried again. The delay doubles with each failure.
+                properties:
+                  initialDelay:
+                    default: 200ms
+                    description: The delay after the first failure.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                  maxDelay:
+                    default: 30s
+                    description: The longest delay, jitter included. It also caps initialDelay.
+                    maxLength: 48
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: duration(self) > duration('0s')
+                type: object
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of the status that the work queue owns, and that Flux and Argo CD read.
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failing:
+                description: The 20 oldest failures.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    node:
+                      type: string
+                    probe:
+                      type: string
+                    remediation:
+                      description: What is being done about it, or why nothing is.
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - probe
+                  - since
+                  type: object
+                type: array
+              inconclusive:
+                description: The 5 oldest probes that cannot tell.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    node:
+                      type: string
+                    probe:
+                      type: string
+                    remediation:
+                      description: What is being done about it, or why nothing is.
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - probe
+                  - since
+                  type: object
+                type: array
+              nodes:
+                description: Each selected node is counted once.
+                properties:
+                  healthy:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  muted:
+                    description: Being removed, or not passing yet within the startup grace.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  unhealthy:
+                    description: A probe fails.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  unknown:
+                    description: None fails, and one has no result.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                required:
+                - healthy
+                - muted
+                - unhealthy
+                - unknown
+                type: object
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes; -1 until the operator
+                  has seen it.
+                format: int64
+                type: integer
+              retry:
+                description: >-
+                  Present only while reconciling fails. Written when the error changes, otherwise
+                  at most every 30 s.
+                properties:
+                  attempts:
+                    description: Failures in a row.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  lastError:
+                    type: string
+                  nextAttemptTime:
+                    description: When the attempt after those was due.
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - lastError
+                - nextAttemptTime
+                type: object
+            type: object
+        required:
+        - spec
+        title: HealthProbePolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

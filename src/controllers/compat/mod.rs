@@ -1,0 +1,147 @@
+//! Reports under Cluster Autoscaler's names, so that its dashboards and alerts keep working.
+
+mod metrics;
+mod status;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use chrono::Utc;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+};
+use parking_lot::Mutex;
+use prometheus::Registry;
+use serde_json::json;
+
+use self::status::Transitions;
+use super::Context;
+use crate::{
+    api::{GroupStatus, MachineCounts, Mode, ProviderKind, names},
+    cluster::describe,
+    planner::Plan,
+    queue::{Controller, Outcome},
+    telemetry::METRICS,
+};
+
+const CONFIG_MAP: &str = "cluster-autoscaler-status";
+/// Its own default. Alerts take an older report for a dead autoscaler.
+const PERIOD: Duration = Duration::from_secs(10);
+
+pub struct Compat {
+    context: Arc<Context>,
+    transitions: Mutex<Transitions>,
+}
+
+/// What both reports are made from.
+struct Census<'a> {
+    plan: &'a Plan,
+    /// With the nodes that no template manages.
+    nodes: MachineCounts,
+    groups: Vec<Group<'a>>,
+}
+
+struct Group<'a> {
+    /// As Cluster Autoscaler has it.
+    name: &'a str,
+    status: &'a GroupStatus,
+    unneeded: u32,
+}
+
+impl Census<'_> {
+    fn is_healthy(&self) -> bool {
+        self.plan.policies.values().all(|policy| policy.unhealthy.is_none())
+    }
+
+    fn unneeded(&self) -> u32 {
+        self.groups.iter().map(|group| group.unneeded).sum()
+    }
+}
+
+impl Group<'_> {
+    fn is_healthy(&self) -> bool {
+        self.status.problems.is_empty()
+    }
+}
+
+impl Compat {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, transitions: Mutex::default() }
+    }
+
+    /// Until then the names are Cluster Autoscaler's to use.
+    fn has_taken_over(&self) -> bool {
+        let state = &self.context.state;
+        state.cluster_autoscaler_until().is_none_or(|until| until <= Utc::now())
+            && state.policies.resources().values().any(|policy| policy.spec.mode == Mode::Active)
+    }
+
+    async fn census<'a>(&self, plan: &'a Plan) -> Census<'a> {
+        let state = &self.context.state;
+        let mut groups = Vec::new();
+        for (template, report) in &plan.templates {
+            let provider =
+                state.templates.resource(template).and_then(|template| template.spec.provider.kind());
+            for ((status, _), unneeded) in report.groups.iter().zip(&report.unneeded) {
+                let short =
+                    status.name.split_once('/').filter(|_| provider != Some(ProviderKind::ClusterApi));
+                groups.push(Group {
+                    name: short.map_or(&status.name, |(_, name)| name),
+                    status,
+                    unneeded: *unneeded,
+                });
+            }
+        }
+        let managed: MachineCounts = groups.iter().map(|group| group.status.nodes).sum();
+        let cluster = state.model.read().await;
+        let ready = cluster.nodes().filter(|(node, _)| node.is_healthy()).count() as u32;
+        let unready = (cluster.nodes().count() as u32 - ready).saturating_sub(managed.starting);
+        Census { plan, nodes: MachineCounts { ready, unready, leaving: 0, ..managed }, groups }
+    }
+
+    async fn report(&self, plan: &Plan) -> anyhow::Result<()> {
+        let (census, now) = (self.census(plan).await, Utc::now());
+        *METRICS.foreign.lock() = metrics::registry(&census, now)?;
+        let status = self.transitions.lock().status(&census, now);
+        let annotations = json!({"cluster-autoscaler.kubernetes.io/last-updated": status["time"]});
+        let map = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": CONFIG_MAP, "annotations": annotations},
+            "data": {"status": serde_saphyr::to_string(&status)?},
+        });
+        let maps = Api::<ConfigMap>::namespaced(self.context.term.client.clone(), "kube-system");
+        let written =
+            maps.patch(CONFIG_MAP, &PatchParams::apply(names::MANAGER).force(), &Patch::Apply(map)).await;
+        written.map(drop).map_err(|error| anyhow::anyhow!(describe(&error)))
+    }
+}
+
+/// Only the leader reports, so that sums over the replicas stay right.
+impl Drop for Compat {
+    fn drop(&mut self) {
+        *METRICS.foreign.lock() = Registry::new();
+    }
+}
+
+#[async_trait]
+impl Controller for Compat {
+    const NAME: &'static str = "compat";
+    const WORKERS: usize = 1;
+
+    async fn names(&self) -> Vec<String> {
+        vec![CONFIG_MAP.into()]
+    }
+
+    async fn reconcile(&self, _: &str) -> Outcome {
+        let Some(plan) = self.context.current_plan() else { return Outcome::POSTPONED.again_in(PERIOD / 10) };
+        if !self.has_taken_over() {
+            *METRICS.foreign.lock() = Registry::new();
+        } else if let Err(error) = self.report(&plan).await {
+            return Outcome::failed("StatusNotWritten", error.to_string());
+        }
+        Outcome::DONE.again_in(PERIOD)
+    }
+}

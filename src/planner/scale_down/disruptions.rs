@@ -1,0 +1,68 @@
+use std::{collections::BTreeSet, sync::Arc};
+
+use rustc_hash::FxHashMap;
+
+use super::Blocker;
+use crate::model::{Cluster, Identity, Interned, Pod, Role};
+
+/// How many nodes of one swap may wait their turn under a budget. Their replacements are paid for meanwhile.
+const MAX_QUEUED: u32 = 3;
+
+/// The disruptions that the budgets allow, shared among all the nodes that a pass would remove.
+pub(super) struct Disruptions<'a> {
+    cluster: &'a Cluster,
+    covering: FxHashMap<Interned<Identity>, Vec<&'a str>>,
+    spent: FxHashMap<&'a str, u32>,
+}
+
+impl<'a> Disruptions<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, covering: FxHashMap::default(), spent: FxHashMap::default() }
+    }
+
+    /// One disruption is enough for a node, however many of a budget's pods it has: they go in turn.
+    pub fn blocker(&mut self, pod: &Pod) -> Option<Blocker> {
+        match *self.budgets_of(pod) {
+            [] => None,
+            [name] => {
+                let is_spent =
+                    self.spent.get(name).copied().unwrap_or(0) >= self.cluster.budgets[name].allowed;
+                is_spent.then(|| Blocker::BudgetSpent(name.into()))
+            }
+            _ => Some(Blocker::SeveralBudgets),
+        }
+    }
+
+    pub fn spend(&mut self, pod: &Pod) {
+        for name in self.budgets_of(pod).to_vec() {
+            *self.spent.entry(name).or_default() += 1;
+        }
+    }
+
+    /// Counts a node with these pods among those of one swap, unless too many would then wait under some budget.
+    pub fn enqueue(&mut self, pods: &[Arc<Pod>], nodes: &mut FxHashMap<&'a str, u32>) -> bool {
+        let names: BTreeSet<_> = pods.iter().flat_map(|pod| self.budgets_of(pod).to_vec()).collect();
+        let has_room = |name: &&str| {
+            nodes
+                .get(name)
+                .is_none_or(|nodes| nodes.saturating_sub(MAX_QUEUED) < self.cluster.budgets[*name].allowed)
+        };
+        let fits = names.iter().all(has_room);
+        names.into_iter().filter(|_| fits).for_each(|name| *nodes.entry(name).or_default() += 1);
+        fits
+    }
+
+    fn budgets_of(&mut self, pod: &Pod) -> &[&'a str] {
+        let budgets = &self.cluster.budgets;
+        let is_never_evicted = pod.handling.role == Role::Mirror || pod.is_terminating();
+        if is_never_evicted || budgets.is_empty() {
+            return &[];
+        }
+        self.covering.entry(pod.identity.clone()).or_insert_with(|| {
+            let prefix = format!("{}/", pod.identity.namespace);
+            let in_namespace =
+                budgets.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
+            in_namespace.filter(|(_, budget)| budget.covers(pod)).map(|(name, _)| name.as_str()).collect()
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! The chart, and what is generated from it.
+
+use std::process::Command;
+
+use crate::prelude::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const SWITCHES: [&str; 7] =
+    ["webhook", "clusterAutoscalerCompat", "simulated", "agent", "serviceMonitor", "alerts", "dashboard"];
+
+/// What it prints, or its error.
+fn shell(script: &str, arguments: &[&str]) -> Result<String, String> {
+    let script = format!("set -e; PATH=$(e2e/tools):$PATH; {script}");
+    let output = Command::new("bash")
+        .args(["-c", &script, "bash"])
+        .args(arguments)
+        .current_dir(ROOT)
+        .output()
+        .expect("it runs");
+    let [printed, error] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).expect("text"));
+    if output.status.success() { Ok(printed) } else { Err(printed + &error) }
+}
+
+fn render(values: &str) -> Result<String, String> {
+    shell(
+        r#"helm template tidegate charts/tidegate --kube-version 1.34.0 --set crds.enabled=false --set "$1""#,
+        &[values],
+    )
+}
+
+#[test]
+fn the_generated_files_are_in_step_with_the_code() {
+    let copy = tempfile::tempdir().unwrap();
+    let script = r#"cp -r charts config crds "$2"; e2e/generate "$1" "$2"; for it in charts config crds; do diff -rq $it "$2/$it"; done"#;
+    let difference = shell(script, &[env!("CARGO_BIN_EXE_tidegate"), copy.path().to_str().unwrap()]);
+    assert_eq!(difference, Ok(String::new()), "run e2e/generate");
+    let chart: Value = serde_saphyr::from_str(include_str!("../../charts/tidegate/Chart.yaml")).unwrap();
+    assert_eq!(chart["appVersion"], env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
+fn it_renders_the_same_twice_with_everything_on() {
+    let values = SWITCHES.map(|switch| format!("{switch}.enabled=true")).join(",");
+    let text = render(&values).unwrap();
+    assert_eq!(render(&values).as_ref(), Ok(&text));
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
+    for kind in ["DaemonSet", "ServiceMonitor", "PrometheusRule", "PodDisruptionBudget"] {
+        assert!(objects.iter().any(|it| it["kind"] == kind), "{kind}");
+    }
+    let operator = objects.iter().find(|it| it["kind"] == "Deployment").expect("the operator");
+    let arguments: Vec<String> = typed(operator["spec"]["template"]["spec"]["containers"][0]["args"].clone());
+    let output = Command::new(env!("CARGO_BIN_EXE_tidegate"))
+        .args(arguments)
+        .env("KUBECONFIG", "/nowhere")
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&output.stderr).contains("set KUBECONFIG"),
+        "its flags are not all known"
+    );
+}
+
+#[test]
+fn a_value_that_is_misspelt_or_wrong_is_named() {
+    for (values, name) in
+        [("replica=3", "replica"), ("logFormat=xml", "logFormat"), ("webhook.enabled=maybe", "enabled")]
+    {
+        assert!(render(values).is_err_and(|error| error.contains(name)), "{values}");
+    }
+}

@@ -1,0 +1,125 @@
+//! `tidegate import`.
+
+use std::process::Command;
+
+use crate::prelude::*;
+
+const OLD_TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/pure/old-tools.yaml");
+
+/// Its resources and its notes, or its error.
+fn import(arguments: &[&str]) -> Result<(Vec<Value>, String), String> {
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_tidegate")).arg("import").args(arguments).output().expect("it runs");
+    let [resources, notes] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).expect("text"));
+    if output.status.success() {
+        Ok((serde_saphyr::from_multiple(&resources).expect("YAML"), notes))
+    } else {
+        Err(notes)
+    }
+}
+
+fn specs(resources: &[Value], kind: &str) -> Vec<Value> {
+    resources
+        .iter()
+        .filter(|it| it["kind"] == kind)
+        .map(|it| it["spec"].clone().with(json!({"mode": null})))
+        .collect()
+}
+
+#[test]
+fn the_three_tools_become_resources_that_change_nothing() {
+    let (resources, _) = import(&["-f", OLD_TOOLS]).unwrap();
+    assert!(resources.iter().all(|it| it["spec"]["mode"] == "DryRun"));
+    let policy = json!({
+        "limits": {"nodes": 200, "resources": {"memory": "4000Gi"}},
+        "scaleUp": {"strategy": "LeastWaste", "balanceSimilarGroups": true, "expendableBelowPriority": -5},
+        "scaleDown": {"utilizationThresholdPercent": 65, "unneededFor": "5m"},
+        "budgets": [{"nodes": 10}, {"nodes": 3, "reasons": ["Underutilized", "Replaced"]}],
+        "drain": {"maxPodGracePeriod": "10m", "blockOn": {"localStorage": false}},
+    });
+    assert_eq!(specs(&resources, "AutoscalingPolicy"), [policy]);
+    let aws = |more| json!({"aws": json!({"region": "eu-west-1"}).with(more)});
+    let templates = [
+        json!({"provider": aws(json!({"autoScalingGroup": "GPU_Workers"})), "minSize": 1, "maxSize": 5, "priority": 10}),
+        json!({"provider": aws(json!({"autoScalingGroup": "web-spot"})), "priority": 50}),
+        json!({"provider": aws(json!({"discover": {"clusterName": "prod", "tags": {"pool": "web"}}}))}),
+    ];
+    assert_eq!(specs(&resources, "NodeGroupTemplate"), templates);
+    let [binding] = &specs(&resources, "TargetGroupBinding")[..] else { panic!("one binding is the user's") };
+    assert_eq!(
+        (&binding["deletionPolicy"], &binding["networking"]["ingress"][0]["ports"][0]["port"]),
+        (&json!("Keep"), &json!(8080))
+    );
+    let probes = json!([
+        {"name": "kubelet", "component": "Kubelet", "conditionType": "KubeletUnhealthy", "period": "20s", "timeout": "5s", "failureThreshold": 1},
+        {"name": "container-runtime", "component": "ContainerRuntime"},
+    ]);
+    let health = json!({"probes": probes, "nodeSelector": {"matchLabels": {"kubernetes.io/os": "linux"}}});
+    assert_eq!(specs(&resources, "HealthProbePolicy"), [health]);
+}
+
+#[test]
+fn what_is_not_carried_over_is_listed_without_its_value() {
+    let (_, notes) = import(&["-f", OLD_TOOLS]).unwrap();
+    for part in [
+        "--scale-down-delay-after-failure",
+        "--secret-token",
+        "shop/k8s-shop-api",
+        "kernel-monitor.json",
+        "NTPIsDown",
+        "restarts no service",
+    ] {
+        assert!(notes.contains(part), "{part}: {notes}");
+    }
+    assert!(!notes.contains("hunter2") && !notes.contains("--v "), "{notes}");
+}
+
+#[test]
+fn a_list_of_flags_will_do() {
+    let cases = [
+        ("--cloud-provider clusterapi", json!({"clusterAPI": {}})),
+        (
+            "--cloud-provider=clusterapi --node-group-auto-discovery=clusterapi:namespace=a,pool=spot",
+            json!({"clusterAPI": {"namespace": "a", "selector": {"matchLabels": {"pool": "spot"}}}}),
+        ),
+        (
+            "--cloud-provider=alicloud --nodes=0:3:asg-1",
+            json!({"alibabaCloud": {"region": "cn-hangzhou", "scalingGroupID": "asg-1"}}),
+        ),
+    ];
+    for (flags, provider) in cases {
+        let (resources, _) =
+            import(&Vec::from_iter(["--region=cn-hangzhou", "--"].into_iter().chain(flags.split(' '))))
+                .unwrap();
+        assert_eq!(
+            Vec::from_iter(specs(&resources, "NodeGroupTemplate").iter().map(|it| &it["provider"])),
+            [&provider]
+        );
+    }
+}
+
+#[test]
+fn a_monitors_own_file_will_do() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let rule =
+        json!({"path": "health-checker.exe", "args": ["--component=kube-proxy", "--enable-repair=false"]});
+    std::fs::write(&file, json!({"plugin": "custom", "rules": [rule]}).to_string()).unwrap();
+    let (resources, notes) = import(&["-f", file.path().to_str().unwrap()]).unwrap();
+    assert_eq!((&resources[0]["spec"]["probes"][0]["component"], notes.as_str()), (&json!("KubeProxy"), ""));
+}
+
+#[test]
+fn bad_input_names_its_fix_and_spoils_nothing_else() {
+    assert!(import(&["--", "--cloud-provider=aws"]).is_err_and(|error| error.contains("add --region")));
+    assert!(import(&["-f", crate::preview::SAMPLES]).is_err_and(|error| error.contains("nothing to import")));
+    let flags = "--region=us-east-1 -- --cloud-provider=aws --nodes=many --nodes=5:1:crossed --nodes=0:1:fine --max-nodes-total=lots";
+    let (resources, notes) = import(&Vec::from_iter(flags.split(' '))).unwrap();
+    assert_eq!(Vec::from_iter(resources.iter().map(name_of)), ["default", "fine"]);
+    assert!(
+        ["MIN:MAX:NAME", "minSize must not exceed", "\"lots\" cannot be read"]
+            .iter()
+            .all(|it| notes.contains(it)),
+        "{notes}"
+    );
+}
