@@ -140,7 +140,11 @@ impl Cluster {
         command.env("KUBECONFIG", self.kubeconfig()).arg("--cache-dir").arg(self.dir());
         let output = command.args(arguments).output().expect("kubectl runs");
         let text = |bytes| String::from_utf8(bytes).expect("text");
-        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+        if output.status.success() {
+            Ok(text(output.stdout))
+        } else {
+            Err(text(output.stderr) + &text(output.stdout))
+        }
     }
 
     /// For a user who has only these RBAC rules.

@@ -12,7 +12,7 @@ async fn the_chart_upgrades_its_crds_and_leaves_them_behind_and_kustomize_gives_
     cluster.grow(template("general"), 2).await;
     let config = concat!(env!("CARGO_MANIFEST_DIR"), "/config");
     cluster
-        .kubectl(&["apply", "-f", &format!("{config}/namespace.yaml")])
+        .kubectl(&["apply", "--server-side", "-f", &format!("{config}/namespace.yaml")])
         .expect("a namespace for restricted pods");
     let helm = async |command: &str, more: &[&str]| {
         let shared = [

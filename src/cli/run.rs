@@ -1,6 +1,9 @@
 //! The commands that run until they are told to stop.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
+};
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{ArgAction, Args, ValueEnum};
@@ -119,7 +122,12 @@ fn webhook_address(text: &str) -> Result<webhook::Address, &'static str> {
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}: change {flag}"))
+    let mut listener = TcpListener::bind(address).await;
+    // The chart asks for every address, also where the kernel has no IPv6.
+    if address.ip() == Ipv6Addr::UNSPECIFIED && listener.is_err() {
+        listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await;
+    }
+    listener.with_context(|| format!("cannot listen on {address}: change {flag}"))
 }
 
 pub fn serve(format: LogFormat, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

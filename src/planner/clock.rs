@@ -67,7 +67,7 @@ pub(super) enum Memo {
     Moved(Symbol),
     /// Some pod or headroom was.
     Consolidated,
-    /// No swap was found for this node.
+    /// A swap was sought for this node.
     Examined(Symbol),
     /// The removal of this node that began then was called off for want of room.
     CalledOffAt(Symbol, Time),

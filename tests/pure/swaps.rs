@@ -241,3 +241,22 @@ fn few_nodes_wait_their_turn_under_one_disruption_budget() {
     }
     assert_eq!(ripe(&mut world).removed().len(), 4);
 }
+
+#[test]
+fn a_swap_and_an_ordinary_drain_take_turns() {
+    let mut world = oversized(json!({"utilizationThresholdPercent": 100}), json!({}));
+    world.change_node("old", json!({"spec": {"taints": [taint("web")]}}));
+    world.bind("old", replicated(pod("heavy", "4")));
+    world.join("small", node("spare"));
+    world.bind("spare", replicated(pod("mover", "3500m")));
+    world.join("large", with_cpu(node("anchor"), 32));
+    world.bind("anchor", pod("anchor", "28500m"));
+    assert_eq!(ripe(&mut world).removed(), ["spare"]);
+    assert_eq!(world.pass().fate("old"), "NoPlaceToMovePods");
+    world.set_phase("spare", "Terminating");
+    assert_eq!(world.pass().removed(), ["old"]);
+    world.join("small", node("late").with_spec(json!({"taints": [taint("web")]})));
+    world.bind("late", replicated(pod("light", "100m")));
+    world.cluster.remove_pod("mover");
+    assert_eq!(ripe(&mut world).fate("late"), "AwaitsSwap");
+}

@@ -178,7 +178,10 @@ impl<'a> ScaleDown<'a> {
         }
         self.may_shrink(pool, clock)?;
         let reasons: Vec<_> = unit.iter().map(|it| it.reason).collect();
-        if !self.allowances.get_mut(pool.policy_name()).is_some_and(|it| it.take(&reasons)) {
+        if reasons.contains(&RemovalReason::Underutilized) && self.awaiting_swap.contains(pool.policy_name())
+        {
+            return Err(Stay::AwaitsSwap);
+        } else if !self.allowances.get_mut(pool.policy_name()).is_some_and(|it| it.take(&reasons)) {
             return Err(Stay::Budget);
         }
         Ok(unit.iter().map(|it| removal(it.node, it.instance, pool, it.reason, clock.now)).collect())

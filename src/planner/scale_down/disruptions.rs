@@ -39,17 +39,16 @@ impl<'a> Disruptions<'a> {
         }
     }
 
-    /// Counts a node with these pods among those of one swap, unless too many would then wait under some budget.
-    pub fn enqueue(&mut self, pods: &[Arc<Pod>], nodes: &mut FxHashMap<&'a str, u32>) -> bool {
-        let names: BTreeSet<_> = pods.iter().flat_map(|pod| self.budgets_of(pod).to_vec()).collect();
-        let has_room = |name: &&str| {
-            nodes
-                .get(name)
-                .is_none_or(|nodes| nodes.saturating_sub(MAX_QUEUED) < self.cluster.budgets[*name].allowed)
-        };
-        let fits = names.iter().all(has_room);
-        names.into_iter().filter(|_| fits).for_each(|name| *nodes.entry(name).or_default() += 1);
-        fits
+    /// Whether one swap may take nodes with these pods, without too many of them waiting under some budget.
+    pub fn may_queue<'p>(&mut self, nodes: impl Iterator<Item = &'p [Arc<Pod>]>) -> bool {
+        let mut queues = FxHashMap::<_, u32>::default();
+        for pods in nodes {
+            let names: BTreeSet<_> = pods.iter().flat_map(|pod| self.budgets_of(pod).to_vec()).collect();
+            names.into_iter().for_each(|name| *queues.entry(name).or_default() += 1);
+        }
+        queues
+            .iter()
+            .all(|(name, nodes)| nodes.saturating_sub(MAX_QUEUED) <= self.cluster.budgets[*name].allowed)
     }
 
     fn budgets_of(&mut self, pod: &Pod) -> &[&'a str] {

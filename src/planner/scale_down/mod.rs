@@ -11,6 +11,7 @@ mod relocation;
 mod repair;
 mod stay;
 mod swap;
+mod swap_search;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -46,6 +47,8 @@ pub(super) struct ScaleDown<'a> {
     pub unneeded: FxHashSet<Symbol>,
     /// For the nodes of the swaps under way that must wait, or stay.
     swapping: FxHashMap<Symbol, Refuge>,
+    /// The policies whose swap has evicted nothing yet.
+    awaiting_swap: FxHashSet<&'a str>,
     patients: Vec<Patient<'a>>,
     /// The other condemned nodes, each with why it is not replaced.
     untreated: FxHashMap<Symbol, Stay>,
@@ -131,6 +134,7 @@ impl<'a> ScaleDown<'a> {
             refuges: FxHashSet::default(),
             unneeded: FxHashSet::default(),
             swapping: FxHashMap::default(),
+            awaiting_swap: FxHashSet::default(),
             patients: Vec::new(),
             untreated: FxHashMap::default(),
             removals: Vec::new(),

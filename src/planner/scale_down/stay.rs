@@ -53,6 +53,8 @@ pub enum Stay {
     Cooldown {
         until: Time,
     },
+    /// Its pods would take the new nodes of a swap.
+    AwaitsSwap,
     Stale,
     GroupBusy(String),
     ClusterUnhealthy,
@@ -86,6 +88,7 @@ impl Stay {
             Self::DryRun => "DryRun",
             Self::Unneeded { .. } => "NotUnneededLongEnough",
             Self::Cooldown { .. } => "RecentScaleUp",
+            Self::AwaitsSwap => "AwaitsSwap",
             Self::Stale => "StaleData",
             Self::GroupBusy(_) => "GroupCannotShrink",
             Self::ClusterUnhealthy => "ClusterUnhealthy",
@@ -148,6 +151,9 @@ impl fmt::Display for Stay {
             }
             Self::Cooldown { until } => {
                 write!(f, "its group grew lately, and keeps its nodes until {}", to_the_second(*until))
+            }
+            Self::AwaitsSwap => {
+                f.write_str("it is unneeded, and can go once a swap of other nodes has begun to drain them")
             }
             Self::Stale => f.write_str("what is known of its group is out of date"),
             Self::GroupBusy(why) => f.write_str(why),
