@@ -48,6 +48,12 @@ async fn furnish(cluster: &Cluster) {
     cluster.await_pods("web", WEB_PODS).await;
 }
 
+async fn set_broken(api: &Api, node: &Value, status: &str) -> Option<Value> {
+    let patch = json!({"status": {"conditions": [{"type": "Broken", "status": status}]}});
+    let path = format!("{}/{}/status", api.path("Node"), name_of(node));
+    api.send(http::Method::PATCH, &path, "application/strategic-merge-patch+json", &patch).await.ok()
+}
+
 /// Resizes a job every few seconds, and now and then breaks a node.
 async fn churn(api: &Api) {
     let mut dice = fastrand::Rng::with_seed(2);
@@ -56,9 +62,7 @@ async fn churn(api: &Api) {
         let change = async {
             api.try_patch("Deployment", name, json!({"spec": {"replicas": dice.u32(..=most)}})).await.ok()?;
             let node = dice.choice(api.try_list("Node").await.ok()?).filter(|_| dice.u8(..8) == 0)?;
-            let patch = json!({"status": {"conditions": [{"type": "Broken", "status": "True"}]}});
-            let path = format!("{}/{}/status", api.path("Node"), name_of(&node));
-            api.send(http::Method::PATCH, &path, "application/strategic-merge-patch+json", &patch).await.ok()
+            set_broken(api, &node, "True").await
         };
         _ = timeout(Duration::from_secs(5), change).await;
         sleep(Duration::from_secs(12)).await;
@@ -69,6 +73,10 @@ async fn churn(api: &Api) {
 async fn settle(cluster: &Cluster, elb: &FakeElb) {
     for (name, ..) in JOBS {
         cluster.delete("Deployment", name).await;
+    }
+    // The protected pod keeps its node even if that is broken.
+    for node in cluster.list("Node").await {
+        set_broken(cluster, &node, "False").await;
     }
     let is_tidy = async || {
         let status = cluster.status("AutoscalingPolicy", "default").await;
@@ -82,7 +90,8 @@ async fn settle(cluster: &Cluster, elb: &FakeElb) {
     };
     let start = Instant::now();
     while !is_tidy().await {
-        assert!(start.elapsed() < Duration::from_secs(600), "it does not settle");
+        let status = cluster.status("AutoscalingPolicy", "default").await;
+        assert!(start.elapsed() < Duration::from_secs(300), "it does not settle: {status}");
         sleep(Duration::from_secs(2)).await;
     }
     cluster.await_pods("web", WEB_PODS).await;
@@ -116,6 +125,7 @@ pub async fn run(minutes: u64) {
             () = stage.break_things(Duration::from_secs(60 * minutes)) => {}
             () = churn(&api) => {}
         }
+        stage.report();
         settle(&stage.cluster, &stage.elb).await;
     };
     tokio::select! {
@@ -125,7 +135,6 @@ pub async fn run(minutes: u64) {
     let launches = api.cloud("four").await.launches + api.cloud("sixteen").await.launches;
     let evictions = stage.proxy.writes().iter().filter(|call| call.path.ends_with("/eviction")).count();
     println!("{launches} machines launched, {evictions} calls to evict; {:?}", findings.get());
-    stage.report();
     findings.get().require_none();
     assert_eq!(
         name_of(&api.ready_pods("precious").await[0]),
