@@ -4,6 +4,9 @@ use crate::api::{
     ClusterApiKind, NodeDescription, NodeGroupTemplate, Overrides, ProviderKind, Retirement, Time,
 };
 
+/// What each of a group's warnings says of a setting, and what tells those from its other problems.
+pub const IGNORED: &str = "is ignored";
+
 /// Enough to find a group again without its template.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupId {

@@ -24,7 +24,7 @@ mod whereabouts;
 
 pub use cluster::{Change, Cluster, DisruptionBudget, Site};
 pub use digest::digest;
-pub use group::{Fault, Group, GroupId, Instance, InstanceState};
+pub use group::{Fault, Group, GroupId, IGNORED, Instance, InstanceState};
 pub use labels::{Labels, Operator, Requirement, Selector, alternatives, one_of};
 pub use ledger::{Backoff, Definition, Layout, Ledger, Order, RepairRecord, Reversal};
 pub use node::{DEFAULT_POD_SLOTS, Node, Readiness};

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use crate::{
     api::{Duration, NodeDescription, NodeTaint, Quantity, is_label_key, is_label_value},
-    model::{Group, Resource},
+    model::{Group, IGNORED, Resource},
 };
 
 pub type Tags = BTreeMap<String, String>;
@@ -21,7 +21,7 @@ pub fn read(tags: &Tags, group: &mut Group) {
             Some(name) => options.push((key, name, value)),
             None => {
                 if let Err(problem) = describe(&mut group.tagged, hint, value) {
-                    group.warnings.push(format!("tag {key} is ignored: {problem}"));
+                    group.warnings.push(format!("tag {key} {IGNORED}: {problem}"));
                 }
             }
         }
@@ -29,7 +29,7 @@ pub fn read(tags: &Tags, group: &mut Group) {
     // Which threshold applies depends on the resources.
     for (key, name, value) in options {
         if let Err(problem) = set_option(group, name, value) {
-            group.warnings.push(format!("tag {key} is ignored: {problem}"));
+            group.warnings.push(format!("tag {key} {IGNORED}: {problem}"));
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     api::MachineCounts,
     cluster::Event,
     controllers::Context,
+    model::IGNORED,
     planner::{Plan, Stay, TemplateReport},
     telemetry::METRICS,
 };
@@ -99,7 +100,7 @@ fn tell_ignored_settings(context: &Context, old: &Plan, plan: &Plan) {
     fn ignored(report: &TemplateReport) -> impl Iterator<Item = (&String, &String)> {
         let problems =
             report.groups.iter().flat_map(|(group, _)| group.problems.iter().map(|it| (&group.name, it)));
-        problems.filter(|(_, problem)| problem.contains(" is ignored: "))
+        problems.filter(|(_, problem)| problem.contains(IGNORED))
     }
     for (name, report) in &plan.templates {
         let told: FxHashSet<_> =

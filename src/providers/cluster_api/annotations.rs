@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 use super::objects::{Infrastructure, ScalableSpec};
 use crate::{
     api::{NodeDescription, NodeTaint, Quantity, is_label_key, is_label_value, names},
-    model::{Fault, Group},
+    model::{Fault, Group, IGNORED},
     providers::tags,
 };
 
@@ -53,14 +53,14 @@ impl Annotations<'_> {
 
     fn parse<T: FromStr<Err: Display>>(&mut self, key: &str) -> Option<T> {
         let parsed = self.values.get(key)?.trim().parse();
-        parsed.inspect_err(|error| self.warnings.push(format!("annotation {key} is ignored: {error}"))).ok()
+        parsed.inspect_err(|error| self.warnings.push(format!("annotation {key} {IGNORED}: {error}"))).ok()
     }
 
     fn items<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
         let key = format!("{CAPACITY}{name}");
         let items = self.values.get(&key).into_iter().flat_map(|list| list.split(',')).map(str::trim);
         let mut reject =
-            |error: &String| self.warnings.push(format!("an item of annotation {key} is ignored: {error}"));
+            |error: &String| self.warnings.push(format!("an item of annotation {key} {IGNORED}: {error}"));
         items
             .filter(|item| !item.is_empty())
             .filter_map(|item| parse(item).inspect_err(&mut reject).ok())
@@ -72,7 +72,7 @@ impl Annotations<'_> {
         let gpu = self.values.get(&format!("{CAPACITY}gpu-type")).map(|name| name.trim());
         if gpu.is_none() && self.values.contains_key(&format!("{CAPACITY}gpu-count")) {
             self.warnings
-                .push(format!("annotation {CAPACITY}gpu-count is ignored: it needs {CAPACITY}gpu-type"));
+                .push(format!("annotation {CAPACITY}gpu-count {IGNORED}: it needs {CAPACITY}gpu-type"));
         }
         let sizes = [
             ("cpu", "cpu"),
@@ -111,7 +111,7 @@ impl Annotations<'_> {
             if let Some(Err(problem)) =
                 key.strip_prefix(&prefix).map(|name| tags::set_option(group, name, value.trim()))
             {
-                self.warnings.push(format!("annotation {key} is ignored: {problem}"));
+                self.warnings.push(format!("annotation {key} {IGNORED}: {problem}"));
             }
         }
     }

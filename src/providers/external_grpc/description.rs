@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{self, NodeTaint, Quantity, names},
     cloud::Result,
-    model::{Fault, Group, alternatives, one_of},
+    model::{Fault, Group, IGNORED, alternatives, one_of},
     providers::tags,
 };
 
@@ -106,7 +106,7 @@ fn describe(Node { metadata, spec, status }: Node, group: &mut Group) {
         match amount.text.parse::<Quantity>() {
             Ok(amount) if amount == Quantity::default() => _ = group.instance_type.allocatable.remove(&name),
             Ok(amount) => _ = group.instance_type.allocatable.insert(name, amount),
-            Err(error) => group.warnings.push(format!("its template's {name} is ignored: {error}")),
+            Err(error) => group.warnings.push(format!("its template's {name} {IGNORED}: {error}")),
         }
     }
     // A template has a new random name each time. Providers often guess Kubernetes' own labels, so a live node beats those.
@@ -123,7 +123,7 @@ fn describe(Node { metadata, spec, status }: Node, group: &mut Group) {
     for taint in spec.unwrap_or_default().taints {
         match format!("{}={}:{}", taint.key, taint.value, taint.effect).parse::<NodeTaint>() {
             Ok(taint) => group.tagged.taints.push(taint),
-            Err(problem) => group.warnings.push(format!("a taint of its template is ignored: {problem}")),
+            Err(problem) => group.warnings.push(format!("a taint of its template {IGNORED}: {problem}")),
         }
     }
     // They may come from a Go map, in another order each time.
