@@ -130,7 +130,7 @@ async fn every_panel_has_data_every_alert_can_fire_and_the_old_names_still_work(
         has_data(&firing(name)).await;
     }
     for name in &of_outage {
-        assert_eq!(query(&prometheus, &firing(name)).await, [json!(0); 0], "{name}");
+        assert_eq!(query(&prometheus, &firing(name)).await, Vec::<Value>::new(), "{name}");
     }
     cluster.kill_api_server().await;
     for name in of_outage {

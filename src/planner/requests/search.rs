@@ -46,9 +46,9 @@ impl<'a> Requests<'a> {
                     try_request(request, &sets, &sellers, room, pools, clock);
                     trials[0] += 1;
                 }
-            } else if !(self.is_ours() && is_due(request, &mut trials, clock)) {
-                self.open.push((request, sets));
-            } else if !self.settle(request, try_request(request, &sets, &sellers, room, pools, clock), clock)
+            } else if !(self.is_ours()
+                && is_due(request, &mut trials, clock)
+                && self.settle(request, try_request(request, &sets, &sellers, room, pools, clock), clock))
             {
                 self.open.push((request, sets));
             }
