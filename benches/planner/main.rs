@@ -45,7 +45,6 @@ enum Benchmark {
     Large,
     /// What the plan for a production workload costs
     Cost(Trace),
-
     /// Prints the figures of one piece of work as JSON
     #[command(hide = true)]
     One {
@@ -82,7 +81,6 @@ fn main() {
             }
         }
         Benchmark::Large => large::run(),
-
         Benchmark::Cost(trace) => {
             let figures = measure::run(scenes::production(&trace), 3);
             println!("{figures}\n{:.4} times the bound", figures.cost / trace.bound);

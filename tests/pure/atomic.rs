@@ -16,6 +16,22 @@ fn whole(policy: Value) -> World {
     world
 }
 
+fn sell_out(world: &mut World) {
+    let group = &mut world.group("slice").group;
+    (group.can_cancel, group.launch_error) = (true, Some("out of stock".into()));
+}
+
+/// Only node `a` of an order has come, and it runs this pod.
+fn partial(job: Value) -> World {
+    let mut world = slice(policy());
+    world.pend(1, pod("job", "3"));
+    world.pass();
+    world.join("slice", node("a"));
+    world.bind("a", job);
+    sell_out(&mut world);
+    world
+}
+
 fn ripe(world: &mut World) -> Decisions {
     world.pass();
     world.advance(2);
@@ -117,26 +133,14 @@ fn an_order_that_comes_only_in_part_is_rolled_back_without_a_wait() {
 
 #[test]
 fn a_rollback_spares_a_pod_that_must_not_be_evicted() {
-    let mut world = slice(policy());
-    world.pend(1, pod("job", "3"));
-    world.pass();
-    world.join("slice", node("a"));
-    world.bind("a", replicated(pod("job-0", "3")).annotated("karpenter.sh/do-not-disrupt", "true"));
-    world.group("slice").group.can_cancel = true;
-    world.group("slice").group.launch_error = Some("out of stock".into());
+    let mut world = partial(replicated(pod("job-0", "3")).annotated("karpenter.sh/do-not-disrupt", "true"));
     assert_eq!(world.pass().fate("a"), "DoNotDisrupt");
 }
 
 #[test]
 fn a_rollback_evicts_no_pod_whose_budget_would_stop_it_halfway() {
-    let mut world = slice(policy());
-    world.pend(1, pod("job", "3"));
-    world.pass();
-    world.join("slice", node("a"));
-    world.bind("a", labelled(replicated(pod("job-0", "3")), json!({"app": "job"})));
+    let mut world = partial(labelled(replicated(pod("job-0", "3")), json!({"app": "job"})));
     world.add_budget("job", "job", 1);
-    let group = &mut world.group("slice").group;
-    (group.can_cancel, group.launch_error) = (true, Some("out of stock".into()));
     assert_eq!(world.pass().fate("a"), "NoPlaceToMovePods");
 }
 
@@ -147,20 +151,13 @@ fn a_top_up_that_fails_evicts_nothing() {
     world.bind("a", replicated(pod("job", "3")));
     world.pend(2, pod("more", "3"));
     assert_eq!(world.pass().ordered(), [("slice", 1)]);
-    let group = &mut world.group("slice").group;
-    (group.can_cancel, group.launch_error) = (true, Some("out of stock".into()));
+    sell_out(&mut world);
     assert_eq!(world.pass().removed(), [""; 0]);
 }
 
 #[test]
 fn a_rollback_that_cannot_be_made_gives_way_to_a_top_up() {
-    let mut world = slice(policy());
-    world.pend(1, pod("job", "3"));
-    world.pass();
-    world.join("slice", node("a"));
-    world.bind("a", pod("job-0", "3"));
-    let group = &mut world.group("slice").group;
-    (group.can_cancel, group.launch_error) = (true, Some("out of stock".into()));
+    let mut world = partial(pod("job-0", "3"));
     assert_eq!(world.pass().fate("a"), "NotReplicated");
     let group = &mut world.group("slice").group;
     (group.size, group.launch_error) = (1, None);

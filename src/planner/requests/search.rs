@@ -46,12 +46,15 @@ impl<'a> Requests<'a> {
                     try_request(request, &sets, &sellers, room, pools, clock);
                     trials[0] += 1;
                 }
-            } else if !(self.is_ours()
-                && is_due(request, &mut trials, clock)
-                && self.settle(request, try_request(request, &sets, &sellers, room, pools, clock), clock))
-            {
-                self.open.push((request, sets));
+                continue;
             }
+            if self.is_ours() && is_due(request, &mut trials, clock) {
+                let answer = try_request(request, &sets, &sellers, room, pools, clock);
+                if self.settle(request, answer, clock) {
+                    continue;
+                }
+            }
+            self.open.push((request, sets));
         }
     }
 
