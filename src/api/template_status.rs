@@ -37,6 +37,8 @@ pub struct GroupStatus {
     /// Each per-node setting in force.
     pub settings: BTreeMap<String, Sourced>,
     pub launch_backoff: Option<LaunchBackoffStatus>,
+    /// Its nodes are not swapped for cheaper ones before this, since the last swap needed more nodes than planned.
+    pub swaps_paused_until: Option<Time>,
     /// In DryRun: the nodes that would be added now.
     pub would_add: Option<u32>,
     /// In DryRun: how many nodes would be removed now.

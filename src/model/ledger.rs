@@ -46,6 +46,8 @@ pub struct Ledger {
     /// The UIDs of the nodes of such orders, which stay until the pause ends.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub overspill_nodes: BTreeSet<String>,
+    /// The pause in swaps for savings after one that needed such an order. It too is kept.
+    pub swap_pause: Option<Backoff>,
 }
 
 /// One resize, recorded before the provider is called.

@@ -67,6 +67,8 @@ pub(super) enum Memo {
     Moved(Symbol),
     /// Some pod or headroom was.
     Consolidated,
+    /// A swap was draining a node of this group.
+    Swapped(GroupId),
     /// A swap was sought for this node.
     Examined(Symbol),
     /// The removal of this node that began then was called off for want of room.

@@ -63,6 +63,7 @@ impl<'a> Pass<'a> {
         let mut down = ScaleDown::new(&pools, health, inputs, &mut clock);
         down.admit_patients(&mut pools, Mode::Active, &mut clock);
         pool::note_moves(inputs, &mut clock);
+        pool::pause_swaps(&mut pools, &mut clock);
         let (mut requests, mut headroom) =
             (Requests::review(inputs, &mut clock), Headroom::new(inputs, &mut clock));
         // Room goes first to the pods that wait, then to promises, and last to what would be good to have.

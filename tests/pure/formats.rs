@@ -119,6 +119,7 @@ fn stored_records_keep_their_format() {
     }));
     assert_kept::<Ledger>(json!({
         "template": "uid", "definition": {"digest": ""}, "incomplete": true, "overspill": backoff, "overspillNodes": ["uid"],
+        "swapPause": backoff,
         "orders": [{"before": 1, "wanted": 3, "at": time, "confirmed": true, "replacements": 1, "makesUp": true}],
     }));
     for reason in ["Replaced", "Interrupted"] {

@@ -199,6 +199,60 @@ fn a_node_that_made_up_for_a_move_is_left_alone_for_an_hour_even_after_a_restart
 }
 
 #[test]
+fn nodes_are_not_swapped_for_fewer_of_their_own_group() {
+    let scale_down = json!({"replaceWithCheaper": true, "utilizationThresholdPercent": 100});
+    let mut world = World::new(eager_policy().with_spec(json!({"scaleDown": scale_down})));
+    world.add_template(priced("general", 12, 1.0));
+    ["a", "b", "c"].into_iter().for_each(|name| world.join("general", with_cpu(node(name), 12)));
+    // Two nodes would do, if the scheduler kept the small pods off the new one.
+    for (name, cpu) in [("a", "6"), ("a", "2"), ("b", "6"), ("b", "2"), ("c", "8")] {
+        world.bind(name, replicated(pod(&format!("{name}-{cpu}"), cpu)));
+    }
+    assert_eq!(ripe(&mut world).removed(), [""; 0]);
+}
+
+/// The swap of `old` has needed a node that was not planned, and `next` could be swapped too.
+fn overspilt() -> World {
+    let mut world = oversized(json!({}), json!({}));
+    ripe(&mut world);
+    world.pass();
+    world.join("small", node("new"));
+    world.set_phase("old", "Draining");
+    ripe(&mut world);
+    world.bind("new", pod("intruder", "4"));
+    world.pend(3, replicated(pod("web", "1")));
+    assert_eq!(world.pass().ordered(), [("small", 1)]);
+    world.set_phase("old", "Terminating");
+    world.join("small", node("extra"));
+    (0..3).for_each(|index| world.bind("extra", replicated(pod(&format!("web-{index}"), "1"))));
+    world.join("large", with_cpu(node("next"), 32));
+    world.bind("next", replicated(pod("api", "3")));
+    world.pass();
+    world
+}
+
+#[test]
+fn a_swap_that_overspills_pauses_those_of_its_group_for_an_hour_even_after_a_restart() {
+    let mut world = overspilt();
+    let until = world.now + std::time::Duration::from_secs(3600);
+    world.restart();
+    let decisions = ripe(&mut world);
+    let paused = |group: &str| json!(decisions.plan.templates[group].groups[0].0)["swapsPausedUntil"].clone();
+    assert_eq!(decisions.removed(), [""; 0]);
+    assert_eq!((paused("large"), paused("small")), (json!(until), json!(null)));
+    world.now = until;
+    assert_eq!(ripe(&mut world).removed(), ["next"]);
+}
+
+#[test]
+fn work_returns_to_a_preferred_group_while_swaps_for_savings_are_paused() {
+    let mut world = overspilt();
+    world.add_template(priced("spot", 4, 5.0).with_spec(json!({"priority": 1})));
+    world.set_policy(json!({"scaleDown": {"returnToPreferred": true}}));
+    assert_eq!(ripe(&mut world).removed(), ["next"]);
+}
+
+#[test]
 fn a_node_rests_after_its_second_call_off() {
     let mut world = World::new(eager_policy());
     world.add_template(template("general"));

@@ -1643,6 +1643,12 @@ spec:
                       maximum: 4294967295
                       minimum: 0
                       type: integer
+                    swapsPausedUntil:
+                      description: >-
+                        Its nodes are not swapped for cheaper ones before this, since the last swap
+                        needed more nodes than planned.
+                      format: date-time
+                      type: string
                     wouldAdd:
                       description: "In DryRun: the nodes that would be added now."
                       format: int64

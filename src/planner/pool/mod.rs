@@ -18,7 +18,7 @@ pub(super) use expected::Expected;
 pub use growth::GrowthBlocker;
 pub(super) use health::Health;
 pub(super) use orders::Arrival;
-pub(super) use overspill::note_moves;
+pub(super) use overspill::{note_moves, pause_swaps};
 pub(super) use settings::Settings;
 
 use super::{

@@ -1,13 +1,13 @@
 //! Keeps a settled cluster still.
 //!
 //! The scheduler does not follow our plan, so pods that were moved to save money may end up needing a new node. Moving
-//! them again could go on for ever. So that node stays for a while, and every other move leaves the cluster cheaper.
+//! them again could go on for ever. So that node stays for a while, and swaps like the one that misjudged are paused.
 
 use std::{sync::Arc, time::Duration};
 
 use super::{MEMORY, Pool};
 use crate::{
-    api::{self, LaunchRetry, RemovalReason, Time},
+    api::{self, LaunchRetry, Phase, RemovalReason, Retirement, Time},
     model::{Backoff, Node, Pod},
     planner::{
         Inputs,
@@ -31,6 +31,29 @@ pub fn note_moves(inputs: &Inputs<'_>, clock: &mut Clock<'_>) {
     }
 }
 
+/// Turns `replaceWithCheaper` off for a while in the groups whose last swap was followed by overspill.
+pub fn pause_swaps(pools: &mut [Pool<'_>], clock: &mut Clock<'_>) {
+    let overspilt = pools.iter().filter(|pool| pool.ledger.orders.iter().any(|order| order.makes_up));
+    let overspilt: Vec<_> = overspilt.map(Pool::policy_name).collect();
+    let is_swapped = |it: &Retirement| it.reason == RemovalReason::Replaced && it.phase >= Phase::Draining;
+    for pool in pools {
+        let memo = Memo::Swapped(pool.group.id.clone());
+        if pool.nodes().any(|(node, _)| node.retirement.as_deref().is_some_and(is_swapped)) {
+            clock.remember(memo.clone(), AFTERMATH);
+        }
+        if overspilt.contains(&pool.policy_name()) && clock.recall(&memo).is_some() {
+            prolong(&mut pool.ledger.swap_pause, clock.now);
+        }
+        if pool.ledger.swap_pause.as_ref().is_some_and(|pause| !clock.has_passed(pause.until)) {
+            pool.settings.scale_down.replace_with_cheaper = false;
+        }
+    }
+}
+
+fn prolong(pause: &mut Option<Backoff>, now: Time) {
+    *pause = Some(Backoff::after(pause.as_ref(), String::new(), &PAUSE, now));
+}
+
 pub(super) fn was_moved(pod: &Pod, clock: &Clock<'_>) -> bool {
     match &pod.handling.owner {
         Some(owner) => clock.recall(&Memo::Moved(owner.uid.clone())).is_some(),
@@ -41,7 +64,7 @@ pub(super) fn was_moved(pod: &Pod, clock: &Clock<'_>) -> bool {
 impl Pool<'_> {
     pub(super) fn keep_overspill(&mut self, nodes: &[&Arc<Node>], now: Time) {
         let ledger = &mut self.ledger;
-        ledger.overspill = Some(Backoff::after(ledger.overspill.as_ref(), String::new(), &PAUSE, now));
+        prolong(&mut ledger.overspill, now);
         let room = MAX_NODES.saturating_sub(ledger.overspill_nodes.len());
         ledger.overspill_nodes.extend(nodes.iter().take(room).map(|node| node.uid.clone()));
     }
@@ -50,7 +73,9 @@ impl Pool<'_> {
         if self.ledger.overspill.as_ref().is_none_or(|pause| !pause.is_active(now)) {
             self.ledger.overspill_nodes.clear();
         }
-        self.ledger.overspill.take_if(|pause| now >= pause.until + MEMORY);
+        for pause in [&mut self.ledger.overspill, &mut self.ledger.swap_pause] {
+            pause.take_if(|pause| now >= pause.until + MEMORY);
+        }
     }
 
     /// Until when the node's pods are not moved to save money.

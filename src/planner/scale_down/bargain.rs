@@ -69,12 +69,15 @@ impl<'a> Proposal<'_, 'a> {
         terms
     }
 
+    /// None of their own groups: like for like pays only if the scheduler packs tighter than it has.
     fn sellers<'p>(&self, pools: &'p [Pool<'p>]) -> impl Iterator<Item = (usize, &'p Pool<'p>)> {
         let own = &pools[self.members[0].pool];
-        let sells = |pool: &Pool<'_>| {
-            std::ptr::eq(pool.policy, own.policy) && pool.mode == own.mode && !pool.is_atomic()
-        };
-        pools.iter().enumerate().filter(move |(_, pool)| sells(pool))
+        pools.iter().enumerate().filter(move |(index, pool)| {
+            std::ptr::eq(pool.policy, own.policy)
+                && pool.mode == own.mode
+                && !pool.is_atomic()
+                && self.members.iter().all(|member| member.pool != *index)
+        })
     }
 
     fn try_on(
