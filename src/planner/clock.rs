@@ -57,6 +57,8 @@ pub(super) enum Timer {
     Fitting(Arc<str>),
     /// Nothing but the lack of a bargain has kept it from being swapped.
     Replaceable(Symbol),
+    /// A swap is draining nodes of this group, or lately was.
+    Swapped(GroupId),
     /// We have found room for this ProvisioningRequest, whose status may not show that yet.
     Booked(String),
 }

@@ -6,7 +6,7 @@ use super::{
     Inputs, Pass, Removal, RequestCondition, Stay, Timers, Unplaced, pool::Pool, report::hourly_cost,
 };
 use crate::{
-    api::{self, HeadroomStatus, Mode},
+    api::{self, HeadroomStatus, Mode, to_the_second},
     model::{Node, Pod, Symbol},
 };
 
@@ -73,8 +73,10 @@ impl Preview {
 
         let of_groups = pools.iter().flat_map(|pool| {
             let blocker = pool.growth_blocker(pool.size(), inputs.now).filter(|it| it.needs_user());
-            let problems =
-                blocker.map(|it| it.to_string()).into_iter().chain(pool.problems.iter().take(3).cloned());
+            let pause = (pool.swaps_paused_until(inputs.now))
+                .map(|until| format!("swaps for savings are paused until {}", to_the_second(until)));
+            let problems = blocker.map(|it| it.to_string()).into_iter().chain(pause);
+            let problems = problems.chain(pool.problems.iter().take(3).cloned());
             problems.map(|problem| format!("group {}: {problem}", pool.group.id))
         });
         let lost = conflicts

@@ -169,7 +169,6 @@ pub(super) fn templates(
 fn group_status(pool: &Pool<'_>, blocker: Option<&GrowthBlocker>, removals: u32, now: Time) -> GroupStatus {
     let if_dry = |count: u32| (pool.mode == Mode::DryRun).then_some(count);
     let backoff = pool.launch_backoff(now);
-    let swap_pause = pool.ledger.swap_pause.as_ref().filter(|it| it.is_active(now));
     let blocker = blocker.filter(|it| it.needs_user());
     let unused =
         pool.ledger.shape_backoffs.values().filter(|it| it.is_active(now)).map(|it| it.message.clone());
@@ -195,7 +194,7 @@ fn group_status(pool: &Pool<'_>, blocker: Option<&GrowthBlocker>, removals: u32,
             until: it.until.trunc_subsecs(0),
             message: it.message.clone(),
         }),
-        swaps_paused_until: swap_pause.map(|it| it.until.trunc_subsecs(0)),
+        swaps_paused_until: pool.swaps_paused_until(now).map(|until| until.trunc_subsecs(0)),
         would_add: if_dry(pool.bought.len() as u32),
         would_remove: if_dry(removals),
         problems: problems.take(MAX_PROBLEMS).collect(),

@@ -1,6 +1,6 @@
 //! Swapping nodes for cheaper or preferred ones, and keeping still afterwards.
 
-use tidegate::planner::Verdict;
+use tidegate::planner::{Preview, Verdict};
 
 use crate::prelude::*;
 
@@ -82,19 +82,73 @@ fn what_keeps_a_node_keeps_it_from_a_swap() {
     }
 }
 
+/// Any node may be swapped, however full.
+fn thrifty() -> World {
+    let scale_down = json!({"replaceWithCheaper": true, "utilizationThresholdPercent": 100});
+    World::new(eager_policy().with_spec(json!({"scaleDown": scale_down})))
+}
+
+/// Adds a node of this many CPUs, with one pod of the same name.
+fn occupy(world: &mut World, group: &str, name: &str, cpu: u32, request: &str) {
+    world.join(group, with_cpu(node(name), cpu));
+    world.bind(name, replicated(pod(name, request)));
+}
+
+/// Nodes `a`, `b` and `c` cost 0.4 each, and one at 0.9 would hold their pods.
+fn scattered() -> World {
+    let mut world = thrifty();
+    world.add_template(priced("small", 4, 0.4)).add_template(priced("large", 10, 0.9));
+    ["a", "b", "c"].into_iter().for_each(|name| occupy(&mut world, "small", name, 4, "3"));
+    world
+}
+
 #[test]
 fn several_nodes_go_for_one_where_none_would_alone() {
-    let mut world =
-        World::new(eager_policy().with_spec(
-            json!({"scaleDown": {"replaceWithCheaper": true, "utilizationThresholdPercent": 100}}),
-        ));
-    world.add_template(priced("small", 4, 0.4)).add_template(priced("large", 10, 0.9));
-    for name in ["a", "b", "c"] {
-        world.join("small", node(name));
-        world.bind(name, replicated(pod(name, "3")));
-    }
+    let mut world = scattered();
     assert_eq!(ripe(&mut world).removed(), ["a", "b", "c"]);
     assert_eq!(world.pass().ordered(), [("large", 1)]);
+}
+
+#[test]
+fn a_node_of_the_group_that_would_grow_does_not_stand_in_the_way() {
+    let mut world = scattered();
+    occupy(&mut world, "large", "full", 10, "8");
+    assert_eq!(ripe(&mut world).removed(), ["a", "b", "c"]);
+}
+
+#[test]
+fn nodes_of_different_groups_go_for_one() {
+    let mut world = thrifty();
+    world.add_template(priced("small", 4, 0.4)).add_template(priced("medium", 8, 0.7));
+    world.add_template(priced("large", 10, 0.9));
+    occupy(&mut world, "small", "a", 4, "3");
+    occupy(&mut world, "medium", "b", 8, "7");
+    assert_eq!(ripe(&mut world).removed(), ["a", "b"]);
+}
+
+#[test]
+fn a_group_that_could_both_give_and_take_does_one_at_a_time() {
+    // The nodes with the costliest idle room come first.
+    for (dear, expected) in [(10.0, ["a", "b"]), (1.0, ["c", "d"])] {
+        let mut world = thrifty();
+        world.add_template(priced("dear", 8, dear)).add_template(priced("fair", 8, 0.5));
+        world.add_template(priced("small", 5, 0.3));
+        ["a", "b"].into_iter().for_each(|name| occupy(&mut world, "dear", name, 8, "7"));
+        ["c", "d"].into_iter().for_each(|name| occupy(&mut world, "fair", name, 8, "5"));
+        assert_eq!(ripe(&mut world).removed(), expected);
+    }
+}
+
+#[test]
+fn a_swap_that_has_lost_a_node_and_no_longer_pays_is_called_off() {
+    let mut world = scattered();
+    ripe(&mut world);
+    world.pass();
+    world.undo_removal("c");
+    world.bind("c", pod("bare", "1"));
+    world.join("large", with_cpu(node("new"), 10));
+    let decisions = ripe(&mut world);
+    assert!(["a", "b"].into_iter().all(|name| matches!(decisions.verdict(name), Verdict::CallOff(_))));
 }
 
 #[test]
@@ -199,10 +253,9 @@ fn a_node_that_made_up_for_a_move_is_left_alone_for_an_hour_even_after_a_restart
 }
 
 #[test]
-fn nodes_are_not_swapped_for_fewer_of_their_own_group() {
-    let scale_down = json!({"replaceWithCheaper": true, "utilizationThresholdPercent": 100});
-    let mut world = World::new(eager_policy().with_spec(json!({"scaleDown": scale_down})));
-    world.add_template(priced("general", 12, 1.0));
+fn nodes_are_not_swapped_for_fewer_of_their_own_kind() {
+    let mut world = thrifty();
+    world.add_template(priced("general", 12, 1.0)).add_template(priced("twin", 12, 1.0));
     ["a", "b", "c"].into_iter().for_each(|name| world.join("general", with_cpu(node(name), 12)));
     // Two nodes would do, if the scheduler kept the small pods off the new one.
     for (name, cpu) in [("a", "6"), ("a", "2"), ("b", "6"), ("b", "2"), ("c", "8")] {
@@ -237,11 +290,26 @@ fn a_swap_that_overspills_pauses_those_of_its_group_for_an_hour_even_after_a_res
     let until = world.now + std::time::Duration::from_secs(3600);
     world.restart();
     let decisions = ripe(&mut world);
-    let paused = |group: &str| json!(decisions.plan.templates[group].groups[0].0)["swapsPausedUntil"].clone();
+    let paused = |group: &str| decisions.plan.templates[group].groups[0].0.swaps_paused_until;
     assert_eq!(decisions.removed(), [""; 0]);
-    assert_eq!((paused("large"), paused("small")), (json!(until), json!(null)));
+    assert_eq!((paused("large"), paused("small")), (Some(until), None));
+    let told = world.with_inputs(|inputs, _| Preview::of(inputs).problems).join("\n");
+    assert!(told.contains("swaps for savings are paused until 2030-01-01T01:00:12Z"), "{told}");
     world.now = until;
     assert_eq!(ripe(&mut world).removed(), ["next"]);
+}
+
+#[test]
+fn a_workload_that_grows_before_the_drain_pauses_no_swaps() {
+    let mut world = oversized(json!({}), json!({}));
+    ripe(&mut world);
+    world.pass();
+    world.pend(2, replicated(pod("more", "4")));
+    assert_ne!(world.pass().ordered(), []);
+    world.advance(1);
+    world.set_phase("old", "Draining");
+    world.pass();
+    assert_eq!(world.pass().plan.templates["large"].groups[0].0.swaps_paused_until, None);
 }
 
 #[test]
@@ -283,8 +351,7 @@ fn a_preferred_group_whose_nodes_do_not_suit_is_not_grown_without_end() {
 
 #[test]
 fn few_nodes_wait_their_turn_under_one_disruption_budget() {
-    let scale_down = json!({"replaceWithCheaper": true, "utilizationThresholdPercent": 100});
-    let mut world = World::new(eager_policy().with_spec(json!({"scaleDown": scale_down})));
+    let mut world = thrifty();
     world
         .add_template(priced("dear", 4, 1.0))
         .add_template(priced("cheap", 4, 0.5))

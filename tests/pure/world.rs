@@ -230,8 +230,7 @@ impl World {
         decisions.ordered().into_iter().fold(0.0, |sum, (group, nodes)| sum + price(group) * f64::from(nodes))
     }
 
-    /// Runs a pass that changes nothing, and times each of its halves.
-    pub fn decide(&mut self) -> (Decisions, [Duration; 2]) {
+    pub fn with_inputs<T>(&mut self, plan: impl FnOnce(&Inputs<'_>, &mut Timers) -> T) -> T {
         let policy = parse(self.policy.clone().with(json!({"apiVersion": "tidegate.dev/v1"})))
             .expect("a valid policy");
         let state = |it: &Managed| TemplateState {
@@ -251,11 +250,18 @@ impl World {
             cluster_autoscaler_is_active: false,
             now: self.now,
         };
-        let start = Instant::now();
-        let (pass, changes) = Pass::scale_up(&inputs, &mut self.timers);
-        let first_half = start.elapsed();
-        let plan = pass.conclude();
-        (Decisions { changes, plan }, [first_half, start.elapsed() - first_half])
+        plan(&inputs, &mut self.timers)
+    }
+
+    /// Runs a pass that changes nothing, and times each of its halves.
+    pub fn decide(&mut self) -> (Decisions, [Duration; 2]) {
+        self.with_inputs(|inputs, timers| {
+            let start = Instant::now();
+            let (pass, changes) = Pass::scale_up(inputs, timers);
+            let first_half = start.elapsed();
+            let plan = pass.conclude();
+            (Decisions { changes, plan }, [first_half, start.elapsed() - first_half])
+        })
     }
 
     /// Runs a pass, and then stores its ledgers, orders and removals as the operator would.

@@ -28,12 +28,20 @@ use super::{
 };
 use crate::{
     api::{AutoscalingPolicy, MachineCounts, Mode, NodeGroupTemplate, RemovalReason, Time},
-    model::{Fault, Group, Ledger, Node},
+    model::{Fault, Group, Ledger, Node, Resource},
     simulator::{HostId, Simulation},
 };
 
 /// How long a reversal or a lapsed backoff is held against a group.
 const MEMORY: Duration = Duration::from_secs(24 * 3600);
+
+/// What makes groups alike to a swap, such as one machine type in several zones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Kind {
+    priority: i32,
+    price_bits: u64,
+    cpu: Option<i64>,
+}
 
 pub(super) struct Pool<'a> {
     pub template: &'a NodeGroupTemplate,
@@ -160,6 +168,11 @@ impl<'a> Pool<'a> {
 
     pub fn stated_price(&self) -> Option<f64> {
         self.template.spec.hourly_price.or(self.group.hourly_price)
+    }
+
+    pub fn kind(&self) -> Kind {
+        let cpu = self.expected.allocatable.get(&Resource::Cpu).map(|(amount, _)| *amount);
+        Kind { priority: self.priority(), price_bits: self.expected.price.to_bits(), cpu }
     }
 
     pub fn is_fresh(&self) -> bool {

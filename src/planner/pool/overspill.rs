@@ -11,7 +11,7 @@ use crate::{
     model::{Backoff, Node, Pod},
     planner::{
         Inputs,
-        clock::{Clock, Memo},
+        clock::{Clock, Memo, Timer},
     },
 };
 
@@ -33,16 +33,21 @@ pub fn note_moves(inputs: &Inputs<'_>, clock: &mut Clock<'_>) {
 
 /// Turns `replaceWithCheaper` off for a while in the groups whose last swap was followed by overspill.
 pub fn pause_swaps(pools: &mut [Pool<'_>], clock: &mut Clock<'_>) {
-    let overspilt = pools.iter().filter(|pool| pool.ledger.orders.iter().any(|order| order.makes_up));
-    let overspilt: Vec<_> = overspilt.map(Pool::policy_name).collect();
+    let overspill = pools.iter().flat_map(|pool| {
+        pool.ledger.orders.iter().filter(|order| order.makes_up).map(|order| (pool.policy_name(), order.at))
+    });
+    let overspill: Vec<_> = overspill.collect();
     let is_swapped = |it: &Retirement| it.reason == RemovalReason::Replaced && it.phase >= Phase::Draining;
     for pool in pools {
         let memo = Memo::Swapped(pool.group.id.clone());
         if pool.nodes().any(|(node, _)| node.retirement.as_deref().is_some_and(is_swapped)) {
             clock.remember(memo.clone(), AFTERMATH);
         }
-        if overspilt.contains(&pool.policy_name()) && clock.recall(&memo).is_some() {
-            prolong(&mut pool.ledger.swap_pause, clock.now);
+        if clock.recall(&memo).is_some() {
+            let since = clock.since(Timer::Swapped(pool.group.id.clone()));
+            if overspill.iter().any(|(policy, at)| *policy == pool.policy_name() && *at >= since) {
+                prolong(&mut pool.ledger.swap_pause, clock.now);
+            }
         }
         if pool.ledger.swap_pause.as_ref().is_some_and(|pause| !clock.has_passed(pause.until)) {
             pool.settings.scale_down.replace_with_cheaper = false;
@@ -76,6 +81,10 @@ impl Pool<'_> {
         for pause in [&mut self.ledger.overspill, &mut self.ledger.swap_pause] {
             pause.take_if(|pause| now >= pause.until + MEMORY);
         }
+    }
+
+    pub fn swaps_paused_until(&self, now: Time) -> Option<Time> {
+        self.ledger.swap_pause.as_ref().filter(|pause| pause.is_active(now)).map(|pause| pause.until)
     }
 
     /// Until when the node's pods are not moved to save money.

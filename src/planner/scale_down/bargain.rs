@@ -69,14 +69,14 @@ impl<'a> Proposal<'_, 'a> {
         terms
     }
 
-    /// None of their own groups: like for like pays only if the scheduler packs tighter than it has.
+    /// None of their own kinds: like for like pays only if the scheduler packs tighter than it has.
     fn sellers<'p>(&self, pools: &'p [Pool<'p>]) -> impl Iterator<Item = (usize, &'p Pool<'p>)> {
         let own = &pools[self.members[0].pool];
-        pools.iter().enumerate().filter(move |(index, pool)| {
+        pools.iter().enumerate().filter(move |(_, pool)| {
             std::ptr::eq(pool.policy, own.policy)
                 && pool.mode == own.mode
                 && !pool.is_atomic()
-                && self.members.iter().all(|member| member.pool != *index)
+                && self.members.iter().all(|member| pools[member.pool].kind() != pool.kind())
         })
     }
 
@@ -104,8 +104,9 @@ impl<'a> Proposal<'_, 'a> {
         let purchases = savepoint.purchases(pools);
         let price: f64 =
             purchases.iter().map(|(pool, nodes)| pools[*pool].expected.price * f64::from(*nodes)).sum();
-        if housing.homeless().is_none() && (purchases.is_empty() || ceiling.is_none_or(|most| price <= most))
-        {
+        // Once a part of a swap has gone, the rest follows if it needs nothing more.
+        let pays = ceiling.is_none_or(|most| price <= most) || (purchases.is_empty() && self.released > 0.0);
+        if housing.homeless().is_none() && pays {
             return Some(Deal { housing, purchases });
         }
         room.restore(savepoint, pools);

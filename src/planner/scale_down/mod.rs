@@ -11,6 +11,7 @@ mod relocation;
 mod repair;
 mod stay;
 mod swap;
+mod swap_choice;
 mod swap_search;
 
 use std::{collections::BTreeMap, sync::Arc};

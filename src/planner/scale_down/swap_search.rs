@@ -6,11 +6,11 @@ use rustc_hash::FxHashSet;
 
 use super::{
     ScaleDown, Stay, Surplus,
-    bargain::Proposal,
     candidate::Member,
     consolidation::may_be_stirred,
     removal,
-    swap::{of_policy, record},
+    swap::of_policy,
+    swap_choice::{choose, is_taken},
 };
 use crate::{
     api::{
@@ -163,52 +163,4 @@ impl<'a> ScaleDown<'a> {
                 .push((member.pool, removal(member.node, member.instance, pool, Replaced, self.inputs.now)));
         }
     }
-}
-
-/// Whether the plan has put other pods on it.
-fn is_taken(member: &Member<'_>, room: &Room<'_>) -> bool {
-    room.simulation.host(member.host).placed().iter().any(|pod| !pod.is_placeholder())
-}
-
-/// Tries the nodes alone, then those left in twos, fours and so on, so that no pod moves without need.
-/// All that succeed make one swap, which is left in the simulation.
-fn choose<'a>(
-    nodes: &[Member<'a>],
-    mut may_go: impl FnMut(&[Member<'a>]) -> bool,
-    room: &mut Room<'a>,
-    pools: &mut [Pool<'a>],
-    clock: &mut Clock<'_>,
-) -> Vec<Member<'a>> {
-    let mut strike = |members: &[Member<'a>], room: &mut Room<'a>, pools: &mut [Pool<'a>]| {
-        Proposal { members, spare: &[], released: 0.0, spent: 0.0 }.strike(room, pools, clock)
-    };
-    let savepoint = room.save(pools);
-    let (mut chosen, mut first, mut left, mut size) = (Vec::new(), 0, nodes.to_vec(), 1);
-    'sizes: while size < 2 * left.len() {
-        for part in std::mem::take(&mut left).chunks(size) {
-            let part: Vec<_> = part.iter().filter(|member| !is_taken(member, room)).cloned().collect();
-            let is_worth_a_try = 2 * part.len() > size && may_go(&[&chosen[..], &part].concat());
-            let Some(deal) = is_worth_a_try.then(|| strike(&part, room, pools)).flatten() else {
-                left.extend(part);
-                continue;
-            };
-            first = if chosen.is_empty() { part.len() } else { first };
-            chosen.extend(part);
-            // Only an order tells whether a group has stock again, and few nodes should be tainted to ask.
-            if deal.purchases.iter().any(|(pool, _)| pools[*pool].has_failed()) {
-                break 'sizes;
-            }
-        }
-        size *= 2;
-    }
-    room.restore(savepoint, pools);
-    // The passes to come plan for them all at once.
-    for count in [chosen.len(), first].into_iter().filter(|count| *count > 0) {
-        if let Some(deal) = strike(&chosen[..count], room, pools) {
-            record(&deal, pools);
-            chosen.truncate(count);
-            return chosen;
-        }
-    }
-    Vec::new()
 }
