@@ -24,7 +24,7 @@ pub struct Preview {
     pub requests: Vec<(String, RequestCondition)>,
     /// Before any of this.
     pub hourly_cost: f64,
-    /// What is wrong with a template or a group.
+    /// What is wrong with a template or a group, and what the plan leaves out.
     pub problems: Vec<String>,
 }
 
@@ -82,6 +82,14 @@ impl Preview {
         let lost = conflicts
             .iter()
             .map(|(name, it)| format!("template {name}: group {} is template {}'s", it.group, it.owner));
+        let later = requests.unanswered();
+        let later = (later > 0).then(|| {
+            format!("ProvisioningRequests left to later passes, whose nodes are not shown: {later}")
+        });
+        let stay = |(_, node, stay): (usize, Arc<Node>, Stay)| match down.unswapped.get(&node.name) {
+            Some(why) => (node, Stay::Unswapped(stay.into(), why)),
+            None => (node, stay),
+        };
         Self {
             additions,
             removals: down
@@ -89,7 +97,7 @@ impl Preview {
                 .into_iter()
                 .map(|(pool, removal)| (summary(&pools[pool]), removal))
                 .collect(),
-            stays: down.stays.into_iter().map(|(_, node, stay)| (node, stay)).collect(),
+            stays: down.stays.into_iter().map(stay).collect(),
             rooms,
             unplaced,
             headroom: (inputs.policies.keys())
@@ -97,7 +105,7 @@ impl Preview {
                 .collect(),
             requests: requests.verdicts(),
             hourly_cost: hourly_cost(pools.iter()),
-            problems: of_groups.chain(lost).collect(),
+            problems: of_groups.chain(lost).chain(later).collect(),
         }
     }
 }

@@ -32,6 +32,14 @@ fn room_is_ordered_at_once_whatever_the_budgets_say() {
 }
 
 #[test]
+fn a_pod_that_gets_no_room_is_told_why() {
+    let decisions = tainted(SPOT, policy().with_spec(json!({"limits": {"nodes": 1}}))).pass();
+    let told = Vec::from_iter(decisions.plan.unplaced.iter().map(|it| format!("{}: {it}", it.pods[0])));
+    let expected = "default/web: its node is being taken away by its cloud; general: the policy's limit of 1 nodes is reached";
+    assert_eq!(told, [expected]);
+}
+
+#[test]
 fn it_spends_no_budget() {
     let mut world = tainted(SPOT, eager_policy().with_spec(json!({"budgets": [{"nodes": 1}]})));
     ["b", "c"].into_iter().for_each(|name| world.join("general", node(name)));

@@ -1,5 +1,7 @@
 //! ProvisioningRequests, with the times that are too long for a real control plane.
 
+use tidegate::planner::Preview;
+
 use crate::prelude::*;
 
 const WEEK: u64 = 7 * 24 * 3600;
@@ -184,4 +186,12 @@ fn a_booking_that_cannot_buy_has_the_first_choice() {
     }
     let decisions = world.pass();
     assert_eq!((decisions.fate("a"), decisions.fate("b")), ("Booked", "Booked"));
+}
+
+#[test]
+fn a_plan_says_that_it_leaves_requests_to_later_passes() {
+    let mut world = with_nodes(&[]);
+    (0..40).for_each(|index| ask(&mut world, provisioning_request(&format!("r{index}"), CHECK_CAPACITY, 1)));
+    let expected = "ProvisioningRequests left to later passes, whose nodes are not shown: 8";
+    assert_eq!(world.with_inputs(|inputs, _| Preview::of(inputs).problems), [expected]);
 }

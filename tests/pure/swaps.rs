@@ -82,6 +82,29 @@ fn what_keeps_a_node_keeps_it_from_a_swap() {
     }
 }
 
+#[test]
+fn a_plan_names_the_budget_or_limit_that_allows_no_swap() {
+    let cases = [
+        (json!({"budgets": [{"nodes": 0, "reasons": ["Replaced"]}]}), "a budget allows no swap now"),
+        (json!({"limits": {"nodes": 1}}), "the policy's limits have no room for a swap's new node"),
+    ];
+    for (policy, why) in cases {
+        let mut world = oversized(json!({}), json!({}));
+        world.set_policy(policy);
+        let (_, stay) = world.with_inputs(|inputs, _| Preview::of(inputs).stays).remove(0);
+        assert_eq!(stay.reason(), "NoPlaceToMovePods");
+        assert!(stay.to_string().ends_with(&format!("fits on no other node, and {why}")), "{stay}");
+    }
+}
+
+#[test]
+fn a_saving_is_sought_at_each_higher_priority() {
+    let mut world = oversized(json!({}), json!({"priority": 5}));
+    world.add_template(priced("top", 1, 0.4).with_spec(json!({"priority": 10})));
+    assert_eq!(ripe(&mut world).removed(), ["old"]);
+    assert_eq!(world.pass().ordered(), [("small", 1)]);
+}
+
 /// Any node may be swapped, however full.
 fn thrifty() -> World {
     let scale_down = json!({"replaceWithCheaper": true, "utilizationThresholdPercent": 100});
@@ -114,6 +137,26 @@ fn a_node_of_the_group_that_would_grow_does_not_stand_in_the_way() {
     let mut world = scattered();
     occupy(&mut world, "large", "full", 10, "8");
     assert_eq!(ripe(&mut world).removed(), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_node_whose_pod_can_go_nowhere_does_not_stand_in_the_way() {
+    let mut world = scattered();
+    world.join("small", labelled(node("anchor"), json!({"disk": "local"})));
+    world.bind("anchor", replicated(pod("db", "3")).with_spec(json!({"nodeSelector": {"disk": "local"}})));
+    assert_eq!(ripe(&mut world).removed(), ["a", "b", "c"]);
+}
+
+#[test]
+fn sets_of_three_and_of_all_that_the_budget_allows_are_tried() {
+    for (nodes, budget, paying) in [(4, 100, 3), (9, 5, 5)] {
+        let mut world = thrifty();
+        world.set_policy(json!({"budgets": [{"nodes": budget}]}));
+        let large = priced("large", 3 * paying, 0.33 * f64::from(paying));
+        world.add_template(priced("small", 4, 0.4)).add_template(large);
+        (0..nodes).for_each(|index| occupy(&mut world, "small", &format!("n{index}"), 4, "3"));
+        assert_eq!(ripe(&mut world).removed().len(), paying as usize);
+    }
 }
 
 #[test]

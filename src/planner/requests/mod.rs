@@ -157,6 +157,12 @@ impl<'a> Requests<'a> {
         self.inputs.policies.values().any(|policy| self.inputs.acts(policy))
     }
 
+    /// How many have been told no more than that they are accepted.
+    pub fn unanswered(&self) -> usize {
+        let last_words = self.findings.values().filter_map(|reply| reply.conditions.last());
+        last_words.filter(|it| it.kind == ACCEPTED).count()
+    }
+
     /// The last word on each request that this pass has judged.
     pub fn verdicts(self) -> Vec<(String, RequestCondition)> {
         self.findings

@@ -1,6 +1,6 @@
 //! Whether other nodes could take the pods of some, on terms that make a swap worth it.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{collections::BTreeSet, ops::RangeInclusive, sync::Arc};
 
 use super::{candidate::Member, rules_of};
 use crate::{
@@ -36,23 +36,47 @@ pub struct Proposal<'o, 'a> {
     pub spent: f64,
 }
 
-impl<'a> Proposal<'_, 'a> {
+impl<'o, 'a> Proposal<'o, 'a> {
+    /// For a swap that has not begun.
+    pub fn new(members: &'o [Member<'a>]) -> Self {
+        Self { members, spare: &[], released: 0.0, spent: 0.0 }
+    }
+
     /// Takes the members out of the simulation and houses their pods, or leaves everything as it was.
     pub fn strike(&self, room: &mut Room<'a>, pools: &mut [Pool<'a>], clock: &mut Clock<'_>) -> Option<Deal> {
+        let pods = self.pods(room, pools);
+        self.terms(pools).iter().find_map(|terms| self.try_on(terms, &pods, room, pools, clock))
+    }
+
+    /// Whether their pods could be housed at any price. It changes nothing.
+    pub fn is_possible(&self, room: &mut Room<'a>, pools: &mut [Pool<'a>], clock: &mut Clock<'_>) -> bool {
+        let Some(floor) = self.floor(pools) else { return false };
+        let (terms, savepoint) = (Terms { priorities: floor..=i32::MAX, ceiling: None }, room.save(pools));
+        let deal = self.try_on(&terms, &self.pods(room, pools), room, pools, clock);
+        room.restore(savepoint, pools);
+        deal.is_some()
+    }
+
+    fn pods(&self, room: &Room<'a>, pools: &[Pool<'a>]) -> Vec<Arc<Pod>> {
         let mut pods = self.spare.to_vec();
         for member in self.members {
             let cutoff = rules_of(&pools[member.pool]).expendable_below;
             let placed = room.simulation.host(member.host).placed().iter().filter(|pod| pod.is_placeholder());
             pods.extend(member.pods.iter().filter(|pod| needs_room(pod, cutoff)).chain(placed).cloned());
         }
-        self.terms(pools).iter().find_map(|terms| self.try_on(terms, &pods, room, pools, clock))
+        pods
     }
 
-    /// A higher priority at any price comes first. A saving is then sought there too, and last at their own.
+    fn floor(&self, pools: &[Pool<'_>]) -> Option<i32> {
+        self.members.iter().map(|member| pools[member.pool].priority()).max()
+    }
+
+    /// A higher priority at any price comes first. A saving is then sought at each priority, down to their own.
     fn terms(&self, pools: &[Pool<'_>]) -> Vec<Terms> {
         let own = || self.members.iter().map(|member| &pools[member.pool]);
-        let Some(floor) = own().map(Pool::priority).max() else { return Vec::new() };
-        let top = self.sellers(pools).map(|(_, pool)| pool.priority()).max().unwrap_or(floor);
+        let Some(floor) = self.floor(pools) else { return Vec::new() };
+        let tops: BTreeSet<_> = self.sellers(pools).map(|(_, pool)| pool.priority()).chain([floor]).collect();
+        let top = tops.last().copied().unwrap_or(floor);
         let mut terms = Vec::new();
         if top > floor && own().all(|pool| pool.settings.scale_down.return_to_preferred) {
             terms.push(Terms { priorities: floor + 1..=top, ceiling: None });
@@ -63,8 +87,7 @@ impl<'a> Proposal<'_, 'a> {
             // A saving of exactly that share will do, but none at all never does.
             let ceiling =
                 Some(price * (1.0 - f64::from(percent) / 100.0 + 1e-9).min(1.0 - 1e-6) - self.spent);
-            terms.extend((top > floor).then_some(Terms { priorities: floor..=top, ceiling }));
-            terms.push(Terms { priorities: floor..=floor, ceiling });
+            terms.extend(tops.range(floor..).rev().map(|top| Terms { priorities: floor..=*top, ceiling }));
         }
         terms
     }

@@ -50,6 +50,8 @@ pub(super) struct ScaleDown<'a> {
     swapping: FxHashMap<Symbol, Refuge>,
     /// The policies whose swap has evicted nothing yet.
     awaiting_swap: FxHashSet<&'a str>,
+    /// The nodes that a swap might take, each with the setting that is in the way.
+    pub unswapped: FxHashMap<Symbol, &'static str>,
     patients: Vec<Patient<'a>>,
     /// The other condemned nodes, each with why it is not replaced.
     untreated: FxHashMap<Symbol, Stay>,
@@ -136,6 +138,7 @@ impl<'a> ScaleDown<'a> {
             unneeded: FxHashSet::default(),
             swapping: FxHashMap::default(),
             awaiting_swap: FxHashSet::default(),
+            unswapped: FxHashMap::default(),
             patients: Vec::new(),
             untreated: FxHashMap::default(),
             removals: Vec::new(),

@@ -32,6 +32,8 @@ pub enum Stay {
     },
     Blocked(Arc<Pod>, Blocker),
     NoRoom(Arc<Pod>),
+    /// For that reason, and this keeps it from a swap. Only a preview says so: it may change too often for events.
+    Unswapped(Box<Stay>, &'static str),
     /// It is where the pods of another node would go.
     Refuge,
     NotExamined,
@@ -78,6 +80,7 @@ impl Stay {
             Self::Resting { .. } => "CalledOffLately",
             Self::NoRoom(pod) if pod.is_placeholder() => "HoldsHeadroom",
             Self::NoRoom(_) => "NoPlaceToMovePods",
+            Self::Unswapped(stay, _) => stay.reason(),
             Self::Refuge => "TakesOtherNodesPods",
             Self::NotExamined => "NotExamined",
             Self::LeavingByOthers => "RemovedByOthers",
@@ -131,6 +134,7 @@ impl fmt::Display for Stay {
                 write!(f, "headroom {} fits on no other node", pod.name)
             }
             Self::NoRoom(pod) => write!(f, "pod {pod} fits on no other node"),
+            Self::Unswapped(stay, why) => write!(f, "{stay}, and {why}"),
             Self::Refuge => f.write_str("it is to take the pods of another node"),
             Self::NotExamined => f.write_str("the search for removable nodes reached its limit first"),
             Self::LeavingByOthers => f.write_str("something other than Tidegate has marked it for removal"),

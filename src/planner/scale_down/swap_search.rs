@@ -54,6 +54,9 @@ impl<'a> ScaleDown<'a> {
     ) {
         for policy in self.inputs.policies.keys() {
             let mut prospects = self.prospects(policy, pools, room, mode, clock);
+            if let Some(why) = self.bar_to_swaps(policy, pools, room, mode) {
+                self.unswapped.extend(prospects.iter().map(|it| (it.node.name.clone(), why)));
+            }
             let allowed = self.allowances.get(policy.as_str()).map_or(0, |it| it.left(Replaced)) as usize;
             if prospects.is_empty() || allowed == 0 || self.is_astir(policy, pools, mode, clock) {
                 continue;
@@ -76,11 +79,10 @@ impl<'a> ScaleDown<'a> {
                 let free: Vec<_> = batch.iter().filter(is_free).cloned().collect();
                 let may_go = |members: &[Member<'_>]| {
                     let of_pool = |pool: usize| members.iter().filter(|it| it.pool == pool).count() as u32;
-                    members.len() <= allowed
-                        && members.iter().all(|it| of_pool(it.pool) <= surpluses[it.pool].ready)
+                    members.iter().all(|it| of_pool(it.pool) <= surpluses[it.pool].ready)
                         && self.disruptions.may_queue(members.iter().map(|it| it.pods))
                 };
-                let chosen = choose(&free, may_go, room, pools, clock);
+                let chosen = choose(&free, allowed, may_go, room, pools, clock);
                 // DryRun would otherwise show another swap in each pass.
                 if mode == Mode::Active || chosen.is_empty() {
                     batch
@@ -92,6 +94,21 @@ impl<'a> ScaleDown<'a> {
                 self.begin_swap(&chosen, pools);
             }
         }
+    }
+
+    /// What the user has set that keeps the policy from swapping.
+    fn bar_to_swaps(
+        &self,
+        policy: &str,
+        pools: &[Pool<'a>],
+        room: &Room<'a>,
+        mode: Mode,
+    ) -> Option<&'static str> {
+        if self.allowances.get(policy).is_some_and(|it| it.forbids(Replaced)) {
+            return Some("a budget allows no swap now");
+        }
+        let is_full = of_policy(pools, policy, mode).all(|(_, pool)| room.is_at_limit(pool));
+        is_full.then_some("the policy's limits have no room for a swap's new node")
     }
 
     /// Whether the policy is moving pods. The scheduler would put those on a swap's new nodes, which are the emptiest.

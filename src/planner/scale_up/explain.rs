@@ -15,6 +15,7 @@ use crate::{
     simulator::{HostId, NewNode},
 };
 
+const INTERRUPTED: &str = "its node is being taken away by its cloud";
 const TOO_MANY: &str = "no group can take it, and too many kinds of pod wait to say why for each";
 
 impl Room<'_> {
@@ -33,7 +34,16 @@ impl Room<'_> {
 
     /// Gives reasons for at most `most` pairs of a kind of pod and a group.
     pub fn explain(&mut self, pools: &[Pool<'_>], most: usize, now: Time) -> Vec<Unplaced> {
-        let demands = self.demands.iter().filter(|it| it.need == Need::Pending && !it.waiting().is_empty());
+        let inputs = self.inputs;
+        // Other removals are called off for want of room. An interruption cannot be.
+        let is_stranded = |pod: &&Arc<Pod>| {
+            pod.node()
+                .is_none_or(|name| inputs.cluster.node(name).is_some_and(|it| inputs.is_interrupted(it)))
+        };
+        let demands = self
+            .demands
+            .iter()
+            .filter(|it| it.need.is_pressing() && it.waiting().iter().any(|pod| is_stranded(&pod)));
         let mut unplaced: Vec<_> = demands.map(|it| (it, BTreeMap::new())).collect();
         for pool in pools.iter().filter(|_| !unplaced.is_empty()).collect::<Vec<_>>() {
             let checkpoint = self.simulation.checkpoint();
@@ -76,8 +86,11 @@ impl Room<'_> {
                 .map(|need| format!("it uses {need}, which are not simulated"))
         };
         let unplaced = unplaced.into_iter().map(|(demand, reasons)| Unplaced {
-            pods: demand.waiting().to_vec(),
-            remark: caveat(demand).or_else(|| (reasons.len() < pools.len()).then(|| TOO_MANY.into())),
+            pods: demand.waiting().iter().filter(is_stranded).cloned().collect(),
+            remark: (demand.need == Need::Displaced)
+                .then(|| INTERRUPTED.into())
+                .or_else(|| caveat(demand))
+                .or_else(|| (reasons.len() < pools.len()).then(|| TOO_MANY.into())),
             reasons,
         });
         let ignored = self.ignored.iter().map(|(index, host)| {
