@@ -21,6 +21,7 @@ mod health;
 mod install;
 mod jobs;
 mod launch_failures;
+mod messy;
 #[cfg(feature = "aws")]
 mod monitoring;
 mod outages;
