@@ -37,12 +37,13 @@ impl Api {
             "AutoscalingPolicy" | "NodeGroupTemplate" | "TargetGroupBinding" | "HealthProbePolicy" => {
                 "tidegate.dev/v1".into()
             }
-            "Deployment" | "DaemonSet" | "StatefulSet" => "apps/v1".into(),
+            "Deployment" | "ReplicaSet" | "DaemonSet" | "StatefulSet" => "apps/v1".into(),
             "Job" => "batch/v1".into(),
             "PodDisruptionBudget" => "policy/v1".into(),
             "StorageClass" | "VolumeAttachment" => "storage.k8s.io/v1".into(),
             _ if kind.starts_with("CSI") => "storage.k8s.io/v1".into(),
             "ProvisioningRequest" => "autoscaling.x-k8s.io/v1".into(),
+            "PriorityClass" => "scheduling.k8s.io/v1".into(),
             "RuntimeClass" => "node.k8s.io/v1".into(),
             "ClusterRole" | "ClusterRoleBinding" | "Role" | "RoleBinding" => {
                 "rbac.authorization.k8s.io/v1".into()
@@ -62,7 +63,7 @@ impl Api {
     pub fn path_in(&self, namespace: &str, kind: &str) -> String {
         let version = self.api_version(kind);
         let root = if version == "v1" { "api" } else { "apis" };
-        let is_global = ["tidegate", "storage", "node", "rbac", "apiextensions", "admission"]
+        let is_global = ["tidegate", "storage", "node", "rbac", "scheduling", "apiextensions", "admission"]
             .iter()
             .any(|it| version.starts_with(it))
             || ["Node", "Namespace", "PersistentVolume"].contains(&kind);

@@ -35,6 +35,7 @@ mod scale_down;
 mod scale_up;
 mod tenants;
 mod volumes;
+mod whole_machine;
 
 mod prelude {
     pub use serde_json::{Value, json};

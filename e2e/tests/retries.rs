@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use futures::{StreamExt, stream};
 use tidegate::{api::Time, cluster::unless_gone};
 use tokio::time::Instant;
 
@@ -61,23 +60,6 @@ async fn failing_templates_each_keep_to_their_own_ceiling() {
     cluster.apply(machine_deployment(&cluster, "quick", 0, (0, 1))).await;
     cluster.await_ready(TEMPLATE, "quick").await;
     assert_eq!(cluster.status(TEMPLATE, "quick").await["retry"], Value::Null);
-}
-
-#[tokio::test]
-async fn a_thousand_failing_templates_do_not_hold_up_a_healthy_one() {
-    let cluster = Cluster::start_with(Options { alone: true, ..Options::default() }).await;
-    install_crds(&cluster).await;
-    cluster.apply(policy()).await;
-    let apply = async |number| drop(cluster.apply(failing(&format!("failing-{number}"), "1s")).await);
-    stream::iter(0..1000).for_each_concurrent(8, apply).await;
-    let operator = cluster.operator();
-    eventually("all are being retried", async || operator.metric(&["tidegate_retries_total"]).await > 5000.0)
-        .await;
-
-    cluster.apply(template("healthy")).await;
-    cluster.apply(pod("web", "1")).await;
-    cluster.await_ready(TEMPLATE, "healthy").await;
-    assert_eq!(cluster.node_of("web").await, "healthy-1");
 }
 
 #[tokio::test]

@@ -137,25 +137,6 @@ async fn a_draining_node_is_not_capacity_on_its_way() {
 }
 
 #[tokio::test]
-async fn a_small_pod_is_served_while_thousands_wait_on_a_sold_out_group() {
-    let cluster =
-        Cluster::start_with(Options { alone: true, scheduler_qps: 500, ..Options::default() }).await;
-    let _operator = cluster.operator();
-    let full = json!({"maxSize": 1000, "expectedNode": {"allocatable": {"cpu": "1"}}});
-    cluster.grow(template("tiny").with_spec(full), 1000).await;
-    let gpu = json!({"maxSize": 2000, "expectedNode": {"allocatable": {"nvidia.com/gpu": "1"}}, "launchRetry": {"initialDelay": "5s"}});
-    cluster.apply(template("gpu").with_spec(simulated(json!({"stock": 0}))).with_spec(gpu)).await;
-    cluster.apply(template("general")).await;
-    cluster.apply(deployment(2000, gpu_pod("trainer"))).await;
-    eventually("2,000 pods wait", async || cluster.status(POLICY, "default").await["pendingPods"] == 2000)
-        .await;
-    cluster.await_event("gpu", "ScaleUpFailed", "out of stock").await;
-
-    cluster.apply(pod("small", "2")).await;
-    assert_eq!(cluster.node_of("small").await, "general-1");
-}
-
-#[tokio::test]
 async fn a_pod_is_told_each_groups_reason() {
     let cluster = Cluster::start().await;
     let _operator = cluster.operator();
