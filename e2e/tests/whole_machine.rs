@@ -30,7 +30,8 @@ async fn a_thousand_failing_templates_do_not_hold_up_a_healthy_one() {
     let cluster = Cluster::start_with(Options { alone: true, ..Options::default() }).await;
     install_crds(&cluster).await;
     cluster.apply(policy()).await;
-    let failing = |number| naming(&format!("failing-{number}")).with_spec(json!({"retry": {"maxDelay": "1s"}}));
+    let failing =
+        |number| naming(&format!("failing-{number}")).with_spec(json!({"retry": {"maxDelay": "1s"}}));
     let apply = async |number| drop(cluster.apply(failing(number)).await);
     stream::iter(0..1000).for_each_concurrent(8, apply).await;
     let operator = cluster.operator();

@@ -1,27 +1,41 @@
 //! Seeded random clusters, as messy as real ones, judged by what their nodes really are and not by the planner.
 //!
-//! `MESSY_SEEDS` names the seeds to try, as in `0..200`.
+//! `MESSY_SEEDS` names the seeds to try, as in `0..200`. A seed fixes the cluster and what people do to it, but not the timing.
 
+mod groups;
+mod oracle;
 mod people;
-mod scene;
+mod workloads;
 
 use std::{collections::BTreeMap, panic::AssertUnwindSafe, time::Duration};
 
 use fastrand::Rng;
 use futures::{FutureExt, StreamExt, stream};
-use http::Method;
 use tokio::time::{Instant, sleep};
 
-use self::scene::{Scene, URGENT};
+use self::{
+    groups::Group,
+    workloads::{URGENT, Workload},
+};
 use crate::prelude::*;
 
-const CLUSTERS_AT_ONCE: usize = 8;
+const CLUSTERS_AT_ONCE: usize = 12;
 /// A pod that others have overtaken twice waits 2 minutes for its next node, and then 4.
 const PATIENCE: Duration = Duration::from_secs(480);
 /// A cluster in which nothing has changed for this long is still. That is longer than any of the policy's waits.
 const STILL: Duration = Duration::from_secs(20);
 /// No pod here takes time to stop, so a removal that lasts this long has stalled.
 const STALLED: Duration = Duration::from_secs(90);
+
+#[derive(Debug)]
+struct Scene {
+    groups: Vec<Group>,
+    workloads: Vec<Workload>,
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
 
 #[tokio::test]
 async fn messy_clusters_serve_their_pods_waste_little_and_fall_still() {
@@ -36,95 +50,111 @@ async fn messy_clusters_serve_their_pods_waste_little_and_fall_still() {
 
 async fn run(seed: u64) {
     let mut rng = Rng::with_seed(seed);
-    let scene = Scene::random(&mut rng);
-    let (cluster, start) = (Cluster::start().await, Instant::now());
-    let _operator = cluster.operator();
-    build(&cluster, &scene).await;
-
-    let mut needed: u32 = scene.workloads.iter().filter(|it| scene.can_run(it)).map(|it| it.replicas).sum();
-    for _ in 0..3 {
-        sleep(Duration::from_millis(rng.u64(1000..8000))).await;
-        needed += people::meddle(&cluster, &scene, &mut rng).await;
+    let scene = Scene {
+        groups: (0..rng.u32(2..=3)).map(|index| Group::random(index, &mut rng)).collect(),
+        workloads: (0..rng.u32(3..=5)).map(|index| Workload::random(index, &mut rng)).collect(),
+    };
+    let cluster = Cluster::start().await;
+    let (_operator, mut deeds) = (cluster.operator(), Vec::new());
+    match play(&cluster, &scene, &mut rng, &mut deeds).await {
+        Ok(summary) => println!("seed {seed}: {summary}"),
+        Err(fault) => panic!("seed {seed}: {fault}\n{}", account(&cluster, &scene, &deeds).await),
     }
-    await_stillness(&cluster, &scene, seed).await;
+}
+
+async fn play(
+    cluster: &Cluster,
+    scene: &Scene,
+    rng: &mut Rng,
+    deeds: &mut Vec<String>,
+) -> Result<String, String> {
+    let start = Instant::now();
+    build(cluster, scene, rng).await;
+    let mut allowed = scene.launches_allowed();
+    for _ in 0..3 {
+        sleep(Duration::from_millis(rng.u64(1000..10_000))).await;
+        let (deed, displaced) = people::meddle(cluster, scene, rng).await;
+        deeds.push(format!("{} {deed}", chrono::Utc::now()));
+        allowed += displaced;
+    }
+    await_stillness(cluster, scene).await?;
 
     let mut launches = 0;
     for group in &scene.groups {
         launches += cluster.cloud(&group.name).await.launches;
     }
-    // Each pod may take a node of its own. Beyond that, each group may waste a node for each pod until its flaw is known.
-    let pods: u32 = scene.workloads.iter().map(|it| it.replicas).sum();
-    let allowed = needed + pods * scene.groups.len() as u32;
-    assert!(
-        launches <= allowed,
-        "seed {seed} launched {launches} nodes, where {allowed} would do: {scene:#?}"
-    );
-    for job in cluster.list("Job").await {
-        assert!(job["status"]["failed"].is_null(), "seed {seed} failed a Job: {scene:#?}");
+    if launches > allowed {
+        return Err(format!("{launches} machines were launched, where {allowed} would do"));
+    } else if cluster.list("Job").await.iter().any(|job| !job["status"]["failed"].is_null()) {
+        return Err("a Job has failed".into());
     }
     let nodes = cluster.names("Node").await.len();
-    println!("seed {seed}: {launches} launches, {nodes} nodes and {pods} pods after {:.0?}", start.elapsed());
+    Ok(format!("{launches} launches of {allowed} allowed, and {nodes} nodes after {:.0?}", start.elapsed()))
 }
 
-async fn build(cluster: &Cluster, scene: &Scene) {
-    let class = json!({"metadata": {"name": URGENT}, "value": 1000});
-    let classes = "/apis/scheduling.k8s.io/v1/priorityclasses";
-    cluster.send(Method::POST, classes, "application/json", &class).await.expect("the class is accepted");
-    let waits = json!({"scaleUp": {"maxProvisionTime": "30s"}, "scaleDown": {"unneededFor": "3s"}});
+async fn build(cluster: &Cluster, scene: &Scene, rng: &mut Rng) {
+    cluster.apply(json!({"kind": "PriorityClass", "metadata": {"name": URGENT}, "value": 1000})).await;
+    let waits = json!({"scaleUp": {"maxProvisionTime": "40s"}, "scaleDown": {"unneededFor": "3s"}});
     cluster.apply(eager_policy().with_spec(waits)).await;
-    let groups = scene.groups.iter().map(scene::Group::manifest);
-    for manifest in groups.chain(scene.workloads.iter().flat_map(scene::Workload::manifests)) {
+    let (groups, workloads) = (scene.groups.iter(), scene.workloads.iter());
+    let manifests = groups.map(Group::manifest).chain(workloads.flat_map(Workload::manifests));
+    for manifest in manifests.chain(workloads::other_team(rng)) {
         cluster.apply(manifest).await;
     }
 }
 
-/// Waits until every pod that can run does, no node is idle or leaving, and nothing has changed for a while.
-async fn await_stillness(cluster: &Cluster, scene: &Scene, seed: u64) {
+/// Waits until the oracle is content, and no node or pod has come or gone for a while.
+async fn await_stillness(cluster: &Cluster, scene: &Scene) -> Result<(), String> {
     let (deadline, mut leaving_since) = (Instant::now() + PATIENCE, BTreeMap::new());
     let (mut last, mut changed) = (Vec::new(), Instant::now());
     loop {
         let (nodes, pods) = (cluster.list("Node").await, cluster.list("Pod").await);
-        leaving_since.retain(|name, _| nodes.iter().any(|it| name_of(it) == name && phase_of(it).is_some()));
-        for node in nodes.iter().filter(|node| phase_of(node).is_some()) {
-            let since = leaving_since.entry(name_of(node).to_owned()).or_insert_with(Instant::now);
-            assert!(
-                since.elapsed() < STALLED,
-                "seed {seed} stalled the drain of {}: {scene:#?}",
-                name_of(node)
-            );
+        let leaving: Vec<_> = nodes.iter().filter(|node| phase_of(node).is_some()).map(name_of).collect();
+        leaving_since.retain(|name: &String, _| leaving.contains(&name.as_str()));
+        for name in leaving {
+            if leaving_since.entry(name.to_owned()).or_insert_with(Instant::now).elapsed() >= STALLED {
+                return Err(format!("the drain of {name} has stalled"));
+            }
         }
         let state: Vec<_> = nodes.iter().chain(&pods).map(|it| it["metadata"]["uid"].clone()).collect();
         if state != last {
             (last, changed) = (state, Instant::now());
         }
-        let trouble = trouble(scene, &nodes, &pods);
+        let trouble = scene.trouble(&nodes, &pods);
         if trouble.is_none() && changed.elapsed() >= STILL {
-            return;
+            return Ok(());
         } else if Instant::now() >= deadline {
-            let events = cluster
-                .list("Event")
-                .await
-                .into_iter()
-                .filter(|it| it["source"]["component"] != "default-scheduler" && it["reason"] != "FailedScheduling");
-            let events: Vec<_> = events
-                .map(|it| format!("{} {}: {}", it["involvedObject"]["name"], it["reason"], it["message"]))
-                .collect();
-            panic!("seed {seed}: {}: {scene:#?} {events:#?}", trouble.unwrap_or("it keeps changing".into()));
+            return Err(trouble.unwrap_or("the cluster keeps changing".into()));
         }
-        sleep(Duration::from_secs(1)).await;
+        sleep(Duration::from_secs(2)).await;
     }
 }
 
-fn trouble(scene: &Scene, nodes: &[Value], pods: &[Value]) -> Option<String> {
-    let is_served = |workload: &&scene::Workload| {
-        let own = pods.iter().filter(|pod| name_of(pod).starts_with(&workload.name));
-        let bound = own.filter(|pod| !pod["spec"]["nodeName"].is_null()).count();
-        bound == workload.replicas as usize
+/// Everything that helps to explain a failure.
+async fn account(cluster: &Cluster, scene: &Scene, deeds: &[String]) -> String {
+    let mut events = cluster.list("Event").await;
+    events.retain(|event| event["reason"] != "SuccessfulCreate" && event["reason"] != "RegisteredNode");
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let event = |it: &Value| {
+        let parts = [
+            &it["metadata"]["creationTimestamp"],
+            &it["involvedObject"]["name"],
+            &it["reason"],
+            &it["message"],
+        ];
+        parts.map(text).join(" ")
     };
-    if let Some(workload) = scene.workloads.iter().filter(|it| scene.can_run(it)).find(|it| !is_served(it)) {
-        return Some(format!("{} has pods without a node", workload.name));
-    }
-    let is_idle = |node: &&Value| pods.iter().all(|pod| pod["spec"]["nodeName"] != name_of(node));
-    let node = nodes.iter().find(|node| phase_of(node).is_some() || is_idle(node))?;
-    Some(format!("node {} is idle or leaving", name_of(node)))
+    let mut events: Vec<_> = events.iter().map(event).collect();
+    events.sort();
+    let groups = scene.groups.iter().map(|group| format!("{group:?}"));
+    let workloads = scene.workloads.iter().map(|workload| format!("{workload:?}"));
+    let nodes =
+        cluster.list("Node").await.into_iter().map(|it| format!("{} {:?}", name_of(&it), taint_keys(&it)));
+    let pods = cluster
+        .list("Pod")
+        .await
+        .into_iter()
+        .map(|it| format!("{} on {}", name_of(&it), it["spec"]["nodeName"]));
+    Vec::from_iter(groups.chain(workloads).chain(deeds.to_vec()).chain(nodes).chain(pods).chain(events))
+        .join("\n")
 }

@@ -2,18 +2,19 @@
 
 use fastrand::Rng;
 
-use super::scene::{Kind, Scene};
+use super::{Scene, workloads::Kind};
 use crate::prelude::*;
 
-/// Does one thing at random, and returns how many pods may need a new node because of it.
-pub async fn meddle(cluster: &Cluster, scene: &Scene, rng: &mut Rng) -> u32 {
-    let nodes = cluster.list("Node").await;
+/// Does one thing at random. Returns what was done, and how many more machines that may cost.
+pub async fn meddle(cluster: &Cluster, scene: &Scene, rng: &mut Rng) -> (String, u32) {
+    let (nodes, pods) = (cluster.list("Node").await, cluster.list("Pod").await);
     let (action, draw) = (rng.u32(..4), rng.usize(..1000));
-    let Some(node) = nodes.get(draw % nodes.len().max(1)).map(name_of) else { return 0 };
+    let Some(node) = nodes.get(draw % nodes.len().max(1)).map(name_of) else { return ("nothing".into(), 0) };
+    // The pods that were about to use a node need another.
+    let pending = pods.iter().filter(|pod| pod["spec"]["nodeName"].is_null()).count() as u32;
     // A write may fail because Tidegate has just changed or removed the node. The script then moves on.
     match action {
         0 => {
-            println!("a script taints every node");
             for node in nodes.iter().filter(|node| !taint_keys(node).contains(&"maintenance")) {
                 let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
                 taints.push(taint("maintenance"));
@@ -21,27 +22,24 @@ pub async fn meddle(cluster: &Cluster, scene: &Scene, rng: &mut Rng) -> u32 {
                 let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"taints": taints}});
                 _ = cluster.try_patch("Node", name_of(node), patch).await;
             }
+            ("a script taints every node".into(), pending)
         }
         1 => {
-            println!("someone cordons {node}");
             _ = cluster.try_patch("Node", node, json!({"spec": {"unschedulable": true}})).await;
+            (format!("someone cordons {node}"), pending)
         }
         2 => {
-            println!("someone deletes the Node {node}, which then registers again");
             cluster.delete("Node", node).await;
+            (format!("someone deletes the Node {node}, which then registers again"), pending)
         }
         _ => {
             let workload = &scene.workloads[draw % scene.workloads.len()];
-            println!("someone deletes the pods of {}", workload.name);
-            for pod in cluster.names("Pod").await {
+            for pod in pods.iter().map(name_of) {
                 if pod.starts_with(&workload.name) && workload.kind != Kind::Job {
-                    cluster.delete("Pod", &pod).await;
+                    cluster.delete("Pod", pod).await;
                 }
             }
-            return workload.replicas;
+            (format!("someone deletes the pods of {}", workload.name), workload.replicas)
         }
     }
-    // The pods that were about to use those nodes need others.
-    let pods = cluster.list("Pod").await;
-    pods.iter().filter(|pod| pod["spec"]["nodeName"].is_null()).count().min(nodes.len() * 4) as u32
 }
