@@ -11,7 +11,10 @@ use std::{collections::BTreeMap, panic::AssertUnwindSafe, time::Duration};
 
 use fastrand::Rng;
 use futures::{FutureExt, StreamExt, stream};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
 
 use self::{
     groups::Group,
@@ -26,6 +29,9 @@ const PATIENCE: Duration = Duration::from_secs(480);
 const STILL: Duration = Duration::from_secs(20);
 /// No pod here takes time to stop, so a removal that lasts this long has stalled.
 const STALLED: Duration = Duration::from_secs(90);
+
+/// API servers that start together starve each other until they time out.
+static STARTING: Mutex<()> = Mutex::const_new(());
 
 #[derive(Debug)]
 struct Scene {
@@ -54,7 +60,10 @@ async fn run(seed: u64) {
         groups: (0..rng.u32(2..=3)).map(|index| Group::random(index, &mut rng)).collect(),
         workloads: (0..rng.u32(3..=5)).map(|index| Workload::random(index, &mut rng)).collect(),
     };
-    let cluster = Cluster::start().await;
+    let cluster = {
+        let _turn = STARTING.lock().await;
+        Cluster::start().await
+    };
     let (_operator, mut deeds) = (cluster.operator(), Vec::new());
     match play(&cluster, &scene, &mut rng, &mut deeds).await {
         Ok(summary) => println!("seed {seed}: {summary}"),
