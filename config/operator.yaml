@@ -76,10 +76,29 @@ rules:
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
   - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [get]}
 ---
+# This role owns the webhook's registration and Secret, so they are deleted with it. Some API servers let only those
+# who may delete an object set its owner.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tidegate-webhook}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [tidegate-webhook]
+    verbs: [list, watch, create, patch, delete]
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [tidegate-webhook], verbs: [get]}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: tidegate}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate}
+subjects:
+  - {kind: ServiceAccount, name: tidegate, namespace: "tidegate"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tidegate-webhook}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate-webhook}
 subjects:
   - {kind: ServiceAccount, name: tidegate, namespace: "tidegate"}
 ---
@@ -93,6 +112,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tidegate], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [tidegate-webhook], verbs: [get, list, watch, create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -114,6 +134,7 @@ spec:
   selector: {app.kubernetes.io/name: tidegate}
   ports:
     - {name: http, port: 8080, targetPort: http}
+    - {name: webhook, port: 443, targetPort: webhook}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -155,8 +176,10 @@ spec:
             - --listen=[::]:8080
             - --log-format=text
             - --simulated-machines=external
+            - --webhook-listen=[::]:9443
           ports:
             - {name: http, containerPort: 8080}
+            - {name: webhook, containerPort: 9443}
           livenessProbe:
             httpGet: {path: /livez, port: http}
             timeoutSeconds: 5

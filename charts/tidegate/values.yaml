@@ -54,9 +54,9 @@ clusterAPI:
 externalGRPC:
   # The Secrets that templates name in tlsSecretName.
   tlsSecretNames: []
-# Gives pods their readiness gates.
+# Gives the pods behind a TargetGroupBinding their readiness gate and a preStop sleep.
 webhook:
-  enabled: false
+  enabled: true
 # Cluster Autoscaler's metrics and status ConfigMap, under their own names.
 clusterAutoscalerCompat:
   enabled: false

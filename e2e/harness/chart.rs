@@ -14,7 +14,7 @@ static PERMISSIONS: LazyLock<Vec<Value>> = LazyLock::new(|| permissions("simulat
 
 /// The chart's RBAC objects, for the namespace `default`.
 pub fn permissions(more: &str) -> Vec<Value> {
-    let values = "webhook.enabled=true,clusterAutoscalerCompat.enabled=true,externalGRPC.tlsSecretNames={provider-client}";
+    let values = "clusterAutoscalerCompat.enabled=true,externalGRPC.tlsSecretNames={provider-client}";
     let mut helm = std::process::Command::new("helm");
     helm.args([
         "template",

@@ -48,6 +48,7 @@ pub struct Elb {
 pub struct Group {
     pub kind: &'static str,
     pub family: &'static str,
+    pub protocol: &'static str,
     pub targets: BTreeMap<(String, u16), Registration>,
 }
 
@@ -98,7 +99,9 @@ impl FakeElb {
     }
 
     pub fn add_group(&self, name: &str, kind: &'static str) {
-        self.state().groups.insert(name.into(), Group { kind, family: "ipv4", targets: BTreeMap::new() });
+        self.state()
+            .groups
+            .insert(name.into(), Group { kind, family: "ipv4", protocol: "HTTP", targets: BTreeMap::new() });
     }
 
     /// The ids of the group's targets that are in this state.
@@ -254,10 +257,11 @@ impl Elb {
         };
         match action {
             "DescribeTargetGroups" => Ok(format!(
-                "<TargetGroups><member><TargetGroupArn>{}</TargetGroupArn><TargetType>{}</TargetType><IpAddressType>{}</IpAddressType><Protocol>HTTP</Protocol><VpcId>{VPC}</VpcId></member></TargetGroups>",
+                "<TargetGroups><member><TargetGroupArn>{}</TargetGroupArn><TargetType>{}</TargetType><IpAddressType>{}</IpAddressType><Protocol>{}</Protocol><VpcId>{VPC}</VpcId></member></TargetGroups>",
                 group_arn(name),
                 group.kind,
-                group.family
+                group.family,
+                group.protocol
             )),
             "DescribeTargetGroupAttributes" => Ok(format!(
                 "<Attributes><member><Key>deregistration_delay.timeout_seconds</Key><Value>{}</Value></member></Attributes>",

@@ -15,6 +15,7 @@ mod process;
 mod proxy;
 mod relay;
 pub mod responder;
+pub mod rollouts;
 mod scenario;
 mod traffic;
 

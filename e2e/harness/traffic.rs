@@ -32,15 +32,15 @@ pub struct Traffic {
 
 impl Traffic {
     /// Starts once each of the target groups has a healthy target. The machines are those of the template `general`.
-    pub async fn start(api: &Api, elb: &FakeElb, groups: &[&'static str]) -> Self {
+    pub async fn start(api: &Api, elb: &FakeElb, groups: &[&str]) -> Self {
         let (shared, mut tasks) = (Arc::<Mutex<Shared>>::default(), JoinSet::new());
         follow_once(api, elb, &shared).await;
         tasks.spawn(follow(api.clone(), elb.clone(), shared.clone()));
         for group in groups.iter().copied() {
             eventually("the group has a target", async || !elb.state().routes(group).is_empty()).await;
-            let (elb, known) = (elb.clone(), shared.clone());
+            let (elb, known, group) = (elb.clone(), shared.clone(), group.to_owned());
             let pick = move || {
-                known.lock().listeners.get(&fastrand::choice(elb.state().routes(group))?).map(|it| it.0)
+                known.lock().listeners.get(&fastrand::choice(elb.state().routes(&group))?).map(|it| it.0)
             };
             let address = listen(&mut tasks, move |client| relay(client, pick())).await;
             tasks.spawn(request_steadily(address, shared.clone()));

@@ -103,9 +103,8 @@ pub struct TargetGroupBindingSpec {
     #[garde(custom(not_too_often))]
     #[schemars(transform = not_too_often_schema)]
     pub resync_interval: Duration,
-    /// How long the load balancer may still send new requests to a target that has been deregistered.
-    #[serde(default = "seconds::<15>")]
-    pub propagation_delay: Duration,
+    /// How long the load balancer may still send new requests to a target that has been deregistered. The default is 15s for an HTTP or HTTPS target group, and 2m for any other. The webhook gives new pods a preStop sleep that outlasts it, unless it is 0s.
+    pub propagation_delay: Option<Duration>,
     /// How long old healthy targets stay registered while none of the desired targets is healthy yet.
     #[serde(default = "seconds::<600>")]
     pub successor_timeout: Duration,

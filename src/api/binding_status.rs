@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{CommonStatus, IpFamily, TargetType};
+use super::{CommonStatus, Duration, IpFamily, TargetType};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -16,6 +16,9 @@ pub struct TargetGroupBindingStatus {
     pub target_group_arn: Option<String>,
     pub target_type: Option<TargetType>,
     pub ip_address_type: Option<IpFamily>,
+    pub target_group_protocol: Option<String>,
+    /// The propagation delay in force: the spec's, or else the default for the target group's protocol.
+    pub propagation_delay: Option<Duration>,
     /// The number of targets in each state, as last read. In a shared target group, only this binding's targets are counted.
     pub targets: Option<TargetCounts>,
     /// How many pods wait for this binding to open their readiness gate.

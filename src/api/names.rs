@@ -23,9 +23,11 @@ pub(crate) const FINALIZER: &str = "tidegate.dev/targets";
 /// The type of a readiness gate is this prefix, or [`AWS_GATE_PREFIX`], followed by a binding's name.
 pub(crate) const GATE_PREFIX: &str = "target-health.tidegate.dev/";
 pub(crate) const AWS_GATE_PREFIX: &str = "target-health.elbv2.k8s.aws/";
-/// On a namespace, with the value `enabled`: its pods get readiness gates.
-pub(crate) const INJECT_GATES: &str = "tidegate.dev/pod-readiness-gate-inject";
-pub(crate) const AWS_INJECT_GATES: &str = "elbv2.k8s.aws/pod-readiness-gate-inject";
+/// A label for the webhook. `disabled` opts a namespace or a pod out, and `enabled` opts a namespace in.
+pub(crate) const INJECT: &str = "tidegate.dev/pod-readiness-gate-inject";
+pub(crate) const AWS_INJECT: &str = "elbv2.k8s.aws/pod-readiness-gate-inject";
+/// On a pod: its grace period in seconds, before the webhook extended that by the preStop sleep.
+pub(crate) const ORIGINAL_GRACE_PERIOD: &str = "tidegate.dev/original-grace-period";
 pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub(crate) const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 

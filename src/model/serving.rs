@@ -77,7 +77,7 @@ impl Serving {
         ports.iter().find(|(known, _)| known.as_str() == name).map(|(_, port)| *port)
     }
 
-    /// How long the pod's preStop hooks put off SIGTERM. A hook that is not a sleep counts as endless.
+    /// How long the pod's shortest preStop hook puts off SIGTERM. A hook that is not a sleep counts as endless.
     pub fn pre_stop_seconds(&self) -> u32 {
         self.listening.as_ref().map_or(0, |listening| listening.pre_stop_seconds)
     }

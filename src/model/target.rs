@@ -113,6 +113,11 @@ impl fmt::Display for SecurityGroupRule {
 pub struct OwnedResources {
     /// The ARN of the group that the targets are in.
     pub group: String,
+    /// The group's type and protocol are recorded for the webhook, since only the leader reads the group.
+    #[serde(rename = "targetType", skip_serializing_if = "Option::is_none")]
+    pub target_type: Option<TargetType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<String>,
     /// The binding's own targets. They are recorded only in a multi-cluster group.
     pub targets: BTreeSet<Target>,
     #[serde(rename = "openings")]

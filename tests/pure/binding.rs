@@ -6,6 +6,7 @@ mod gates;
 mod ownership;
 mod port_ranges;
 mod removals;
+mod rollout;
 mod rules;
 pub mod scene;
 mod sync;

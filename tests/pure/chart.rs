@@ -64,6 +64,14 @@ fn the_chart_renders_the_same_twice_with_everything_on() {
 }
 
 #[test]
+fn the_webhook_is_on_by_default_and_its_role_goes_when_it_is_turned_off() {
+    for part in ["--webhook-listen", "targetPort: webhook", "name: tidegate-webhook"] {
+        assert!(render("replicas=2").unwrap().contains(part), "{part}");
+        assert!(!render("webhook.enabled=false").unwrap().contains(part), "{part}");
+    }
+}
+
+#[test]
 fn a_value_that_is_misspelt_or_wrong_is_named() {
     for (values, name) in
         [("replica=3", "replica"), ("logFormat=xml", "logFormat"), ("webhook.enabled=maybe", "enabled")]

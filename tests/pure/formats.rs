@@ -155,4 +155,7 @@ fn stored_records_keep_their_format() {
         "group": "arn", "targets": [{"id": "10.0.0.1", "port": 8080}],
         "openings": [{"securityGroup": "sg-1", "protocol": "TCP", "ports": [80, 80], "source": "10.0.0.0/16"}],
     }));
+    assert_kept::<OwnedResources>(json!({
+        "group": "arn", "targetType": "ip", "protocol": "TCP", "binding": "uid", "epoch": 1, "targets": [], "openings": [],
+    }));
 }

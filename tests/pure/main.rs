@@ -14,6 +14,7 @@ mod formats;
 mod headroom;
 mod health;
 mod import;
+mod injection;
 mod interruptions;
 mod jobs;
 mod launches;

@@ -2063,10 +2063,11 @@ spec:
                         key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               propagationDelay:
-                default: 15s
                 description: >-
                   How long the load balancer may still send new requests to a target that has
-                  been deregistered.
+                  been deregistered. The default is 15s for an HTTP or HTTPS target group, and 2m for
+                  any other. The webhook gives new pods a preStop sleep that outlasts it, unless it
+                  is 0s.
                 maxLength: 48
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                 type: string
@@ -2256,6 +2257,11 @@ spec:
                 maximum: 4294967295
                 minimum: 0
                 type: integer
+              propagationDelay:
+                description: "The propagation delay in force: the spec's, or else the default for the target group's protocol."
+                maxLength: 48
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
+                type: string
               retry:
                 description: >-
                   Present only while reconciling fails. Written when the error changes, otherwise
@@ -2279,6 +2285,8 @@ spec:
                 - nextAttemptTime
                 type: object
               targetGroupARN:
+                type: string
+              targetGroupProtocol:
                 type: string
               targetType:
                 enum:

@@ -52,12 +52,6 @@ rules:
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
   - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [get]}
   {{- end }}
-  {{- if .Values.webhook.enabled }}
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
-    resourceNames: [tidegate-webhook]
-    verbs: [list, watch, create, patch]
-  {{- end }}
   {{- if .Values.simulated.enabled }}
   # Playing machines and their kubelets.
   - {apiGroups: [""], resources: [nodes], verbs: [create]}
@@ -84,7 +78,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
   {{- end }}
   {{- if .Values.webhook.enabled }}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [tidegate-webhook], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [tidegate-webhook], verbs: [get, list, watch, create, patch, delete]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -93,6 +87,26 @@ metadata:
   {{- include "tidegate.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tidegate}
 {{ include "tidegate.subjects" . }}
+{{- if .Values.webhook.enabled }}
+---
+# This role owns the webhook's registration and Secret, so they are deleted with it. Some API servers let only those
+# who may delete an object set its owner.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tidegate-webhook}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [tidegate-webhook]
+    verbs: [list, watch, create, patch, delete]
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [tidegate-webhook], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tidegate-webhook}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate-webhook}
+{{ include "tidegate.subjects" . }}
+{{- end }}
 {{- if .Values.clusterAutoscalerCompat.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -73,30 +73,6 @@ async fn throttling_is_explained_and_retried_under_the_ceiling() {
 }
 
 #[tokio::test]
-async fn a_gated_rollout_drops_no_request_and_a_pod_that_would_exit_too_soon_is_named() {
-    let (cluster, elb) = Cluster::with_group("ip").await;
-    let _operator = cluster.operator_with_aws(&elb.url, &[]);
-    cluster.grow(template("general"), 1).await;
-    cluster.apply(binding("web")).await;
-    let web = slow_to_stop(gated(pod("web", "10m"), GATE), "15s");
-    cluster.apply(deployment(1, web.clone())).await;
-    let message = cluster.await_condition(BINDING, "web", "RolloutSafe", "PodsExitTooSoon").await;
-    assert!(message.contains("preStop"), "{message}");
-    cluster.await_pods("web", 1).await;
-    let (traffic, old) =
-        (Traffic::start(&cluster, &elb, &["web"]).await, cluster.names("Pod").await.remove(0));
-
-    let container =
-        json!({"name": "main", "image": "none", "lifecycle": {"preStop": {"sleep": {"seconds": 15}}}});
-    cluster.apply(deployment(1, web.with_spec(json!({"containers": [container]})))).await;
-    eventually("the old pod is deregistered", async || !elb.calls("DeregisterTargets").is_empty()).await;
-    assert!(!cluster.get("Pod", &old).await.is_null(), "it was deregistered only once it had gone");
-    cluster.await_gone("Pod", &old).await;
-    assert_eq!(traffic.failures().await, 0);
-    cluster.await_condition(BINDING, "web", "RolloutSafe", "RolloutSafe").await;
-}
-
-#[tokio::test]
 async fn the_aws_gate_is_served_too_and_a_gate_whose_binding_is_gone_opens() {
     let (cluster, elb) = Cluster::with_group("ip").await;
     let _operator = cluster.operator_with_aws(&elb.url, &[]);

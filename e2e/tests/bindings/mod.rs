@@ -5,6 +5,7 @@ mod gates;
 mod moto;
 mod ownership;
 mod removal;
+mod rollouts;
 mod targets;
 mod webhook;
 
@@ -13,5 +14,5 @@ mod prelude {
 
     pub use http::Method;
 
-    pub use crate::prelude::{bindings::*, elb::*, *};
+    pub use crate::prelude::{bindings::*, elb::*, rollouts::*, *};
 }

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 
 use super::{AwsBinding, Traffic};
 use crate::{
-    api::{Access, Mode, TargetGroupBinding, TargetGroupBindingSpec},
+    api::{Access, Mode, TargetGroupBinding, TargetGroupBindingSpec, TargetType},
     cluster::key_of,
     model::{OwnedResources, Service, Services, decode::created},
     planner::targets::{Obstacle, service_of},
@@ -19,11 +19,19 @@ pub(super) struct Claim {
     group: String,
     /// Of the bindings that have served one group, the one that took it last has the highest epoch.
     epoch: u64,
+    pub target_type: Option<TargetType>,
+    pub protocol: Option<String>,
 }
 
 impl Claim {
     pub(super) fn of(holdings: OwnedResources) -> Option<Self> {
-        Some(Self { binding_uid: holdings.binding?, group: holdings.group, epoch: holdings.epoch? })
+        Some(Self {
+            binding_uid: holdings.binding?,
+            group: holdings.group,
+            epoch: holdings.epoch?,
+            target_type: holdings.target_type,
+            protocol: holdings.protocol,
+        })
     }
 }
 
@@ -89,7 +97,7 @@ impl Traffic {
         self.claims.read().contains_key(key)
     }
 
-    fn claim_of(&self, binding: &TargetGroupBinding) -> Option<Arc<Claim>> {
+    pub(super) fn claim_of(&self, binding: &TargetGroupBinding) -> Option<Arc<Claim>> {
         let claim = self.claims.get(&key_of(binding));
         claim.filter(|claim| binding.metadata.uid.as_ref() == Some(&claim.binding_uid))
     }

@@ -1,6 +1,7 @@
 //! Watches what only the bindings need. These watches have a freshness of their own, so that they never hold up scaling.
 
 mod claims;
+mod injections;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -49,6 +50,8 @@ impl AwsBinding {
 
 pub struct Traffic {
     pub bindings: Store<TargetGroupBinding>,
+    /// Tells one listener that a binding has appeared, gone or been given a new spec.
+    pub(crate) bindings_changed: tokio::sync::Notify,
     pub aws_bindings: Table<AwsBinding>,
     pub services: RwLock<Services>,
     /// The administrator's access rules, or the mistake in them.
@@ -70,6 +73,7 @@ impl Traffic {
     pub(super) fn watch(connection: &Connection, notify: Notify) -> Arc<Self> {
         let traffic = Arc::new(Self {
             bindings: Store::default(),
+            bindings_changed: Default::default(),
             aws_bindings: Table::default(),
             services: RwLock::default(),
             access: Table::default(),
@@ -163,6 +167,7 @@ impl Traffic {
         let before = self.bindings.get_even_if_deleted(key).and_then(|stored| stored.resource.clone().ok());
         if self.bindings.set(key, object) {
             self.resolved.write().remove(key);
+            self.bindings_changed.notify_one();
             let versions = before.into_iter().chain(self.bindings.resource(key));
             versions.for_each(|binding| self.wake_bindings_of_group(&binding.spec));
             (self.notify)(Update::Binding(key));

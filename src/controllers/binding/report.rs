@@ -1,16 +1,14 @@
 //! A binding's status, which answers "why is my rollout stuck".
 
-use std::sync::Arc;
-
-use kube::ResourceExt;
-
 use crate::{
     api::{
-        Duration, TargetCounts, TargetGroupBinding, TargetGroupBindingStatus, TargetType, WaitingPod, names,
-        to_the_second,
+        TargetCounts, TargetGroupBinding, TargetGroupBindingStatus, TargetType, WaitingPod, to_the_second,
     },
-    model::{Cluster, Healths, Pod, Target, TargetState},
-    planner::targets::{DesiredTargets, Memory, Shortage, shortage},
+    model::{Cluster, Healths, Target, TargetState},
+    planner::targets::{
+        DesiredTargets, Memory, RolloutSafety, Shortage, lacks_gate, propagation_delay, rollout_safety,
+        shortage,
+    },
     queue::ReportedCondition,
     telemetry::METRICS,
 };
@@ -41,10 +39,10 @@ impl Report {
         last: Option<&Self>,
     ) -> Self {
         let (desired, healths) = (&memory.desired, memory.reading.as_ref().map(|it| &it.healths));
-        let (shortage, name) = (shortage(cluster, &desired.pods), binding.name_any());
-        let pods = || desired.backends.values().filter_map(|backend| backend.pod.as_ref());
-        let ungated: Vec<_> =
-            pods().filter(|pod| pod.serving.gates().iter().all(|gate| gate.binding() != name)).collect();
+        let (group, last) = (memory.group.as_ref(), last.map_or(&memory.inherited, |it| &it.status));
+        let protocol = group.map(|it| it.protocol.as_str()).or(last.target_group_protocol.as_deref());
+        let shortage = shortage(cluster, &desired.pods);
+        let pods: Vec<_> = desired.backends.values().filter_map(|backend| backend.pod.as_ref()).collect();
 
         let mut reported_conditions = vec![room(shortage.as_ref()), outage(desired.kept_through_outage)];
         reported_conditions.extend(healths.map(health));
@@ -52,16 +50,13 @@ impl Report {
             ReportedCondition::new("AccessRulesValid", false, "InvalidAccessRules", it).with_warning()
         }));
         if desired.kind == TargetType::Ip {
-            reported_conditions.extend([
-                gates(&waiting),
-                rollout(binding.spec.propagation_delay, &ungated, pods().collect()),
-            ]);
+            reported_conditions.push(gates(&waiting));
+            reported_conditions.extend(rollout_safety(binding, protocol, &pods).map(rollout));
         }
         reported_conditions.extend(succession(desired));
         reported_conditions.extend(security_groups(binding, memory));
 
-        let (closed_gates, group) = (waiting.len() as u32, memory.group.as_ref());
-        let last = last.map_or(&memory.inherited, |it| &it.status);
+        let closed_gates = waiting.len() as u32;
         waiting.truncate(MAX_PODS_LISTED);
         let listed =
             |targets: &[Target]| targets.iter().take(MAX_TARGETS_LISTED).map(ToString::to_string).collect();
@@ -70,10 +65,12 @@ impl Report {
             target_group_arn: group.map(|group| group.arn.clone()).or_else(|| last.target_group_arn.clone()),
             target_type: group.and_then(|group| group.kind).or(last.target_type),
             ip_address_type: group.map(|group| group.family).or(last.ip_address_type),
+            target_group_protocol: protocol.map(String::from),
+            propagation_delay: protocol.map(|it| propagation_delay(&binding.spec, Some(it))),
             targets: healths.map(count).or(last.targets),
             closed_gates: Some(closed_gates),
             waiting_pods: waiting,
-            pods_without_gate: Some(ungated.len() as u32),
+            pods_without_gate: Some(pods.iter().filter(|pod| lacks_gate(pod, binding)).count() as u32),
             pods_without_room: Some(shortage.map_or(0, |it| it.pods)),
             would_register: listed(&memory.withheld.register),
             would_deregister: listed(&memory.withheld.deregister),
@@ -106,37 +103,9 @@ fn security_groups(binding: &TargetGroupBinding, memory: &Memory) -> impl Iterat
     owned.into_iter().chain(complete)
 }
 
-/// Whether an ordinary rollout drops no requests. `delay` is how long a deregistered target may still get requests.
-fn rollout(delay: Duration, ungated: &[&Arc<Pod>], pods: Vec<&Arc<Pod>>) -> ReportedCondition {
-    let lasts = |pod: &Pod| pod.serving.pre_stop_seconds().min(pod.handling.grace_seconds);
-    let exits_early = pods.into_iter().find(|pod| u64::from(lasts(pod)) < delay.get().as_secs());
-    let (reason, message) = match (ungated.first(), exits_early) {
-        (Some(pod), _) => (
-            "PodsWithoutGate",
-            format!(
-                "Pod {} has no readiness gate, so a rollout does not wait for its target: label the namespace {}=enabled, and restart it",
-                pod.name,
-                names::INJECT_GATES
-            ),
-        ),
-        (None, Some(pod)) => (
-            "PodsExitTooSoon",
-            format!(
-                "Pod {} is told to stop {}s after its deletion, and may get requests for {delay}: give it a preStop sleep that long, within its grace period",
-                pod.name,
-                lasts(pod)
-            ),
-        ),
-        (None, None) => {
-            return ReportedCondition::new(
-                "RolloutSafe",
-                true,
-                "RolloutSafe",
-                "Every target has a gate, and outlasts its deregistration",
-            );
-        }
-    };
-    ReportedCondition::new("RolloutSafe", false, reason, message).with_warning()
+fn rollout(RolloutSafety { is_safe, reason, message }: RolloutSafety) -> ReportedCondition {
+    let condition = ReportedCondition::new("RolloutSafe", is_safe, reason, message);
+    if is_safe { condition } else { condition.with_warning() }
 }
 
 fn count(healths: &Healths) -> TargetCounts {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::{ByteString, api::core::v1::Secret};
+use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::{Value, json};
 use tokio_rustls::rustls::{
@@ -74,14 +74,14 @@ impl Certificate {
         })
     }
 
-    pub(crate) fn to_secret(&self, name: &str) -> Value {
+    pub(crate) fn to_secret(&self, name: &str, owners: &Option<Vec<OwnerReference>>) -> Value {
         let annotations =
             json!({HOST_ANNOTATION: self.host, RENEWAL_ANNOTATION: to_the_second(self.renew_after)});
         let bytes = |text: &str| ByteString(text.into());
         json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": {"name": name, "annotations": annotations},
+            "metadata": {"name": name, "annotations": annotations, "ownerReferences": owners},
             "data": {"tls.crt": bytes(&self.current), "tls.key": bytes(&self.key), "previous.crt": bytes(&self.previous)},
         })
     }

@@ -1,26 +1,37 @@
 //! Makes and renews the certificate, and tells the API server where the webhook is.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
 use chrono::Utc;
 use http::Uri;
-use k8s_openapi::api::{admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Secret};
+use k8s_openapi::{
+    api::{admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Secret, rbac::v1::ClusterRole},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
     api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tracing::info;
 
-use super::{NAME, certificate::Certificate, server::PATH};
+use super::{
+    NAME,
+    certificate::Certificate,
+    scope::{self, BoundNamespaces},
+    server::PATH,
+};
 use crate::{
     api::names,
-    cluster::describe,
+    cluster::{api_code, describe},
     queue::{Controller, Outcome},
 };
 
 const CHECK_PERIOD: Duration = Duration::from_secs(3600);
+/// The longest that a pod waits for a replica that does not answer.
+const TIMEOUT_SECONDS: u32 = 2;
 
 /// How the API server reaches the webhook.
 #[derive(Clone, Debug)]
@@ -41,6 +52,7 @@ enum RegistrationError {
 pub(super) struct Registration {
     pub client: Client,
     pub address: Address,
+    pub namespaces: watch::Receiver<BoundNamespaces>,
 }
 
 #[async_trait]
@@ -53,7 +65,9 @@ impl Controller for Registration {
     }
 
     async fn reconcile(&self, _: &str) -> Outcome {
-        match self.register().await {
+        // Until the bindings are listed, a new leader would take every namespace out of the registration.
+        let Some(namespaces) = self.namespaces.borrow().clone() else { return Outcome::POSTPONED };
+        match self.register(&namespaces).await {
             Ok(()) => Outcome::DONE.again_in(CHECK_PERIOD),
             Err(error) => Outcome::failed("WebhookNotRegistered", error.to_string()),
         }
@@ -61,23 +75,37 @@ impl Controller for Registration {
 }
 
 impl Registration {
-    async fn register(&self) -> Result<(), RegistrationError> {
+    async fn register(&self, namespaces: &BTreeSet<String>) -> Result<(), RegistrationError> {
         let (secrets, host, now) =
             (Api::<Secret>::default_namespaced(self.client.clone()), self.host(), Utc::now());
         let apply = PatchParams::apply(names::MANAGER).force();
-        let stored = secrets.get_opt(NAME).await?.as_ref().and_then(Certificate::read);
+        let (secret, owners) = tokio::try_join!(secrets.get_opt(NAME), self.owners())?;
+        let stored = secret.as_ref().and_then(Certificate::read);
         let (certificate, is_new) = match stored.filter(|it| it.server().is_ok()) {
             Some(good) if good.host == host && now < good.renew_after => (good, false),
             old => (Certificate::issue(&host, old, now)?, true),
         };
         // A new certificate is trusted before any replica can serve it.
         let registrations = Api::<MutatingWebhookConfiguration>::all(self.client.clone());
-        registrations.patch(NAME, &apply, &Patch::Apply(self.manifest(&certificate))).await?;
+        let manifest = self.manifest(&certificate, namespaces, &owners);
+        registrations.patch(NAME, &apply, &Patch::Apply(manifest)).await?;
+        if is_new || secret.is_some_and(|it| it.metadata.owner_references != owners) {
+            secrets.patch(NAME, &apply, &Patch::Apply(certificate.to_secret(NAME, &owners))).await?;
+        }
         if is_new {
-            secrets.patch(NAME, &apply, &Patch::Apply(certificate.to_secret(NAME))).await?;
             info!(host, "issued the webhook's certificate");
         }
         Ok(())
+    }
+
+    /// The chart's ClusterRole for the webhook owns what is written here, so that Kubernetes deletes that once Tidegate
+    /// is uninstalled or its webhook is turned off. With other roles there is no owner.
+    async fn owners(&self) -> kube::Result<Option<Vec<OwnerReference>>> {
+        match Api::<ClusterRole>::all(self.client.clone()).get(NAME).await {
+            Ok(role) => Ok(role.owner_ref(&()).map(|owner| vec![owner])),
+            Err(error) if matches!(api_code(&error), Some(403 | 404)) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     fn host(&self) -> String {
@@ -87,7 +115,12 @@ impl Registration {
         }
     }
 
-    fn manifest(&self, certificate: &Certificate) -> Value {
+    fn manifest(
+        &self,
+        certificate: &Certificate,
+        namespaces: &BTreeSet<String>,
+        owners: &Option<Vec<OwnerReference>>,
+    ) -> Value {
         let mut client = match &self.address {
             Address::Service(name) => {
                 json!({"service": {"namespace": self.client.default_namespace(), "name": name, "path": PATH}})
@@ -95,17 +128,15 @@ impl Registration {
             Address::Url(url) => json!({"url": format!("{}{PATH}", url.to_string().trim_end_matches('/'))}),
         };
         client["caBundle"] = json!(certificate.bundle());
-        let label =
-            |key: &str, operator: &str| json!({"key": key, "operator": operator, "values": ["enabled"]});
-        // A selector cannot say "or", so each label has a webhook.
-        let webhook = |name: &str, labels: &[Value]| {
+        let webhook = |(name, namespace_selector): (&str, Value)| {
             json!({
                 "name": name,
                 "clientConfig": client,
-                "namespaceSelector": {"matchExpressions": labels},
+                "namespaceSelector": namespace_selector,
+                "objectSelector": scope::pod_selector(),
                 "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "scope": "Namespaced"}],
                 "failurePolicy": "Ignore",
-                "timeoutSeconds": 3,
+                "timeoutSeconds": TIMEOUT_SECONDS,
                 "sideEffects": "None",
                 "reinvocationPolicy": "IfNeeded",
                 "admissionReviewVersions": ["v1"],
@@ -114,11 +145,8 @@ impl Registration {
         json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "MutatingWebhookConfiguration",
-            "metadata": {"name": NAME},
-            "webhooks": [
-                webhook("gates.tidegate.dev", &[label(names::INJECT_GATES, "In")]),
-                webhook("aws-label.gates.tidegate.dev", &[label(names::AWS_INJECT_GATES, "In"), label(names::INJECT_GATES, "NotIn")]),
-            ],
+            "metadata": {"name": NAME, "ownerReferences": owners},
+            "webhooks": Vec::from_iter(scope::namespace_selectors(namespaces).into_iter().map(webhook)),
         })
     }
 }

@@ -6,15 +6,14 @@ use axum::{Json, Router, extract::DefaultBodyLimit, routing::post, serve::Listen
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_rustls::{TlsAcceptor, rustls::ServerConfig, server::TlsStream};
 
-use super::{NAME, injection};
+use super::{NAME, review};
 use crate::cluster::{ClusterState, Table};
 
 pub(crate) const PATH: &str = "/gates";
-const CATCH_UP_DEADLINE: Duration = Duration::from_secs(1);
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 /// The API server takes no larger object.
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -24,16 +23,7 @@ pub(super) async fn serve(
     servers: Table<ServerConfig>,
     state: Arc<ClusterState>,
 ) -> io::Result<()> {
-    let answer = move |Json(review)| async move {
-        // A replica that has just started, or lost the API server for a moment, would leave gates out.
-        let caught_up = async {
-            while !state.traffic.freshness.is_fresh() {
-                sleep(Duration::from_millis(20)).await;
-            }
-        };
-        _ = timeout(CATCH_UP_DEADLINE, caught_up).await;
-        Json(injection::answer(review, &state.traffic))
-    };
+    let answer = move |Json(body)| async move { Json(review::answer(body, &state).await) };
     let routes = Router::new().route(PATH, post(answer)).layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     axum::serve(Tls { listener, servers, handshakes: JoinSet::new() }, routes).await
 }

@@ -52,12 +52,13 @@ pub(super) fn serving(
         mark: annotation(metadata, names::LEAVING).and_then(|text| text.parse().ok()),
         acknowledgements: acknowledgements(metadata),
     };
-    let containers = || spec.containers.iter().chain(&spec.init_containers);
-    let ports = containers().flat_map(|container| &container.ports);
-    let hooks = containers().filter_map(|container| container.lifecycle.as_ref()?.pre_stop.as_ref());
+    let ports = spec.containers.iter().chain(&spec.init_containers).flat_map(|container| &container.ports);
+    // A native sidecar's hook holds back no other container's SIGTERM.
+    let hooks =
+        spec.containers.iter().filter_map(|container| container.lifecycle.as_ref()?.pre_stop.as_ref());
     let listening = Listening {
         named_ports: ports.filter_map(|port| Some((port.name.clone()?, port.container_port))).collect(),
-        pre_stop_seconds: hooks.map(|hook| sleep_of(hook).unwrap_or(u32::MAX)).max().unwrap_or(0),
+        pre_stop_seconds: hooks.map(|hook| sleep_of(hook).unwrap_or(u32::MAX)).min().unwrap_or(0),
     };
     Serving {
         containers_ready: condition("ContainersReady").is_some_and(|condition| condition.status == "True"),

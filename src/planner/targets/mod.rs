@@ -6,9 +6,11 @@ mod changes;
 mod desired;
 mod endpoints;
 mod gates;
+mod injection;
 mod port_ranges;
 mod removals;
 mod resolver;
+mod rollout;
 mod room;
 mod round;
 mod rules;
@@ -17,6 +19,7 @@ mod stopped;
 pub(crate) use self::{
     changes::Changes,
     desired::DesiredTargets,
+    rollout::lacks_gate,
     room::{Shortage, shortage},
     round::GateWrite,
     rules::owner_names,
@@ -30,7 +33,9 @@ use self::{
 };
 pub use self::{
     gates::GateState,
+    injection::{Injection, inject},
     removals::Marked,
+    rollout::{RolloutSafety, propagation_delay, rollout_safety},
     round::{
         Alone, Answer, CallResult, Conclusion, Memory, Next, Observed, Obstacle, Peers, Reply, Round,
         RoundError, RoundOutcome, Step, Urgency,

@@ -23,6 +23,20 @@ fn a_target_is_deregistered_before_the_answer_which_carries_the_groups_delay() {
 }
 
 #[test]
+fn a_drained_target_is_released_only_after_the_propagation_delay_of_its_protocol() {
+    for (protocol, seconds) in [("HTTP", 15), ("TCP", 120)] {
+        let mut scene = with_a_marked_pod();
+        scene.aws.group.as_mut().unwrap().protocol = protocol.into();
+        scene.restart();
+        scene.settle();
+        scene.world.now += Duration::from_secs(seconds - 1);
+        assert_eq!(scene.answers(), [Release::Draining], "{protocol}");
+        scene.world.now += Duration::from_secs(1);
+        assert_eq!(scene.answers(), [Release::Drained], "{protocol}");
+    }
+}
+
+#[test]
 fn a_delay_that_cannot_be_read_holds_up_no_answer() {
     let mut scene = with_a_marked_pod();
     let conclusion = scene.round_failing("ReadDeregistrationDelay", throttled());

@@ -1,4 +1,4 @@
-//! What a kubelet does for pods: it starts them, honours their readiness gates, and finishes their deletion.
+//! What a kubelet does for pods: it starts them, honours their readiness gates and preStop sleeps, and finishes their deletion.
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
@@ -25,7 +25,7 @@ use crate::{
 
 /// On a pod: how long after its creation it runs. By default, as soon as it is bound.
 const START_TIME_ANNOTATION: &str = "simulated.tidegate.dev/start-time";
-/// On a pod: how long it takes to stop, within its grace period. By default it stops at once.
+/// On a pod: how long it takes to stop after its preStop sleep, within its grace period. By default it stops at once.
 const STOP_TIME_ANNOTATION: &str = "simulated.tidegate.dev/stop-time";
 /// How often to check a pod whose node's kubelet is not played here, since that may change.
 const IDLE_POLL: Duration = Duration::from_secs(1);
@@ -58,8 +58,8 @@ impl PodView {
                 let grace = Duration::from_secs(
                     pod.metadata.deletion_grace_period_seconds.unwrap_or(0).unsigned_abs(),
                 );
-                let early =
-                    chrono::Duration::from_std(grace.saturating_sub(takes(STOP_TIME_ANNOTATION))).ok();
+                let stopping = pre_stop_sleep(&pod).saturating_add(takes(STOP_TIME_ANNOTATION));
+                let early = chrono::Duration::from_std(grace.saturating_sub(stopping)).ok();
                 (
                     Work::Stop,
                     early.and_then(|early| time(deadline.0).checked_sub_signed(early)).unwrap_or_default(),
@@ -71,6 +71,13 @@ impl PodView {
         };
         Some(Self { node: pod.spec?.node_name?, uid: pod.metadata.uid, work, due })
     }
+}
+
+/// The containers' hooks run side by side. A hook that is not a sleep action takes no time here.
+fn pre_stop_sleep(pod: &Pod) -> Duration {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let sleeps = containers.filter_map(|it| it.lifecycle.as_ref()?.pre_stop.as_ref()?.sleep.as_ref());
+    Duration::from_secs(sleeps.map(|sleep| sleep.seconds.unsigned_abs()).max().unwrap_or(0))
 }
 
 fn running_status(pod: &Pod) -> Option<Value> {

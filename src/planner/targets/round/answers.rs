@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Answer, Memory, Observed, RoundError, Step};
 use crate::{
     api::{DeletionPolicy, Release},
-    planner::targets::{RemovalRequest, key_of, releases},
+    planner::targets::{RemovalRequest, key_of, propagation_delay, releases},
 };
 
 /// How long the group's deregistration delay is assumed to stay the same.
@@ -42,7 +42,8 @@ pub(super) fn answer(
     let nothing_to_wait_for = vec![Release::Drained; desired.removals.len()];
     let states = match (error, &memory.reading) {
         (None, Some(reading)) if desired.service_problem.is_none() => {
-            releases(desired, &reading.healths, spec.propagation_delay.get(), observed.now)
+            let lag = propagation_delay(spec, Some(&reading.group.protocol));
+            releases(desired, &reading.healths, lag.get(), observed.now)
         }
         // No successor can be registered while the Service has a problem, so the remaining targets are not given up.
         (None, _) if !desired.origins.is_empty() => return None,

@@ -135,6 +135,7 @@ fn store_claim(
         record.binding.clone_from(&observed.binding.metadata.uid);
         record.epoch = record.epoch.max(Some(epoch));
         record.origins = origins;
+        (record.target_type, record.protocol) = (group.kind, Some(group.protocol.clone()));
         match observed.spec().multi_cluster_target_group {
             true => record.targets.extend(targets),
             false => record.targets.clear(),
