@@ -8,7 +8,7 @@ use super::{
     Api, Cluster, FakeElb, Process,
     bindings::{BINDING, service},
     elb::group_arn,
-    eventually,
+    eventually, found,
     manifests::*,
     next_port,
 };
@@ -52,13 +52,13 @@ impl Api {
         self.send(Method::POST, &path, "application/json", &pod).await.expect("it is admitted")
     }
 
-    pub async fn await_injected_sleep(&self, app: &str, seconds: u32) {
+    /// Waits until a new pod of the app would get this sleep, and returns that pod.
+    pub async fn await_injected_sleep(&self, app: &str, seconds: u32) -> Value {
         let pod = pod("trial", "10m").with(json!({"metadata": {"labels": {"app": app}}}));
-        eventually(&format!("a new pod of {app} would sleep for {seconds}s"), async || {
-            let pod = self.admitted(pod.clone()).await;
-            pod["spec"]["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"] == seconds
-        })
-        .await;
+        let sleeps =
+            |pod: &Value| pod["spec"]["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"] == seconds;
+        let look = async || Some(self.admitted(pod.clone()).await).filter(sleeps);
+        found(&format!("a new pod of {app} would sleep for {seconds}s"), look).await
     }
 
     /// Merges `change` into the app's pod template, and waits until the old pods are gone and get no more requests.

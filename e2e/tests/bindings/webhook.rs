@@ -61,8 +61,7 @@ async fn any_replica_injects_unless_told_not_to_and_pods_are_created_while_none_
     await_gates(&cluster, gated(web_pod("p"), "example.com/other"), &["example.com/other", GATE]).await;
     assert_eq!(gates_of(&cluster, gated(web_pod("p"), AWS_GATE)).await, json!([{"conditionType": AWS_GATE}]));
     // The follower never reads the group, so it must have learned from the leader that the protocol is HTTP.
-    cluster.await_injected_sleep("web", 20).await;
-    let injected = cluster.admitted(web_pod("p")).await;
+    let injected = cluster.await_injected_sleep("web", 20).await;
     assert_eq!(injected["spec"]["terminationGracePeriodSeconds"], 50);
     assert_eq!(cluster.admitted(injected.clone()).await["spec"], injected["spec"]);
 
