@@ -142,10 +142,12 @@ spec:
                   blockOn:
                     customControllers: true
                     jobs: true
+                    lastReplica: true
                     localStorage: true
                     systemPods: true
                   loadBalancerDelay: 0s
                   loadBalancerTimeout: 6m
+                  surge: true
                   timeout: 1h
                   volumeDetachTimeout: 2m
                 description: How a node is emptied.
@@ -154,6 +156,7 @@ spec:
                     default:
                       customControllers: true
                       jobs: true
+                      lastReplica: true
                       localStorage: true
                       systemPods: true
                     description: >-
@@ -171,6 +174,12 @@ spec:
                         description: >-
                           Blocks on the pods of a Job until they finish, unless its podFailurePolicy
                           ignores disruptions. Also blocks on the pods of a gang (spec.schedulingGroup).
+                        type: boolean
+                      lastReplica:
+                        default: true
+                        description: >-
+                          Blocks on a workload's only ready pod if its successor cannot start first, as
+                          with a StatefulSet, unless a disruption budget allows its eviction.
                         type: boolean
                       localStorage:
                         default: true
@@ -212,6 +221,12 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than 0s
                       rule: duration(self) > duration('0s')
+                  surge:
+                    default: true
+                    description: >-
+                      Starts the successor of a Deployment's last ready pod first, and evicts the old
+                      pod once the new one is ready.
+                    type: boolean
                   timeout:
                     default: 1h
                     description: >-
@@ -881,6 +896,8 @@ spec:
                         type: boolean
                       jobs:
                         type: boolean
+                      lastReplica:
+                        type: boolean
                       localStorage:
                         type: boolean
                       systemPods:
@@ -901,6 +918,8 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than 0s
                       rule: duration(self) > duration('0s')
+                  surge:
+                    type: boolean
                   timeout:
                     maxLength: 48
                     pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$

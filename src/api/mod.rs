@@ -24,6 +24,7 @@ mod retry;
 mod selector;
 mod settings;
 mod status;
+mod surge_record;
 mod template;
 mod template_status;
 mod validation;
@@ -63,6 +64,7 @@ pub(crate) use settings::{BlockOn, DrainOverrides, Overrides, ScaleDownOverrides
 pub use settings::{Drain, ScaleDown};
 pub use status::{CommonStatus, ConditionStatus};
 pub(crate) use status::{Condition, Mode};
+pub use surge_record::SurgeRecord;
 pub use template::NodeGroupTemplate;
 pub(crate) use template::NodeGroupTemplateSpec;
 pub use template_status::GroupStatus;

@@ -17,6 +17,8 @@ pub(crate) const AGENT_CONDITION: &str = "TidegateAgent";
 
 /// On a pod: the mark, which holds the time when its node's removal asked the pod to leave its load balancers.
 pub const LEAVING: &str = "tidegate.dev/leaving";
+/// On a pod whose successor starts first: a JSON [`SurgeRecord`](super::SurgeRecord).
+pub const SURGE: &str = "tidegate.dev/surge";
 /// On a node or a pod: a binding's JSON [`Acknowledgement`](super::Acknowledgement).
 pub const ACKNOWLEDGEMENT_PREFIX: &str = "targets.tidegate.dev/";
 pub(crate) const FINALIZER: &str = "tidegate.dev/targets";
@@ -64,6 +66,10 @@ pub(crate) const STATUS_LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/l
 /// On a pod: the name of its gang, for the coscheduling plugin and for Kueue.
 pub(crate) const POD_GROUP_LABELS: [&str; 2] =
     ["scheduling.x-k8s.io/pod-group", "kueue.x-k8s.io/pod-group-name"];
+/// On a Deployment's pod: the label by which its ReplicaSet selects it, and its Deployment does not.
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+/// On a pod: among equally ready pods, a ReplicaSet deletes the one with the lowest value first.
+pub(crate) const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// On a StatefulSet's pod: the revision of the template that it was made from.
 pub(crate) const REVISION_HASH: &str = "controller-revision-hash";
 

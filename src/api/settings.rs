@@ -75,6 +75,8 @@ pub struct Drain {
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
     pub block_on: BlockOn,
+    /// Starts the successor of a Deployment's last ready pod first, and evicts the old pod once the new one is ready.
+    pub surge: bool,
     /// How long to wait for a target to leave its load balancer and drain. The default, 6m, grows to cover the target group's deregistration delay. Any other value is a fixed limit, and 0s turns the wait off.
     pub load_balancer_timeout: Duration,
     /// A fixed wait between labelling the node exclude-from-external-load-balancers and the first eviction, for load balancers that no TargetGroupBinding manages.
@@ -107,6 +109,7 @@ impl Default for Drain {
             timeout: Duration::minutes(60),
             max_pod_grace_period: None,
             block_on: BlockOn::default(),
+            surge: true,
             load_balancer_timeout: Duration::minutes(6),
             load_balancer_delay: Duration::ZERO,
             volume_detach_timeout: Duration::minutes(2),
@@ -126,11 +129,19 @@ pub struct BlockOn {
     pub custom_controllers: bool,
     /// Blocks on the pods of a Job until they finish, unless its podFailurePolicy ignores disruptions. Also blocks on the pods of a gang (spec.schedulingGroup).
     pub jobs: bool,
+    /// Blocks on a workload's only ready pod if its successor cannot start first, as with a StatefulSet, unless a disruption budget allows its eviction.
+    pub last_replica: bool,
 }
 
 impl Default for BlockOn {
     fn default() -> Self {
-        Self { local_storage: true, system_pods: true, custom_controllers: true, jobs: true }
+        Self {
+            local_storage: true,
+            system_pods: true,
+            custom_controllers: true,
+            jobs: true,
+            last_replica: true,
+        }
     }
 }
 
@@ -184,6 +195,7 @@ pub struct DrainOverrides {
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
     pub block_on: Option<BlockOnOverrides>,
+    pub surge: Option<bool>,
     pub load_balancer_timeout: Option<Duration>,
     pub load_balancer_delay: Option<Duration>,
     pub volume_detach_timeout: Option<Duration>,
@@ -197,4 +209,5 @@ pub struct BlockOnOverrides {
     pub system_pods: Option<bool>,
     pub custom_controllers: Option<bool>,
     pub jobs: Option<bool>,
+    pub last_replica: Option<bool>,
 }

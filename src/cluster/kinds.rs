@@ -14,10 +14,10 @@ use super::watch::{Collection, Received, Tolerance};
 use crate::model::{
     Change, Cluster, Labels, OwnerKind, Pod,
     decode::{
-        BudgetObject, DaemonSetObject, LimitRangeObject, NodeObject, OwnerObject, PodObject,
-        PodTemplateObject, PriorityClassObject, RequestObject, RuntimeClassObject, Slim, StatefulSetObject,
-        Unreadable, closed_budget, controller, decode, default_requests, disruption_budget, key_in,
-        stateful_set_controller,
+        BudgetObject, DaemonSetObject, DeploymentObject, LimitRangeObject, NodeObject, OwnerObject,
+        PodObject, PodTemplateObject, PriorityClassObject, QuotaObject, RequestObject, RuntimeClassObject,
+        Slim, StatefulSetObject, Unreadable, closed_budget, controller, decode, default_requests, deployment,
+        disruption_budget, key_in, quota, stateful_set_controller,
         storage::{
             self, AttachmentObject, CapacityObject, ClaimObject, ClassObject, CsiNodeObject, DriverObject,
             VolumeObject,
@@ -34,6 +34,8 @@ pub enum Purpose {
     Storage,
     /// Without the kind, a template's pods are taken as they are written.
     Admission,
+    /// Without Deployments no successor starts first, and without ResourceQuotas one may be refused.
+    Surge,
     /// Without the kind, no ProvisioningRequest is met. The API server need not serve it.
     Provisioning,
 }
@@ -66,6 +68,7 @@ pub fn each_kind(visitor: &mut impl KindVisitor) {
     visit!(ClaimObject, VolumeObject, ClassObject, AttachmentObject);
     visit!(CsiNodeObject, DriverObject, CapacityObject);
     visit!(LimitRangeObject, RuntimeClassObject, PriorityClassObject);
+    visit!(DeploymentObject, QuotaObject);
     visit!(RequestObject, PodTemplateObject);
 }
 
@@ -337,31 +340,34 @@ owners!(
     StatefulSetObject => StatefulSet by stateful_set_controller
 );
 
-macro_rules! storage {
-    ($($kind:ty => $field:ident by $convert:path),*) => {$(
+/// Implements the trait for kinds that are kept in a plain map of the cluster.
+macro_rules! mapped {
+    ($purpose:ident: $($kind:ty => $($field:ident).+ by $convert:path),*) => {$(
         impl ModelObject for $kind {
-            const PURPOSE: Purpose = Purpose::Storage;
+            const PURPOSE: Purpose = Purpose::$purpose;
 
             fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
-                put(&mut cluster.storage.$field, key, object.map($convert))
+                put(&mut cluster.$($field).+, key, object.map($convert))
             }
 
             fn keys(cluster: &Cluster) -> Vec<String> {
-                cluster.storage.$field.keys().cloned().collect()
+                cluster.$($field).+.keys().cloned().collect()
             }
         }
     )*};
 }
 
-storage!(
-    ClaimObject => claims by storage::claim,
-    VolumeObject => volumes by storage::volume,
-    ClassObject => classes by storage::storage_class,
-    AttachmentObject => attachments by storage::attachment,
-    CsiNodeObject => drivers by storage::drivers,
-    DriverObject => tracks_capacity by storage::tracks_capacity,
-    CapacityObject => capacities by storage::capacity
+mapped!(Storage:
+    ClaimObject => storage.claims by storage::claim,
+    VolumeObject => storage.volumes by storage::volume,
+    ClassObject => storage.classes by storage::storage_class,
+    AttachmentObject => storage.attachments by storage::attachment,
+    CsiNodeObject => storage.drivers by storage::drivers,
+    DriverObject => storage.tracks_capacity by storage::tracks_capacity,
+    CapacityObject => storage.capacities by storage::capacity
 );
+
+mapped!(Surge: DeploymentObject => deployments by deployment, QuotaObject => quotas by quota);
 
 macro_rules! admission {
     ($($kind:ty => $field:ident by $convert:path),*) => {$(

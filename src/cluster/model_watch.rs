@@ -48,8 +48,12 @@ impl ModelMirror {
             Change::None => None,
             _ => affected_before.or_else(|| (kind.affected)(&cluster, key)),
         };
+        let concerns_surges = change != Change::None && cluster.replicas().surging().next().is_some();
         drop(cluster);
         self.state.notify(Update::Model(change));
+        if concerns_surges {
+            self.state.notify(Update::Surges);
+        }
         if kind.is_probed {
             self.state.notify(Update::Health);
         }

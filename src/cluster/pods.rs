@@ -10,13 +10,14 @@ use serde_json::{Map, Value, json};
 
 use super::{as_ourselves, describe, unless_gone};
 use crate::{
-    api::{Acknowledgement, Time, names, to_the_second},
+    api::{Acknowledgement, SurgeRecord, Time, names, to_the_second},
     model::{
         Gate, Pod,
         decode::{BudgetObject, PodObject, disruption_budget},
         digest,
     },
     planner::{
+        Restoration,
         removal::{Eviction, EvictionResult},
         targets::GateState,
     },
@@ -51,8 +52,50 @@ pub(crate) async fn mark(client: &Client, pod: &Pod, now: Time) -> kube::Result<
 
 /// Takes the mark off, with the answers to it.
 pub(crate) async fn unmark(client: &Client, pod: &Pod) -> kube::Result<()> {
+    annotate(client, pod, without_mark(pod)).await
+}
+
+fn without_mark(pod: &Pod) -> Map<String, Value> {
     let keys = pod.serving.acknowledgements().iter().map(key_for).chain([names::LEAVING.into()]);
-    annotate(client, pod, keys.map(|key| (key, Value::Null)).collect()).await
+    keys.map(|key| (key, Value::Null)).collect()
+}
+
+/// Takes the pod out of its ReplicaSet, which then starts a successor. The ReplicaSet stays an owner without control,
+/// so that the pod is deleted with it even while Tidegate is down.
+pub(crate) async fn surge(client: &Client, pod: &Pod, record: &SurgeRecord) -> kube::Result<()> {
+    let annotations = Map::from_iter([(names::SURGE.into(), json!(record).to_string().into())]);
+    set_membership(client, pod, None, annotations).await
+}
+
+/// Undoes [`surge`], and takes off the pod's mark with it.
+pub(crate) async fn restore(
+    client: &Client,
+    Restoration { pod, goes_first }: &Restoration,
+) -> kube::Result<()> {
+    let mut annotations = without_mark(pod);
+    annotations.insert(names::SURGE.into(), Value::Null);
+    annotations.extend(goes_first.then(|| (names::POD_DELETION_COST.into(), i32::MIN.to_string().into())));
+    let hash = pod.handling.surge.as_ref().map(|record| record.template_hash.as_str());
+    set_membership(client, pod, hash, annotations).await
+}
+
+/// The label and the owner reference change in one write. A ReplicaSet that saw only one of them would drop the reference.
+async fn set_membership(
+    client: &Client,
+    pod: &Pod,
+    template_hash: Option<&str>,
+    annotations: Map<String, Value>,
+) -> kube::Result<()> {
+    let owners =
+        pod.handling.owner.iter().map(|it| json!({"uid": *it.uid, "controller": template_hash.is_some()}));
+    let metadata = json!({
+        "uid": *pod.uid,
+        "labels": {names::POD_TEMPLATE_HASH: template_hash},
+        "annotations": annotations,
+        "ownerReferences": Vec::from_iter(owners),
+    });
+    let patch = Patch::Strategic(json!({"metadata": metadata}));
+    unless_gone(api(client, pod).patch(&pod.name, &as_ourselves(), &patch).await)
 }
 
 /// Writes a binding's answer to the pod's mark.

@@ -35,6 +35,8 @@ pub(crate) enum Update<'a> {
     Gates,
     /// Something has changed that concerns every binding.
     Traffic,
+    /// The model has changed while a pod is in a surge.
+    Surges,
     /// A node or a HealthProbePolicy has changed.
     Health,
     /// A watch has caught up, or is failing.

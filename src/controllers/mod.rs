@@ -9,6 +9,7 @@ mod orphaned_gates;
 mod policy;
 mod removal;
 mod requests;
+mod surges;
 mod template;
 pub(crate) mod webhook;
 
@@ -26,6 +27,7 @@ use self::{
     policy::Policies,
     removal::Removals,
     requests::Requests,
+    surges::Surges,
     template::Templates,
 };
 use crate::{
@@ -79,6 +81,7 @@ impl Operator {
         let (waker, pass) = (queue.clone(), trigger.clone());
         let state = ClusterState::watch(connection, move |update| match update {
             Update::Model(change) => pass.model_changed(change),
+            Update::Surges => Surges::wake(&waker),
             Update::Policy(name) => {
                 waker.wake(Policies::NAME, name);
                 waker.wake_all(Templates::NAME);
@@ -96,6 +99,7 @@ impl Operator {
             }
             Update::Health => HealthSurvey::wake(&waker),
             Update::Freshness => {
+                Surges::wake(&waker);
                 HealthSurvey::wake(&waker);
                 OrphanedGates::wake(&waker);
                 [Policies::NAME, Templates::NAME, Bindings::NAME]
@@ -138,6 +142,7 @@ impl Operator {
         self.queue.start(term, Bindings::new(context.clone(), self.cluster_name.clone()));
         self.queue.start(term, OrphanedGates::new(context.clone()));
         self.queue.start(term, Requests::new(context.clone()));
+        self.queue.start(term, Surges::new(context.clone()));
         if self.stands_in {
             self.queue.start(term, Compat::new(context.clone()));
         }

@@ -8,8 +8,8 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Controller, Labels, Node, NodeStatus, Owner, OwnerKind, Pod, PodIndex, ProvisioningRequest, Resources,
-    Scheduling, Selector, Storage, Symbol,
+    Controller, Deployment, DisruptionBudget, Labels, Node, NodeStatus, Owner, OwnerKind, Pod, PodIndex,
+    ProvisioningRequest, Quota, Replicas, Resources, Scheduling, Storage, Symbol,
     daemons::{DaemonSet, Daemons},
     decode::{Admission, DaemonSetObject, PodTemplateObject},
 };
@@ -28,6 +28,7 @@ pub struct Cluster {
     claim_users: FxHashMap<Symbol, Vec<Arc<Pod>>>,
     /// The pods with a closed readiness gate, by the `namespace/name` of the gate's binding, and then by pod UID.
     gated: BTreeMap<String, BTreeMap<Arc<str>, Arc<Pod>>>,
+    replicas: Replicas,
     daemons: Daemons,
     /// The DaemonSets as received, so that their pods can be worked out again when admission settings change.
     daemon_templates: BTreeMap<String, DaemonSetObject>,
@@ -38,6 +39,10 @@ pub struct Cluster {
     pub node_status: BTreeMap<String, NodeStatus>,
     /// The PodDisruptionBudgets, by `namespace/name`.
     pub budgets: BTreeMap<String, DisruptionBudget>,
+    /// The ResourceQuotas, by `namespace/name`.
+    pub quotas: BTreeMap<String, Quota>,
+    /// The Deployments, by `namespace/name`.
+    pub deployments: BTreeMap<String, Deployment>,
     pub requests: BTreeMap<String, Arc<ProvisioningRequest>>,
     pub pod_templates: BTreeMap<String, PodTemplateObject>,
     pub namespaces: BTreeMap<String, Labels>,
@@ -98,37 +103,6 @@ impl NodeEntry {
         *self = Self { node: self.node.take(), ..Self::default() };
         pods.iter().for_each(|pod| self.count(pod));
         self.pods = pods;
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct DisruptionBudget {
-    pub namespace: Symbol,
-    pub selector: Selector,
-    /// The budget's `status.disruptionsAllowed`.
-    pub allowed: u32,
-    pub unready_pods: UnreadyPods,
-}
-
-/// What the eviction API does with a budget's pods that are not ready.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum UnreadyPods {
-    /// They need a disruption, as ready pods do.
-    Guarded,
-    /// They need none, because enough other pods are ready.
-    Surplus,
-    /// They never need one: `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
-    Exempt,
-}
-
-impl DisruptionBudget {
-    pub fn covers(&self, pod: &Pod) -> bool {
-        self.namespace == pod.identity.namespace && self.selector.matches(&pod.identity.labels)
-    }
-
-    /// Whether the eviction API would let this pod of the budget go without spending a disruption.
-    pub(crate) fn exempts(&self, pod: &Pod) -> bool {
-        pod.serving.is_unready && self.unready_pods != UnreadyPods::Guarded
     }
 }
 
@@ -202,8 +176,20 @@ impl Cluster {
         revision.and_then(|revision| revision.successor(pod)).unwrap_or_else(|| pod.clone())
     }
 
+    /// The disruption budgets that cover the pod, each with its key.
+    pub(crate) fn budgets_of<'c, 'p>(
+        &'c self,
+        pod: &'p Pod,
+    ) -> impl Iterator<Item = (&'c String, &'c DisruptionBudget)> + use<'c, 'p> {
+        in_namespace(&self.budgets, &pod.identity.namespace).filter(|(_, budget)| budget.covers(pod))
+    }
+
     pub fn has_budget(&self, pod: &Pod) -> bool {
-        self.budgets.values().any(|budget| budget.covers(pod))
+        self.budgets_of(pod).next().is_some()
+    }
+
+    pub(crate) fn replicas(&self) -> &Replicas {
+        &self.replicas
     }
 
     pub(crate) fn pod_index(&self) -> &PodIndex {
@@ -309,6 +295,7 @@ impl Cluster {
         }
         if let Some(node) = pod.node() {
             self.pod_index.add(&pod, node.address());
+            self.replicas.add(&pod);
             self.daemons.count(&pod, 1);
             self.node_entries.entry(node.clone()).or_default().add(pod);
             return Change::Routine;
@@ -340,6 +327,7 @@ impl Cluster {
         }
         if let Some(node) = pod.node() {
             self.pod_index.remove(pod, node.address());
+            self.replicas.remove(pod);
             self.daemons.count(pod, -1);
             if let Some(node_entry) = self.node_entries.get_mut(node) {
                 node_entry.remove(pod);
@@ -357,6 +345,15 @@ impl Cluster {
             self.node_entries.remove(name);
         }
     }
+}
+
+/// The entries of one namespace, in a map by `namespace/name`.
+pub(crate) fn in_namespace<'m, V>(
+    map: &'m BTreeMap<String, V>,
+    namespace: &str,
+) -> impl Iterator<Item = (&'m String, &'m V)> + use<'m, V> {
+    let prefix = format!("{namespace}/");
+    map.range(prefix.clone()..).take_while(move |(key, _)| key.starts_with(&prefix))
 }
 
 fn awaited_by(pod: &Pod) -> impl Iterator<Item = String> {

@@ -1,6 +1,7 @@
 //! The compact cluster that decisions read, and conversion into it.
 
 mod autoscalers;
+mod budget;
 mod cluster;
 mod daemons;
 pub mod decode;
@@ -14,6 +15,7 @@ mod owner;
 mod pod;
 mod pod_index;
 mod provisioning;
+mod replicas;
 mod resources;
 mod services;
 mod serving;
@@ -24,8 +26,9 @@ mod taint;
 mod target;
 
 pub use autoscalers::{AutoscalerEvidence, Heartbeat, HeartbeatKind, HeartbeatSource, OtherAutoscalers};
+pub(crate) use budget::{DisruptionBudget, Quota, Slack, UnreadyPods};
 pub use cluster::{Change, Cluster};
-pub(crate) use cluster::{DisruptionBudget, NodeEntry, UnreadyPods};
+pub(crate) use cluster::{NodeEntry, in_namespace};
 pub(crate) use daemons::{Coverage, DaemonSet};
 pub(crate) use digest::digest;
 pub use group::{Fault, Group, GroupId, IGNORED, Instance, InstanceState};
@@ -40,11 +43,12 @@ pub(crate) use node::{DEFAULT_POD_SLOTS, Readiness};
 pub use node_status::Attribution;
 pub(crate) use node_status::{NodeCondition, NodeStatus};
 pub use owner::{Controller, OwnerKind};
-pub(crate) use owner::{Owner, Revision};
+pub(crate) use owner::{Deployment, Owner, Revision};
 pub use pod::Pod;
 pub(crate) use pod::{Handling, Identity, Protection, Role, SafeToEvict, Scheduling};
 pub(crate) use pod_index::PodIndex;
 pub(crate) use provisioning::{ProvisioningRequest, RequestClass};
+pub(crate) use replicas::Replicas;
 pub use resources::{Resource, Resources};
 pub use services::{Endpoint, Services};
 pub(crate) use services::{Service, ServicePort, Slice};

@@ -1,6 +1,6 @@
 //! The controllers of pods, and what they would put in the place of a pod that is evicted.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{Interned, NodeFilter, Pod, Selector, Shape, Symbol};
 use crate::api::names;
@@ -33,6 +33,21 @@ pub struct Controller {
     pub ignores_disruptions: bool,
     /// A StatefulSet's newest revision. Unlike a ReplicaSet, a StatefulSet may own pods of older revisions.
     pub revision: Option<Revision>,
+    /// The `namespace/name` of a ReplicaSet's Deployment.
+    pub deployment: Option<Symbol>,
+    /// The controller is scaled to zero, so it is about to delete any pod that it has.
+    pub wants_no_pods: bool,
+    /// One of a ReplicaSet's pods has been ready for its `minReadySeconds`.
+    pub has_available_pod: bool,
+}
+
+/// What a Deployment allows of a surge.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deployment {
+    /// The setting that forbids more pods than `replicas`, if there is one.
+    pub forbids_surge: Option<&'static str>,
+    /// How long a new pod may take to become ready.
+    pub progress_deadline: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]

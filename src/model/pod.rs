@@ -3,10 +3,10 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    Cluster, Interned, Labels, Mount, NodeFilter, Owner, Requirement, Resource, Resources, Selector, Serving,
-    Shape, Symbol, Toleration,
+    Cluster, Controller, Interned, Labels, Mount, NodeFilter, Owner, Requirement, Resource, Resources,
+    Selector, Serving, Shape, Symbol, Toleration,
 };
-use crate::api::{Duration, Headroom, Time};
+use crate::api::{Duration, Headroom, SurgeRecord, Time};
 
 /// A toleration key that no taint has. Its value names the placeholder's owner, which gives each owner's placeholders
 /// their own shape, and so their own orders.
@@ -54,6 +54,15 @@ impl Pod {
     /// not.
     pub fn is_workload(&self) -> bool {
         self.handling.role == Role::Workload && !self.is_terminating()
+    }
+
+    /// Whether the pod has been taken out of its ReplicaSet, so that its successor starts first.
+    pub fn is_surging(&self) -> bool {
+        self.handling.surge.is_some()
+    }
+
+    pub(crate) fn controller<'c>(&self, cluster: &'c Cluster) -> Option<&'c Controller> {
+        cluster.controller(self.handling.owner.as_ref()?)
     }
 
     pub(crate) fn is_placeholder(&self) -> bool {
@@ -160,7 +169,9 @@ pub enum Scheduling {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Handling {
     pub role: Role,
+    /// The pod's controller. In a surge, that is the ReplicaSet that the pod was taken out of.
     pub owner: Option<Owner>,
+    pub surge: Option<Box<SurgeRecord>>,
     /// The pod belongs to a gang, whose pods are scheduled together or not at all.
     pub is_in_gang: bool,
     /// The Pod could not be decoded, so only its name and its node are known.

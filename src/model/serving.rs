@@ -9,6 +9,7 @@ use crate::api::{Acknowledgement, ConditionStatus, Time, names};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Serving {
     pub containers_ready: bool,
+    pub is_ready: bool,
     /// The pod has a `Ready` condition that is not true.
     pub is_unready: bool,
     pub addresses: Box<[IpAddr]>,

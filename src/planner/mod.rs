@@ -39,5 +39,5 @@ pub(crate) use plan::{NewRemoval, Notice, RequestCondition, RequestReply, SoftTa
 pub(crate) use preview::Destination;
 pub use preview::Preview;
 pub(crate) use report::{PolicyReport, TemplateReport, round_price};
-pub use scale_down::EvictionRules;
 pub(crate) use scale_down::StayReason;
+pub use scale_down::{EvictionRules, Restoration, restorations};

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use tidegate::{
-    api::{Acknowledgement, AgentReport, Diagnosis, Duration, Phase, Quantity, RemovalRecord},
+    api::{Acknowledgement, AgentReport, Diagnosis, Duration, Phase, Quantity, RemovalRecord, SurgeRecord},
     cloud::simulated::CloudGroup,
     model::{Attribution, Ledger, OwnedResources},
 };
@@ -132,6 +132,7 @@ fn stored_records_keep_their_format() {
     for reason in ["Replaced", "Interrupted"] {
         assert_kept::<RemovalRecord>(json!(removal_record).with(json!({"reason": reason})));
     }
+    assert_kept::<SurgeRecord>(json!({"templateHash": "5d8f7c9b6", "since": time}));
     assert_kept::<Diagnosis>(
         json!({"policy": "p", "probe": "a", "action": "Replace", "since": time, "confirmed": time, "bornBroken": true}),
     );

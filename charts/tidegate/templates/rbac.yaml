@@ -12,9 +12,9 @@ metadata: {name: tidegate}
 rules:
   # What the model is made of.
   - apiGroups: [""]
-    resources: [pods, namespaces, replicationcontrollers, persistentvolumeclaims, persistentvolumes, limitranges, podtemplates]
+    resources: [pods, namespaces, replicationcontrollers, persistentvolumeclaims, persistentvolumes, limitranges, podtemplates, resourcequotas]
     verbs: [list, watch]
-  - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
@@ -34,7 +34,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  # Bindings, and their marks and gates on pods.
+  # Bindings, and the marks, gates and surges on pods.
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods, pods/status], verbs: [patch]}

@@ -2,6 +2,7 @@
 //!
 //! `MESSY_SEEDS` names the seeds to try, as in `0..200`. A seed fixes the cluster and what people do to it, but not the timing.
 
+mod evictions;
 mod groups;
 mod oracle;
 mod people;
@@ -65,7 +66,11 @@ async fn run(seed: u64) {
         Cluster::start().await
     };
     let (_operator, mut deeds) = (cluster.operator(), Vec::new());
-    match play(&cluster, &scene, &mut rng, &mut deeds).await {
+    let result = tokio::select! {
+        result = play(&cluster, &scene, &mut rng, &mut deeds) => result,
+        outage = evictions::outage(&cluster, &scene) => Err(outage),
+    };
+    match result {
         Ok(summary) => println!("seed {seed}: {summary}"),
         Err(fault) => panic!("seed {seed}: {fault}\n{}", account(&cluster, &scene, &deeds).await),
     }

@@ -80,6 +80,11 @@ impl Workload {
         meets_need && self.millicores <= node.cpu * 1000 && (self.is_tolerant || !node.is_dedicated)
     }
 
+    /// Whether the workload's budget allows its only pod to go, and its volume allows no second pod.
+    pub fn may_go_down(&self) -> bool {
+        self.kind == Kind::Budgeted && matches!(self.need, Need::VolumeIn(_))
+    }
+
     pub fn manifests(&self) -> Vec<Value> {
         let (name, mut all) = (self.name.as_str(), Vec::new());
         let (mut pod, own) = (pod(name, &format!("{}m", self.millicores)), json!({"app": name}));

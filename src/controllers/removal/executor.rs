@@ -49,6 +49,7 @@ impl<'a> Executor<'a> {
             Step::ReadBudget { key, .. } => return Ok(pods::read_budget(context, key).await),
             Step::Save { edit, reports } => return self.save(edit, reports, observed).await,
             Step::Mark(pod, time) => return Ok(pods::mark(context, pod, *time).await),
+            Step::Surge(pod, record) => return Ok(pods::surge(context, node, pod, record).await),
             Step::Unmark(pod) => return Ok(pods::unmark(context, pod).await),
             Step::Evict(evictions) => return Ok(pods::evict_all(context, node, evictions).await),
             Step::Spare { .. } => {

@@ -1,4 +1,4 @@
-//! Carries out a removal's steps on pods: marks, evictions, and reads of their disruption budgets.
+//! Carries out a removal's steps on pods: surges, marks, evictions, and reads of their disruption budgets.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    api::Time,
+    api::{SurgeRecord, Time},
     cluster::{Event, describe, pods},
     controllers::Context,
     model::{Cluster, Node, Pod},
@@ -22,6 +22,23 @@ const MODEL_POLL_PERIOD: Duration = Duration::from_millis(10);
 pub(super) async fn read_budget(context: &Context, key: &str) -> Reply {
     Reply::Budget(
         pods::disruptions_allowed(&context.term.client, key).await.map_err(|error| describe(&error)),
+    )
+}
+
+pub(super) async fn surge(context: &Context, node: &Node, pod: &Pod, record: &SurgeRecord) -> Reply {
+    let written = pods::surge(&context.term.client, pod, record).await;
+    if written.is_ok() {
+        let message = format!(
+            "taken out of its ReplicaSet, so that its successor starts before node {} is removed",
+            node.name
+        );
+        context.term.recorder.pod(pod, Event::normal("Surge", message));
+        await_model(context, pod, |_, pod| pod.is_surging()).await;
+    }
+    Reply::PodWritten(
+        written.map_err(|error| {
+            format!("pod {pod} cannot be taken out of its ReplicaSet: {}", describe(&error))
+        }),
     )
 }
 

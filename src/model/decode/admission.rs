@@ -12,6 +12,7 @@ use k8s_openapi::{
 use serde::Deserialize;
 
 use super::{Amounts, PodObject, Slim, metadata};
+use crate::model::in_namespace;
 
 pub(crate) type LimitRangeObject = Slim<LimitRange, Option<LimitRangeSpec>>;
 
@@ -58,9 +59,7 @@ pub(crate) fn default_requests(range: LimitRangeObject) -> Amounts {
 
 impl Admission {
     pub(crate) fn admit(&self, pod: &mut PodObject) {
-        let prefix = format!("{}/", pod.metadata.namespace.as_deref().unwrap_or("default"));
-        let ranges =
-            self.limit_ranges.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+        let ranges = in_namespace(&self.limit_ranges, pod.metadata.namespace.as_deref().unwrap_or("default"));
         let spec = &mut pod.spec;
         for (_, defaults) in ranges {
             for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {

@@ -15,6 +15,7 @@ pub mod service;
 mod serving;
 mod slim;
 pub mod storage;
+mod surge;
 mod unreadable;
 mod workload;
 
@@ -25,7 +26,10 @@ pub(crate) use admission::{
 };
 pub(crate) use amounts::Amounts;
 use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta, OwnerReference},
+    apimachinery::pkg::{
+        apis::meta::v1::{self as meta, ObjectMeta, OwnerReference},
+        util::intstr::IntOrString,
+    },
     jiff::Timestamp,
 };
 pub use node::NodeObject;
@@ -36,6 +40,7 @@ pub(crate) use provisioning::{PodTemplateObject, RequestObject};
 pub(crate) use selector::label_selector;
 use serde::{Deserialize, Deserializer};
 pub(crate) use slim::Slim;
+pub(crate) use surge::{DeploymentObject, QuotaObject, deployment, quota};
 pub use unreadable::{Unreadable, decode};
 pub use workload::disruption_budget;
 pub(crate) use workload::{BudgetObject, DaemonSetObject, closed_budget};
@@ -58,6 +63,20 @@ pub fn created(metadata: &ObjectMeta) -> Time {
 
 pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
+/// The number of a percentage, which may be written with leading zeroes. `None` for a plain count.
+fn percentage(value: &IntOrString) -> Option<u32> {
+    let IntOrString::String(text) = value else { return None };
+    text.strip_suffix('%')?.parse().ok()
+}
+
+fn is_zero(value: &IntOrString) -> bool {
+    *value == IntOrString::Int(0) || percentage(value) == Some(0)
 }
 
 /// An object's name, after its namespace and a slash if it has one.

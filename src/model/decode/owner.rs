@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde::Deserialize;
 
-use super::{Condition, Slim, pod::Template};
+use super::{Condition, Slim, controller_of, pod::Template};
 use crate::model::{Controller, Revision, Symbol};
 
 /// A ReplicaSet, a ReplicationController or a Job.
@@ -14,6 +14,7 @@ pub type StatefulSetObject = Slim<StatefulSet, StatefulSetSpec, Status>;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
+    replicas: Option<i32>,
     template: PinningTemplate,
     pod_failure_policy: FailurePolicy,
 }
@@ -34,6 +35,7 @@ struct PinningSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct StatefulSetSpec {
+    replicas: Option<i32>,
     template: Template,
 }
 
@@ -42,6 +44,7 @@ pub struct StatefulSetSpec {
 pub struct Status {
     conditions: Vec<Condition>,
     update_revision: Option<Symbol>,
+    available_replicas: i32,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -109,7 +112,13 @@ impl Status {
 }
 
 pub fn controller<K>(owner: OwnerObject<K>) -> Controller {
+    let namespace = owner.metadata.namespace.as_deref().unwrap_or("default");
+    let deployment = controller_of(&owner.metadata)
+        .filter(|it| it.kind == "Deployment" && it.api_version.starts_with("apps/"));
     Controller {
+        deployment: deployment.map(|it| format!("{namespace}/{}", it.name).into()),
+        wants_no_pods: owner.spec.replicas == Some(0),
+        has_available_pod: owner.status.available_replicas > 0,
         names_node: owner.spec.template.spec.node_name.is_some_and(|name| !name.is_empty()),
         cannot_create_pods: owner.status.cannot_create_pods(),
         ignores_disruptions: owner.spec.pod_failure_policy.ignores_disruptions(),
@@ -122,9 +131,10 @@ pub(crate) fn stateful_set_controller(set: StatefulSetObject) -> Controller {
     Controller {
         names_node: template.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),
         cannot_create_pods: set.status.cannot_create_pods(),
-        ignores_disruptions: false,
+        wants_no_pods: set.spec.replicas == Some(0),
         revision: set.status.update_revision.and_then(|hash| {
             Some(Revision { hash, shape: template.into_pod(&set.metadata).to_pod()?.shape })
         }),
+        ..Controller::default()
     }
 }

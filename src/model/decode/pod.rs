@@ -6,14 +6,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use serde::Deserialize;
 
 use super::{
-    Condition, Unreadable, annotation, created, metadata,
+    Condition, Unreadable, annotation, controller_of, created, metadata,
     pod_spec::PodSpec,
     requests::{ContainerStatus, Granted},
     serving::{PodIp, serving},
     time,
 };
 use crate::{
-    api::{Time, names},
+    api::{SurgeRecord, Time, is_label_value, names},
     model::{
         Handling, Identity, Interned, Labels, NodeFilter, Owner, OwnerKind, Pod, Protection, Resource, Role,
         SafeToEvict, Scheduling, Symbol,
@@ -148,8 +148,10 @@ impl PodObject {
 
     fn handling(&self, identity: &Identity) -> Handling {
         let annotation = |key| annotation(&self.metadata, key).map(str::trim);
-        let mut owners = self.metadata.owner_references.iter().flatten();
-        let owner = owners.find(|owner| owner.controller == Some(true)).map(owner);
+        let surge = annotation(names::SURGE).and_then(|text| surge(text, identity));
+        let mut owners = self.metadata.owner_references.iter().flatten().map(owner);
+        let former = || owners.find(|owner| surge.is_some() && owner.kind == OwnerKind::ReplicaSet);
+        let owner = controller_of(&self.metadata).map(owner).or_else(former);
         let is_daemon = owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::DaemonSet)
             || annotation(names::DAEMON_POD) == Some("true");
         let expendable = annotation(names::SAFE_TO_EVICT_VOLUMES).unwrap_or_default();
@@ -164,6 +166,7 @@ impl PodObject {
                 None => Role::Workload,
             },
             owner,
+            surge,
             is_in_gang: self.spec.scheduling_group(identity).is_some(),
             is_unreadable: self.is_unreadable,
             safe_to_evict: annotation(names::SAFE_TO_EVICT).and_then(safe_to_evict),
@@ -193,6 +196,15 @@ fn owner(reference: &OwnerReference) -> Owner {
         _ => OwnerKind::Custom,
     };
     Owner { kind, uid: reference.uid.as_str().into() }
+}
+
+/// A surge is over once the pod has its label again, whoever put that back.
+fn surge(text: &str, identity: &Identity) -> Option<Box<SurgeRecord>> {
+    let is_out = identity.labels.named(names::POD_TEMPLATE_HASH).is_none();
+    serde_json::from_str(text)
+        .ok()
+        .filter(|record: &SurgeRecord| is_out && is_label_value(&record.template_hash))
+        .map(Box::new)
 }
 
 /// Only the exact values allow an eviction, while "false" forbids one in any letter case.

@@ -62,6 +62,7 @@ pub(super) fn serving(
     };
     Serving {
         containers_ready: condition("ContainersReady").is_some_and(|condition| condition.status == "True"),
+        is_ready: condition("Ready").is_some_and(|condition| condition.status == "True"),
         is_unready: condition("Ready").is_some_and(|condition| condition.status != "True"),
         addresses: ips.iter().filter_map(|it| it.ip.parse().ok()).collect(),
         listening: (listening != Listening::default()).then(|| Interned::new(listening)),

@@ -2,14 +2,19 @@
 
 use k8s_openapi::{
     api::{core::v1::Toleration, policy::v1::PodDisruptionBudget},
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+    apimachinery::pkg::{
+        apis::meta::v1::{LabelSelector, ObjectMeta},
+        util::intstr::IntOrString,
+    },
 };
 use serde::Deserialize;
 
-use super::{Admission, Slim, Unreadable, metadata, pod::Template, selector::label_selector};
+use super::{
+    Admission, Slim, Unreadable, is_zero, metadata, percentage, pod::Template, selector::label_selector,
+};
 use crate::{
     api::names,
-    model::{Coverage, DisruptionBudget, Pod, UnreadyPods},
+    model::{Coverage, DisruptionBudget, Pod, Slack, UnreadyPods},
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -92,9 +97,11 @@ impl DaemonSetObject {
 
 pub(crate) type BudgetObject = Slim<PodDisruptionBudget, Option<BudgetSpec>, Option<BudgetStatus>>;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetSpec {
+    min_available: Option<IntOrString>,
+    max_unavailable: Option<IntOrString>,
     selector: Option<LabelSelector>,
     unhealthy_pod_eviction_policy: Option<String>,
 }
@@ -106,11 +113,26 @@ pub struct BudgetStatus {
     disruptions_allowed: i32,
     current_healthy: i32,
     desired_healthy: i32,
+    expected_pods: i32,
+}
+
+impl BudgetSpec {
+    fn slack(&self, status: Option<&BudgetStatus>) -> Slack {
+        let needs_every_pod = |it: &BudgetStatus| {
+            it.desired_healthy > 0 && [it.current_healthy, it.expected_pods] == [it.desired_healthy; 2]
+        };
+        match (&self.min_available, &self.max_unavailable) {
+            (_, Some(most)) if is_zero(most) => Slack::Never,
+            (Some(least), _) if percentage(least) == Some(100) => Slack::Never,
+            (Some(_), _) if status.is_some_and(needs_every_pod) => Slack::AfterSurge,
+            _ => Slack::Possible,
+        }
+    }
 }
 
 /// Stands in for a budget that cannot be decoded: it covers its whole namespace, and allows nothing.
 pub(crate) fn closed_budget(budget: &Unreadable) -> BudgetObject {
-    let spec = BudgetSpec { selector: Some(LabelSelector::default()), unhealthy_pod_eviction_policy: None };
+    let spec = BudgetSpec { selector: Some(LabelSelector::default()), ..BudgetSpec::default() };
     Slim::new(budget.metadata.clone(), Some(spec))
 }
 
@@ -129,6 +151,7 @@ pub fn disruption_budget(budget: &BudgetObject) -> DisruptionBudget {
         },
         namespace: budget.metadata.namespace.as_deref().unwrap_or("default").into(),
         selector: label_selector(budget.spec.as_ref().and_then(|spec| spec.selector.as_ref())),
+        slack: budget.spec.as_ref().map_or(Slack::Possible, |spec| spec.slack(current)),
         allowed: current.map_or(0, |status| status.disruptions_allowed.max(0).unsigned_abs()),
     }
 }

@@ -105,6 +105,7 @@ impl Layers<'_> {
                 |it| it.drain.volume_detach_timeout,
                 policy.volume_detach_timeout,
             ),
+            surge: self.pick("drain.surge", |it| it.drain.surge, policy.surge),
             block_on: BlockOn {
                 local_storage: self.pick(
                     "drain.blockOn.localStorage",
@@ -122,6 +123,11 @@ impl Layers<'_> {
                     block_on.custom_controllers,
                 ),
                 jobs: self.pick("drain.blockOn.jobs", |it| it.drain.block_on?.jobs, block_on.jobs),
+                last_replica: self.pick(
+                    "drain.blockOn.lastReplica",
+                    |it| it.drain.block_on?.last_replica,
+                    block_on.last_replica,
+                ),
             },
         }
     }

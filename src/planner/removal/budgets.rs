@@ -21,11 +21,7 @@ pub(super) struct BudgetUse<'a> {
 
 impl<'a> BudgetUse<'a> {
     pub(super) fn of(pod: &Pod, cluster: &'a Cluster) -> Option<Self> {
-        let (key, budget) = cluster
-            .budgets
-            .iter()
-            .find(|(_, budget)| budget.covers(pod))
-            .filter(|(_, budget)| !budget.exempts(pod))?;
+        let (key, budget) = cluster.budgets_of(pod).next().filter(|(_, budget)| !budget.exempts(pod))?;
         let draining = cluster.nodes().filter(|(node, _)| node.leaving_since().is_some());
         let others =
             draining.flat_map(|(_, node_entry)| &node_entry.pods).filter(|other| other.uid != pod.uid);
@@ -76,7 +72,7 @@ impl BudgetTurn {
         }
         let has_acted = match self.action {
             PodAction::Mark { .. } => self.has_written,
-            PodAction::Recheck(_) | PodAction::Evict(_) => self.has_asked_to_evict,
+            _ => self.has_asked_to_evict,
         };
         if has_acted {
             return Step::EndTurn(Ok(()));
@@ -102,7 +98,7 @@ impl BudgetTurn {
             PodAction::Evict(warning) => {
                 Eviction { warning: warning.clone(), awaits_model: is_marked, ..eviction }
             }
-            PodAction::Mark { .. } | PodAction::Recheck(_) => Eviction { dry_run: true, ..eviction },
+            _ => Eviction { dry_run: true, ..eviction },
         }])
     }
 

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Flow, Next, RemovalOutcome, RemovalView, Report, Step,
-    eviction::{PodNeed, PodProgress, Refusal, advance},
+    eviction::{PodAction, PodNeed, PodProgress, Refusal, advance},
     load_balancers, retry_soon, volumes, wait,
 };
 use crate::{
@@ -182,7 +182,8 @@ fn handle_refusal(removal: &RemovalView<'_>, refusal: Refusal, is_moving: bool) 
     }
 }
 
-/// Takes a node that the cloud is reclaiming out of its load balancers. Draining it is left to whoever tainted it.
+/// Takes a node that the cloud is reclaiming out of its load balancers, and starts the successors of last replicas.
+/// Draining it is left to whoever tainted it.
 /// No disruption budget is asked, because the pods end with the machine whatever it says.
 pub(super) fn deregister_only(removal: &RemovalView<'_>) -> Next {
     let departure = match &removal.record.departure {
@@ -197,5 +198,11 @@ pub(super) fn deregister_only(removal: &RemovalView<'_>) -> Next {
             return Break(Step::Finish(RemovalOutcome::Failed(why)));
         }
     }
-    if removal.bindings()?.is_stale { retry_soon() } else { Break(Step::Finish(RemovalOutcome::Done)) }
+    // A pod whose surge has just begun is marked by the next reconcile.
+    let has_surged = removal.observed.actions.values().any(|(action, _)| matches!(action, PodAction::Surge));
+    if removal.bindings()?.is_stale || has_surged {
+        retry_soon()
+    } else {
+        Break(Step::Finish(RemovalOutcome::Done))
+    }
 }

@@ -1,4 +1,4 @@
-//! One pod's way off the node: it is marked, leaves its load balancers, and is evicted.
+//! One pod's way off the node: it gets a successor if it must, is marked, leaves its load balancers, and is evicted.
 
 use std::{
     ops::ControlFlow::{Break, Continue},
@@ -10,7 +10,11 @@ use super::{
     budgets::BudgetUse,
     load_balancers::{Deregistration, pod_bindings, timed_out},
 };
-use crate::{api::Drain, model::Pod, planner::Notice};
+use crate::{
+    api::{Drain, SurgeRecord, names},
+    model::Pod,
+    planner::{Notice, scale_down::Move},
+};
 
 /// What a drain needs of a pod.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +30,7 @@ pub(super) enum PodNeed {
 /// What a reconcile does to a pod.
 #[derive(Clone, Debug)]
 pub(super) enum PodAction {
+    Surge,
     Mark {
         asks_budget: bool,
     },
@@ -72,6 +77,12 @@ pub(super) fn advance(
     if is_for_savings && let Some(why) = suspended_binding(removal)? {
         return Continue(PodProgress::Refused(Refusal::NotNow(why)));
     }
+    match removal.permit.rules.next_move(pod, removal.record.reason, removal.cluster) {
+        Move::Surge => start_surge(removal, pod)?,
+        // A pod that ends with the machine cannot wait.
+        Move::AwaitSuccessor if is_required => return Continue(awaiting_successor(pod)),
+        Move::AwaitSuccessor | Move::Evict => {}
+    }
     let budget = || BudgetUse::of(pod, removal.cluster);
     let take_turn = |action| Break(Step::BeginTurn(BudgetTurn::new(pod, action)));
     let answers = pod.serving.acknowledgements();
@@ -103,11 +114,26 @@ pub(super) fn advance(
     }
 }
 
+fn start_surge(removal: &RemovalView<'_>, pod: &Arc<Pod>) -> Flow {
+    removal.check_permit()?;
+    let hash = pod.identity.labels.named(names::POD_TEMPLATE_HASH).map(ToString::to_string);
+    Break(Step::Surge(
+        pod.clone(),
+        SurgeRecord { template_hash: hash.unwrap_or_default(), since: removal.now },
+    ))
+}
+
+/// The wait counts as a refusal, so that `drain.timeout` bounds it.
+fn awaiting_successor(pod: &Pod) -> PodProgress {
+    PodProgress::Refused(Refusal::NotNow(format!("pod {pod} stays until a successor is ready")))
+}
+
 fn progress_after(pod: &Pod, need: PodNeed, action: &PodAction, result: &Result<(), Refusal>) -> PodProgress {
     match (action, result) {
         (PodAction::Evict(_), Ok(())) => PodProgress::Evicted,
         (PodAction::Evict(_), Err(_)) if need == PodNeed::MayEvict => PodProgress::Deregistered(None),
         (_, Err(refusal)) => PodProgress::Refused(refusal.clone()),
+        (PodAction::Surge, Ok(())) => awaiting_successor(pod),
         (PodAction::Mark { .. }, Ok(())) => {
             PodProgress::Awaited(format!("pod {pod} to leave its load balancers"))
         }

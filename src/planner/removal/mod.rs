@@ -24,13 +24,15 @@
 //!
 //! # A drain
 //!
-//! 1. Each pod that is a load balancer's target is *marked* with an annotation, once a dry run of its eviction passes.
+//! 1. A workload's last ready pod waits until another is ready on a node that stays. If it can, it starts that successor
+//!    itself, by a *surge* (`scale_down/last_replica.rs` and `surge.rs`).
+//! 2. Each pod that is a load balancer's target is *marked* with an annotation, once a dry run of its eviction passes.
 //!    Its bindings deregister it, and answer on the pod (`eviction`, `load_balancers`).
-//! 2. A pod is evicted once its own targets and the node's have drained. The largest pods go first.
-//! 3. The API server enforces disruption budgets, but does not know that a marked pod has stopped serving.
+//! 3. A pod is evicted once its own targets and the node's have drained. The largest pods go first.
+//! 4. The API server enforces disruption budgets, but does not know that a marked pod has stopped serving.
 //!    So removals take turns to count the marks against the budget. A pod that its budget keeps is unmarked (`budgets`).
-//! 4. When the workloads have stopped, the removal waits for their volumes to be detached (`volumes`).
-//! 5. DaemonSet pods leave their load balancers last, and are then evicted.
+//! 5. When the workloads have stopped, the removal waits for their volumes to be detached (`volumes`).
+//! 6. DaemonSet pods leave their load balancers last, and are then evicted.
 //!
 //! A node that the cloud is taking away only leaves its load balancers, and its phase does not change (`drain`).
 //!
@@ -38,7 +40,8 @@
 //!
 //! Nothing is ever forced. A removal is called off when its permit says so, when a pod or an annotation objects, when the
 //! Node's providerID changes, or when evictions or the termination have been refused for `drain.timeout`.
-//! One write then undoes what the record lists, and nothing else (`node_edit`).
+//! One write then undoes what the record lists, and nothing else (`node_edit`). A pod in a surge goes back into its
+//! ReplicaSet once its node has no record (`controllers/surges.rs`).
 //! `verdict` and `objection` in `scale_down/permits.rs` decide what the permit says.
 //!
 //! # What keeps it safe
@@ -143,9 +146,10 @@ fn follow_up(removal: &RemovalView<'_>) -> Flow {
 }
 
 /// The pods' marks lapse with the node's record, so a failure to take them off does no harm.
+/// A pod in a surge keeps its mark until it is restored, which depends on the answers to that mark.
 fn tidy_up(removal: &RemovalView<'_>, why: &str) -> Flow {
     if removal.observed.failure.is_none() && !removal.observed.has_cleared_marks {
-        let marked = removal.pods()?.iter().filter(|pod| pod.serving.mark().is_some());
+        let marked = removal.pods()?.iter().filter(|pod| pod.serving.mark().is_some() && !pod.is_surging());
         let marked: Vec<_> = marked.cloned().collect();
         if !marked.is_empty() {
             return Break(Step::ClearMarks(marked));

@@ -118,6 +118,9 @@ impl Observed {
             // The wait for the lock may have been long, so the pods must be listed again.
             (Step::LockGroup, Reply::Done) => (self.has_group_lock, self.pods) = (true, None),
             (Step::DeleteNode, Reply::Done) => self.has_deleted_node = true,
+            (Step::Surge(pod, _), Reply::PodWritten(result)) => {
+                self.actions.insert(pod.uid.clone(), (PodAction::Surge, result.map_err(Refusal::Error)));
+            }
             (Step::BeginTurn(turn), Reply::Done) => self.turn = Some(turn),
             (Step::EndTurn(result), Reply::Done) => {
                 let ended = self.turn.take().map(|turn| (turn.pod.uid.clone(), (turn.action, result)));

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Bindings, BudgetTurn, NodeEdit, Refusal, SOON, TargetsRead};
 use crate::{
-    api::Time,
+    api::{SurgeRecord, Time},
     model::{Group, Node, Pod},
     planner::{
         Notice,
@@ -48,6 +48,8 @@ pub enum Step {
     Mark(Arc<Pod>, Time),
     /// Takes the pod's mark off, and waits until the model shows that: [`Reply::PodWritten`].
     Unmark(Arc<Pod>),
+    /// Takes the pod out of its ReplicaSet, and waits until the model shows that: [`Reply::PodWritten`].
+    Surge(Arc<Pod>, SurgeRecord),
     /// Asks for these evictions, which may overlap: [`Reply::Evictions`], in the same order.
     Evict(Vec<Eviction>),
     /// Releases the lock on disruption budgets. The result is what came of the turn.

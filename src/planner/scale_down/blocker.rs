@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use super::surge::NoSurge;
 use crate::{
     api::{Time, names},
     model::{Pod, Symbol},
@@ -38,6 +39,10 @@ pub enum Blocker {
     SiblingStaysPending(Arc<Pod>),
     /// The pod was scheduled onto the node during an earlier drain, and its successor would be too.
     Returns,
+    /// The pod is its workload's only ready one, and its successor cannot start first.
+    LastReplica(NoSurge),
+    /// The pod's surge has passed its Deployment's progress deadline.
+    SuccessorNotReady,
     BudgetSpent(String),
     SeveralBudgets,
 }
@@ -55,12 +60,14 @@ impl Blocker {
             Self::Unsimulated(_) => "NotSimulated",
             Self::Returns => "ToleratesRemoval",
             Self::RunsToCompletion | Self::Job => "WaitingForCompletion",
+            Self::LastReplica(_) => "LastReplica",
             Self::Gang => "InSchedulingGroup",
             Self::Unreadable => "PodUnreadable",
             Self::NamedByTemplate
             | Self::SelectsNode
             | Self::SharesVolume(_)
             | Self::OwnerCannotCreatePods
+            | Self::SuccessorNotReady
             | Self::SiblingStaysPending(_) => "SuccessorCannotRun",
             Self::BudgetSpent(_) | Self::SeveralBudgets => "NotEnoughPdb",
         }
@@ -121,6 +128,14 @@ impl fmt::Display for Blocker {
                     f,
                     "might get no running successor: pod {sibling} of the same controller is not being scheduled"
                 )
+            }
+            Self::LastReplica(why) => write!(
+                f,
+                "is its workload's only ready pod, and its successor cannot start first: {why}. To accept the downtime, annotate it {}=true (drain.blockOn.lastReplica)",
+                names::SAFE_TO_EVICT
+            ),
+            Self::SuccessorNotReady => {
+                f.write_str("has no ready successor within its Deployment's progressDeadlineSeconds")
             }
             Self::BudgetSpent(budget) => {
                 write!(f, "is covered by disruption budget {budget}, which has none left")

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::blocker::Blocker;
 use crate::{
     api::{Drain, RemovalReason, Time},
-    model::{Claim, Cluster, Controller, OwnerKind, Pod, Protection, Readiness, Role, SafeToEvict, Symbol},
+    model::{Claim, Cluster, OwnerKind, Pod, Protection, Readiness, Role, SafeToEvict, Symbol},
     planner::groups::GroupView,
 };
 
@@ -19,7 +19,7 @@ pub struct EvictionRules {
 }
 
 /// Whether the pod's node is down and is being removed for that reason. Keeping the node would then save no work.
-fn is_lost(pod: &Pod, reason: RemovalReason, cluster: &Cluster) -> bool {
+pub(super) fn is_lost(pod: &Pod, reason: RemovalReason, cluster: &Cluster) -> bool {
     reason == RemovalReason::Unhealthy
         && pod.node().and_then(|name| cluster.node(name)).is_some_and(|node| !node.is_up())
 }
@@ -28,16 +28,12 @@ fn is_on_silent_node(pod: &Pod, cluster: &Cluster) -> bool {
     pod.node().and_then(|name| cluster.node(name)).is_some_and(|node| node.readiness == Readiness::Silent)
 }
 
-fn controller<'c>(pod: &Pod, cluster: &'c Cluster) -> Option<&'c Controller> {
-    cluster.controller(pod.handling.owner.as_ref()?)
-}
-
 fn is_job(pod: &Pod) -> bool {
     pod.handling.owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::Job)
 }
 
 fn names_node(pod: &Pod, cluster: &Cluster) -> bool {
-    controller(pod, cluster).is_some_and(|controller| controller.names_node)
+    pod.controller(cluster).is_some_and(|controller| controller.names_node)
 }
 
 /// A claim of the pod that attaches to one node at a time and that another running pod uses, where neither pod has an
@@ -61,7 +57,12 @@ fn shared_disk<'p>(pod: &'p Pod, cluster: &Cluster) -> Option<&'p Symbol> {
 
 impl EvictionRules {
     pub(super) fn of(group: &GroupView<'_>) -> Self {
-        Self { drain: group.settings.drain, expendable_below: group.expendable_below() }
+        let mut drain = group.settings.drain;
+        // The rollback of a partly launched atomic group seeks no room for its pods, so no successor could start first.
+        if group.ledger.incomplete {
+            (drain.surge, drain.block_on.last_replica) = (false, false);
+        }
+        Self { drain, expendable_below: group.expendable_below() }
     }
 
     /// Why the pod must not be evicted in a removal with this reason. Disruption budgets are checked elsewhere.
@@ -78,7 +79,7 @@ impl EvictionRules {
         } else if pod.is_terminating() {
             // A restarting pod makes its node look empty, but its successor will need the same local volume.
             let has_successor =
-                reason.saves() && handling.role == Role::Workload && controller(pod, cluster).is_some();
+                reason.saves() && handling.role == Role::Workload && pod.controller(cluster).is_some();
             return self.local_persistent_volume(pod, cluster).filter(|_| has_successor);
         } else if handling.is_unreadable {
             return Some(Blocker::Unreadable);
@@ -117,7 +118,8 @@ impl EvictionRules {
             None if handling.owner.is_none() => Some(Blocker::NotReplicated),
             None => self.local_persistent_volume(pod, cluster),
         };
-        blocker.or_else(|| self.harm_of_moving(pod, cluster).filter(|_| is_live))
+        let harm = || self.harm_of_moving(pod, cluster).or_else(|| self.failed_surge(pod, cluster, now));
+        blocker.or_else(|| harm().filter(|_| is_live))
     }
 
     /// Whether the pod keeps its node only until it finishes by itself. This holds for a pod that may not be evicted
@@ -133,7 +135,7 @@ impl EvictionRules {
     fn would_fail_job(&self, pod: &Pod, cluster: &Cluster) -> bool {
         // The rest of a gang cannot continue without one of its pods, whatever the Job's failure policy says.
         let survives =
-            || !pod.handling.is_in_gang && controller(pod, cluster).is_some_and(|it| it.ignores_disruptions);
+            || !pod.handling.is_in_gang && pod.controller(cluster).is_some_and(|it| it.ignores_disruptions);
         self.drain.block_on.jobs && is_job(pod) && !survives()
     }
 
@@ -146,7 +148,7 @@ impl EvictionRules {
 
     /// What would go wrong after the pod's eviction, however much room there is.
     fn harm_of_moving(&self, pod: &Pod, cluster: &Cluster) -> Option<Blocker> {
-        if controller(pod, cluster).is_some_and(|it| it.cannot_create_pods) {
+        if pod.controller(cluster).is_some_and(|it| it.cannot_create_pods) {
             Some(Blocker::OwnerCannotCreatePods)
         } else if pod.handling.safe_to_evict.is_some() {
             None

@@ -10,6 +10,7 @@ mod consolidation;
 mod decisions;
 mod eviction;
 mod guards;
+mod last_replica;
 mod permits;
 mod pod_budgets;
 mod relocation;
@@ -18,20 +19,25 @@ mod replacement;
 mod search;
 mod stay;
 mod successors;
+mod surge;
 mod surplus;
 mod swap;
 mod swap_choice;
 mod swap_search;
 mod unbound;
 
-pub use self::eviction::EvictionRules;
 pub(crate) use self::stay::StayReason;
 pub(super) use self::{
     budget::Budgets,
     decisions::Decisions,
+    last_replica::Move,
     permits::PermitReview,
     repair::Repairs,
     search::Search,
     swap::{RunningSwaps, leaving_nodes},
     unbound::LazyUnboundPods,
+};
+pub use self::{
+    eviction::EvictionRules,
+    surge::{Restoration, restorations},
 };

@@ -93,6 +93,12 @@ impl<'p> PermitReview<'p, '_> {
             };
         for open in open {
             let OpenRemoval { node, pods, record, group, is_interrupted, .. } = open;
+            // This pause matters only if the removal is called off. Another try would waste another successor.
+            if pods.iter().any(|pod| pod.is_surging()) {
+                self.memory
+                    .paused
+                    .remember_until(node.name.clone(), self.context.now() + PAUSE_AFTER_CALL_OFFS);
+            }
             let (verdict, rules) = (
                 self.verdict(&open, &successors, &mut spare),
                 group.map(EvictionRules::of).unwrap_or_default(),
@@ -289,6 +295,20 @@ impl<'p> PermitReview<'p, '_> {
         })
     }
 
+    /// A pod that has become its workload's last before the drain began. Later, the drain itself makes pods the last.
+    fn last_replica(
+        &self,
+        &OpenRemoval { pods, record, .. }: &OpenRemoval<'_>,
+        rules: &EvictionRules,
+    ) -> Option<StayReason> {
+        pods.iter().take_while(|_| record.phase == Phase::Tainted).find_map(|pod| {
+            Some(StayReason::Blocked(
+                pod.clone(),
+                rules.last_replica(pod, record.reason, self.context.cluster)?,
+            ))
+        })
+    }
+
     /// Why the removal must be called off, given the present state. `spare` is how far the group is above its minimum
     /// size.
     fn objection(&self, open: &OpenRemoval<'_>, group: &GroupView<'_>, spare: &mut u32) -> Option<String> {
@@ -325,6 +345,8 @@ impl<'p> PermitReview<'p, '_> {
             pods.iter().filter(|pod| !self.is_awaited(pod, record, group)).find_map(objection)
         {
             Some(why)
+        } else if let Some(stay) = self.last_replica(open, &rules) {
+            Some(stay.to_string())
         } else if let Some(pod) = self
             .unbound
             .get(self.context.inputs, self.waiting)

@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-use super::blocker::Blocker;
+use super::{blocker::Blocker, eviction::EvictionRules};
 use crate::{
     api::Time,
-    model::{Cluster, Identity, Interned, Pod, Role, UnreadyPods},
+    model::{Cluster, Identity, Interned, Pod, Role, Slack, UnreadyPods},
 };
 
 /// How many nodes of one swap may wait on the same PodDisruptionBudget, beyond the disruptions that it allows. Their
@@ -31,12 +31,11 @@ impl<'a> PodBudgets<'a> {
 
     /// Why the pod's budgets forbid its eviction. One allowed disruption is enough for a node, however many of the
     /// budget's pods it has, because they are evicted one at a time.
-    pub(crate) fn blocker(&mut self, pod: &Pod) -> Option<Blocker> {
+    pub(crate) fn blocker(&mut self, pod: &Pod, rules: &EvictionRules) -> Option<Blocker> {
         match *self.budgets_of(pod) {
             [] => None,
             [name] => {
-                let is_spent =
-                    self.spent.get(name).copied().unwrap_or(0) >= self.cluster.budgets[name].allowed;
+                let is_spent = self.spent.get(name).copied().unwrap_or(0) >= self.allowed(name, pod, rules);
                 is_spent.then(|| Blocker::BudgetSpent(name.into()))
             }
             _ => Some(Blocker::SeveralBudgets),
@@ -44,9 +43,15 @@ impl<'a> PodBudgets<'a> {
     }
 
     /// Like [`Self::blocker`], but leaves out what other nodes have spent, since those only have to take their turn.
-    pub(super) fn standing_blocker(&mut self, pod: &Pod) -> Option<Blocker> {
-        let budgets = &self.cluster.budgets;
-        self.blocker(pod).filter(|it| !matches!(it, Blocker::BudgetSpent(name) if budgets[name].allowed > 0))
+    pub(super) fn standing_blocker(&mut self, pod: &Pod, rules: &EvictionRules) -> Option<Blocker> {
+        let blocker = self.blocker(pod, rules);
+        blocker.filter(|it| !matches!(it, Blocker::BudgetSpent(name) if self.allowed(name, pod, rules) > 0))
+    }
+
+    /// The disruptions that the budget allows, with the one that a surge of this pod would make.
+    fn allowed(&self, name: &str, pod: &Pod, rules: &EvictionRules) -> u32 {
+        let budget = &self.cluster.budgets[name];
+        budget.allowed.max((budget.slack == Slack::AfterSurge && rules.may_surge(pod, self.cluster)).into())
     }
 
     pub(crate) fn spend(&mut self, pod: &Pod) {
@@ -74,12 +79,8 @@ impl<'a> PodBudgets<'a> {
         if is_never_evicted || budgets.is_empty() {
             return &[];
         }
-        let covering = self.covering.entry(pod.identity.clone()).or_insert_with(|| {
-            let prefix = format!("{}/", pod.identity.namespace);
-            let in_namespace =
-                budgets.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
-            in_namespace.filter(|(_, budget)| budget.covers(pod)).map(|(name, _)| name.as_str()).collect()
-        });
+        let names = || self.cluster.budgets_of(pod).map(|(name, _)| name.as_str()).collect();
+        let covering = self.covering.entry(pod.identity.clone()).or_insert_with(names);
         // Evicting a pod that is starting would only delay the recovery that its budget waits for.
         let needs_no_disruption = |name: &str| {
             let budget = &budgets[name];

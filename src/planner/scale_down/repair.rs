@@ -184,9 +184,12 @@ fn blocker(
         } else {
             // The eviction API may allow evicting a pod that is already down although its budget is spent, so leave
             // that decision to the API.
-            let budget =
-                budgets.pods.blocker(pod).filter(|it| is_up(pod, node) || *it == Blocker::SeveralBudgets);
-            rules.blocker(pod, RemovalReason::Unhealthy, cluster, clock.now).or(budget)?
+            let budget = budgets
+                .pods
+                .blocker(pod, &rules)
+                .filter(|it| is_up(pod, node) || *it == Blocker::SeveralBudgets);
+            let blocker = rules.blocker(pod, RemovalReason::Unhealthy, cluster, clock.now).or(budget);
+            blocker.or_else(|| rules.last_replica(pod, RemovalReason::Unhealthy, cluster))?
         };
         blocker.until().into_iter().for_each(|moment| clock.wake_at(moment));
         Some(StayReason::Blocked(pod.clone(), blocker))
@@ -231,8 +234,8 @@ fn choose_repair(
 }
 
 /// Whether the node may be replaced in place, when no node can be added first. Its pods then wait for the new machine,
-/// so they must fit it, and their disruption budgets must let them all be down at once. Otherwise the drain would stop
-/// halfway.
+/// so they must fit it, none may need its successor first, and their disruption budgets must let them all be down at
+/// once. Otherwise the drain would stop halfway.
 pub(super) fn may_relaunch(
     node: &Node,
     group: &GroupView<'_>,
@@ -246,7 +249,10 @@ pub(super) fn may_relaunch(
         None => draft.is_at_limit(group),
     };
     let unplaced = waiting.misfit_on_successor(&node.name, group, draft);
-    let unplaced = unplaced.or_else(|| waiting.unplaced_from(&node.name).into_iter().find(|_| !is_full));
+    let rules = EvictionRules::of(group);
+    let cannot_wait =
+        |pod: &Arc<Pod>| !is_full || rules.needs_successor(pod, RemovalReason::Unhealthy, context.cluster);
+    let unplaced = unplaced.or_else(|| waiting.unplaced_from(&node.name).into_iter().find(cannot_wait));
     if let Some(pod) = unplaced {
         return Err(StayReason::NoRoom(pod));
     }

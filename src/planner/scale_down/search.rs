@@ -65,12 +65,12 @@ impl<'a> Search<'_, 'a> {
         &mut self,
         &GroupNode { group, pods, .. }: &GroupNode<'_>,
         reason: RemovalReason,
-        blocker: fn(&mut PodBudgets<'a>, &Pod) -> Option<Blocker>,
+        blocker: fn(&mut PodBudgets<'a>, &Pod, &EvictionRules) -> Option<Blocker>,
     ) -> Result<(), StayReason> {
-        let (cluster, now) = (self.context.cluster, self.context.now());
-        let blocked = pods.iter().filter_map(|pod| Some((pod, blocker(&mut self.budgets.pods, pod)?)));
-        let evicted =
-            blocked.filter(|(pod, _)| !EvictionRules::of(group).must_finish(pod, reason, cluster, now));
+        let (rules, cluster, now) = (EvictionRules::of(group), self.context.cluster, self.context.now());
+        let blocked =
+            pods.iter().filter_map(|pod| Some((pod, blocker(&mut self.budgets.pods, pod, &rules)?)));
+        let evicted = blocked.filter(|(pod, _)| !rules.must_finish(pod, reason, cluster, now));
         evicted
             .min_by_key(|(pod, _)| &pod.uid)
             .map_or(Ok(()), |(pod, it)| Err(StayReason::Blocked(pod.clone(), it)))
@@ -95,6 +95,7 @@ impl<'a> Search<'_, 'a> {
         }
         let blocked = pods.iter().filter_map(|pod| {
             let blocker = rules.blocker(pod, reason, cluster, clock.now);
+            let blocker = blocker.or_else(|| rules.last_replica(pod, reason, cluster));
             Some((pod, blocker.or_else(|| unbound?.blocker(pod))?))
         });
         let blocked =

@@ -30,7 +30,7 @@ pub enum StayReason {
     UnplannedScaleUp {
         until: Time,
     },
-    /// Two removals of the node were called off for lack of room, or one because a successor stayed pending.
+    /// Two removals of the node were called off for lack of room, or one because a successor stayed pending or in a surge.
     CalledOffLately {
         until: Time,
     },
@@ -139,7 +139,7 @@ impl fmt::Display for StayReason {
             ),
             Self::CalledOffLately { until } => write!(
                 f,
-                "its removal was called off for want of room, and is not tried again until {}",
+                "its removal was called off for want of room or of a successor, and is not tried again until {}",
                 to_the_second(*until)
             ),
             Self::NoRoom(pod) if pod.is_placeholder() => {

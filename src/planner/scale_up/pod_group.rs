@@ -58,9 +58,10 @@ impl Need {
     }
 }
 
-/// Whether the pod must have room elsewhere before its node is removed.
+/// Whether the pod must have room elsewhere before its node is removed. A pod in a surge has its successor already.
 pub(crate) fn needs_room(pod: &Pod, expendable_below: i32) -> bool {
     pod.is_workload()
+        && !pod.is_surging()
         && pod.shape.priority >= expendable_below
         && pod.handling.safe_to_evict != Some(SafeToEvict::OnCompletion)
 }

@@ -233,6 +233,11 @@ impl Scene {
             }
             Step::Mark(pod, time) => self.set_mark(pod, json!(time)),
             Step::Unmark(pod) => self.set_mark(pod, Value::Null),
+            Step::Surge(pod, record) => {
+                let released = json!({"metadata": {"labels": {names::POD_TEMPLATE_HASH: null}}});
+                self.change_pod(&pod.name, released.annotated(names::SURGE, &json!(record).to_string()));
+                Reply::PodWritten(Ok(()))
+            }
             Step::ClearMarks(pods) => {
                 pods.iter().for_each(|pod| _ = self.set_mark(pod, Value::Null));
                 Reply::Done
@@ -295,6 +300,7 @@ fn describe(step: &Step, observed: &Observed) -> Vec<String> {
         }
         Step::BeginTurn(_) => "lock budgets".into(),
         Step::Mark(pod, _) => format!("mark {}", pod.name),
+        Step::Surge(pod, _) => format!("surge {}", pod.name),
         Step::Unmark(pod) => format!("unmark {}", pod.name),
         Step::Evict(evictions) => return evictions.iter().map(describe_eviction).collect(),
         Step::LockGroup => "lock group".into(),

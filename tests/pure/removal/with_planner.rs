@@ -6,7 +6,7 @@ use super::scene::*;
 use crate::prelude::*;
 
 /// Runs a pass each second, with a reconcile of `n` after each. Returns the writes of all the reconciles.
-fn run(scene: &mut Scene, seconds: u32) -> Vec<String> {
+pub fn run(scene: &mut Scene, seconds: u32) -> Vec<String> {
     let mut writes = Vec::new();
     for _ in 0..seconds {
         if let Some(permit) = scene.world.pass().plan.permits.get("n") {

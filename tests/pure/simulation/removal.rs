@@ -215,6 +215,9 @@ impl Simulation {
                 self.act("pod: unmarked", &pod.name);
                 Reply::PodWritten(self.write_mark(pod, Value::Null))
             }
+            Step::Surge(pod, _) => {
+                panic!("{pod} belongs to no Deployment, and is taken out of its ReplicaSet")
+            }
             Step::Evict(evictions) => {
                 let results: Vec<_> = evictions.iter().map(|it| self.evict(it, task)).collect();
                 task.was_throttled = matches!(results[..], [EvictionResult::TryLater(_)]);

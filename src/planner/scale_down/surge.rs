@@ -1,0 +1,111 @@
+//! Whether a pod's successor may start while the pod still runs.
+//!
+//! In a *surge*, the label `pod-template-hash` comes off the old pod. Its ReplicaSet then makes another, while its
+//! Services and its disruption budget keep both. No workload's spec is written.
+
+use std::{fmt, sync::Arc};
+
+use crate::{
+    api::{Release, names},
+    model::{Cluster, Deployment, Mount, OwnerKind, Pod, Symbol, in_namespace},
+};
+
+/// Why a pod and its successor must not, or cannot, run at once.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NoSurge {
+    SwitchedOff,
+    StatefulSet,
+    NoDeployment,
+    Strategy(&'static str),
+    Claim(Symbol),
+    InlineDisk,
+    AntiAffinity(Symbol),
+    Quota(String),
+}
+
+impl fmt::Display for NoSurge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SwitchedOff => f.write_str("drain.surge is false"),
+            Self::StatefulSet => f.write_str("it belongs to a StatefulSet"),
+            Self::NoDeployment => f.write_str("it belongs to no Deployment that Tidegate can read"),
+            Self::Strategy(setting) => write!(f, "its Deployment has {setting}"),
+            Self::Claim(claim) => write!(f, "claim {claim} cannot be used from two nodes"),
+            Self::InlineDisk => f.write_str("one of its disks cannot be used from two nodes"),
+            Self::AntiAffinity(key) => write!(f, "its anti-affinity keeps a second pod out of its {key}"),
+            Self::Quota(quota) => write!(f, "ResourceQuota {quota} has no room for another pod"),
+        }
+    }
+}
+
+pub(super) fn deployment_of<'c>(pod: &Pod, cluster: &'c Cluster) -> Option<&'c Deployment> {
+    cluster.deployments.get(pod.controller(cluster)?.deployment.as_ref()?.as_str())
+}
+
+/// Why the pod's successor cannot start first, if it cannot.
+pub(super) fn obstacle(pod: &Pod, cluster: &Cluster) -> Option<NoSurge> {
+    let has_hash = pod.identity.labels.named(names::POD_TEMPLATE_HASH).is_some();
+    let Some(deployment) = deployment_of(pod, cluster).filter(|_| has_hash) else {
+        let is_stateful = pod.handling.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::StatefulSet);
+        return Some(if is_stateful { NoSurge::StatefulSet } else { NoSurge::NoDeployment });
+    };
+    (deployment.forbids_surge.map(NoSurge::Strategy))
+        .or_else(|| pod.mounts.iter().find_map(|mount| exclusive_volume(mount, cluster)))
+        .or_else(|| own_anti_affinity(pod))
+        .or_else(|| spent_quota(pod, cluster))
+}
+
+fn exclusive_volume(mount: &Mount, cluster: &Cluster) -> Option<NoSurge> {
+    match mount {
+        // The successor gets an ephemeral claim of its own.
+        Mount::Claim { is_ephemeral: true, .. } => None,
+        Mount::Claim { key, .. } => {
+            let claim = cluster.storage.claims.get(key.as_str());
+            let is_shared =
+                claim.is_some_and(|it| !it.request.is_for_one_node() && !it.request.is_for_one_pod());
+            (!is_shared).then(|| NoSurge::Claim(key.clone()))
+        }
+        Mount::Inline(disk) => (!disk.is_read_only).then_some(NoSurge::InlineDisk),
+    }
+}
+
+/// The plan finds room for a successor as if the old pod had gone, which only matters beyond the old pod's own node.
+fn own_anti_affinity(pod: &Pod) -> Option<NoSurge> {
+    let mut terms = pod.shape.anti_affinity.iter().filter(|it| it.topology_key.as_str() != names::HOSTNAME);
+    let term = terms.find(|term| term.pods.labels.matches(&pod.identity.labels))?;
+    Some(NoSurge::AntiAffinity(term.topology_key.clone()))
+}
+
+fn spent_quota(pod: &Pod, cluster: &Cluster) -> Option<NoSurge> {
+    // A quota's status may not count the successors of other surges yet. Counting one twice only makes this pod wait.
+    let mut wanted = pod.shape.requests.clone();
+    let others = cluster.replicas().surging().filter(|it| it.identity.namespace == pod.identity.namespace);
+    others.for_each(|other| wanted += &other.shape.requests);
+    let mut quotas = in_namespace(&cluster.quotas, &pod.identity.namespace);
+    quotas.find(|(_, quota)| !quota.admits(&wanted)).map(|(key, _)| NoSurge::Quota(key.clone()))
+}
+
+/// A pod that goes back into its ReplicaSet, which then deletes whichever pod it has too many.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Restoration {
+    pub pod: Arc<Pod>,
+    /// The pod has left a load balancer for its successor, so it is the one that the ReplicaSet should delete.
+    pub goes_first: bool,
+}
+
+/// The surges that have lost their purpose: the node's removal is called off, or the ReplicaSet wants no pod any more.
+///
+/// A pod whose Node is gone is left to Kubernetes. It may still seem ready, and must not displace its successor.
+pub fn restorations(cluster: &Cluster) -> Vec<Restoration> {
+    let is_over = |pod: &&Arc<Pod>| {
+        let is_unwanted = pod.controller(cluster).is_some_and(|controller| controller.wants_no_pods);
+        let node = pod.node().and_then(|name| cluster.node(name));
+        node.is_some_and(|node| node.removal_record.is_none() || is_unwanted)
+    };
+    let restoration = |pod: &Arc<Pod>| {
+        let mut answers = pod.serving.acknowledgements().iter();
+        let goes_first = answers.any(|answer| matches!(answer.state, Release::Draining | Release::Drained));
+        Restoration { pod: pod.clone(), goes_first }
+    };
+    cluster.replicas().surging().filter(is_over).map(restoration).collect()
+}
