@@ -10,5 +10,7 @@ use super::Time;
 pub struct SurgeRecord {
     /// The value of the label `pod-template-hash`, which was taken off.
     pub template_hash: String,
+    /// How many available pods the ReplicaSet had, with this one. The successor has replaced it once there are as many again.
+    pub available: u32,
     pub since: Time,
 }

@@ -8,7 +8,7 @@ use kube::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{as_ourselves, describe, unless_gone};
+use super::{api_code, as_ourselves, describe, unless_gone};
 use crate::{
     api::{Acknowledgement, SurgeRecord, Time, names, to_the_second},
     model::{
@@ -18,7 +18,7 @@ use crate::{
     },
     planner::{
         Restoration,
-        removal::{Eviction, EvictionResult},
+        removal::{Eviction, EvictionResult, SurgeResult},
         targets::GateState,
     },
 };
@@ -62,19 +62,26 @@ fn without_mark(pod: &Pod) -> Map<String, Value> {
 
 /// Takes the pod out of its ReplicaSet, which then starts a successor. The ReplicaSet stays an owner without control,
 /// so that the pod is deleted with it even while Tidegate is down.
-pub(crate) async fn surge(client: &Client, pod: &Pod, record: &SurgeRecord) -> kube::Result<()> {
+pub(crate) async fn surge(client: &Client, pod: &Pod, record: &SurgeRecord) -> SurgeResult {
     let annotations = Map::from_iter([(names::SURGE.into(), json!(record).to_string().into())]);
-    set_membership(client, pod, None, annotations).await
+    match set_membership(client, pod, None, annotations).await {
+        Ok(()) => SurgeResult::Begun,
+        Err(error) if matches!(api_code(&error), Some(400 | 403 | 422)) => {
+            SurgeResult::Denied(describe(&error))
+        }
+        Err(error) => SurgeResult::Failed(describe(&error)),
+    }
 }
 
 /// Undoes [`surge`], and takes off the pod's mark with it.
 pub(crate) async fn restore(
     client: &Client,
-    Restoration { pod, goes_first }: &Restoration,
+    Restoration { pod, is_deregistered }: &Restoration,
 ) -> kube::Result<()> {
     let mut annotations = without_mark(pod);
     annotations.insert(names::SURGE.into(), Value::Null);
-    annotations.extend(goes_first.then(|| (names::POD_DELETION_COST.into(), i32::MIN.to_string().into())));
+    annotations
+        .extend(is_deregistered.then(|| (names::POD_DELETION_COST.into(), i32::MIN.to_string().into())));
     let hash = pod.handling.surge.as_ref().map(|record| record.template_hash.as_str());
     set_membership(client, pod, hash, annotations).await
 }

@@ -1,6 +1,6 @@
 //! Puts a pod back into its ReplicaSet once its surge has lost its purpose. This needs no policy and no removal.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
@@ -24,7 +24,7 @@ impl Surges {
     }
 
     pub(super) fn wake(queue: &Queue) {
-        queue.wake_after(Self::NAME, CLUSTER, Duration::from_millis(100));
+        queue.wake_unless_failing(Self::NAME, CLUSTER);
     }
 }
 

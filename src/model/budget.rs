@@ -17,7 +17,7 @@ pub struct DisruptionBudget {
 pub enum Slack {
     /// It allows one now, or may once its pods are healthy.
     Possible,
-    /// All of its pods are healthy and `minAvailable` needs them all, so it allows one only beside an extra pod.
+    /// `minAvailable` needs all of its healthy pods, so it allows one only beside another pod.
     AfterSurge,
     /// It says `maxUnavailable: 0` or `minAvailable: 100%`.
     Never,

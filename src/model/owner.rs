@@ -35,10 +35,10 @@ pub struct Controller {
     pub revision: Option<Revision>,
     /// The `namespace/name` of a ReplicaSet's Deployment.
     pub deployment: Option<Symbol>,
-    /// The controller is scaled to zero, so it is about to delete any pod that it has.
-    pub wants_no_pods: bool,
-    /// One of a ReplicaSet's pods has been ready for its `minReadySeconds`.
-    pub has_available_pod: bool,
+    /// How many pods the controller wants, if it says.
+    pub replicas: Option<u32>,
+    /// How many of a ReplicaSet's pods have been ready for its `minReadySeconds`.
+    pub available: u32,
 }
 
 /// What a Deployment allows of a surge.

@@ -10,8 +10,8 @@ use super::{Owner, Pod, Role, Symbol};
 pub(crate) struct Replicas {
     /// The ready pods that are not terminating, by their owner's UID and then by memory address.
     ready: FxHashMap<Symbol, FxHashMap<usize, Arc<Pod>>>,
-    /// The pods in a surge that are not terminating, by UID.
-    surging: BTreeMap<Arc<str>, Arc<Pod>>,
+    /// The pods in a surge, by namespace and then by UID. They are here until they have stopped.
+    surging: BTreeMap<Symbol, BTreeMap<Arc<str>, Arc<Pod>>>,
 }
 
 fn ready_owner(pod: &Pod) -> Option<&Symbol> {
@@ -24,8 +24,11 @@ impl Replicas {
         if let Some(owner) = ready_owner(pod) {
             self.ready.entry(owner.clone()).or_default().insert(Arc::as_ptr(pod).addr(), pod.clone());
         }
-        if pod.is_surging() && !pod.is_terminating() {
-            self.surging.insert(pod.uid.clone(), pod.clone());
+        if pod.is_surging() {
+            self.surging
+                .entry(pod.identity.namespace.clone())
+                .or_default()
+                .insert(pod.uid.clone(), pod.clone());
         }
     }
 
@@ -38,7 +41,12 @@ impl Replicas {
                 self.ready.remove(owner);
             }
         }
-        self.surging.remove(&pod.uid);
+        if let Some(pods) = self.surging.get_mut(&pod.identity.namespace) {
+            pods.remove(&pod.uid);
+            if pods.is_empty() {
+                self.surging.remove(&pod.identity.namespace);
+            }
+        }
     }
 
     /// The controller's ready pods, in no particular order.
@@ -47,6 +55,12 @@ impl Replicas {
     }
 
     pub(crate) fn surging(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.surging.values()
+        self.surging.values().flat_map(BTreeMap::values)
+    }
+
+    /// The other pods of the pod's namespace that are in a surge.
+    pub(crate) fn surging_beside<'r>(&'r self, pod: &'r Pod) -> impl Iterator<Item = &'r Arc<Pod>> {
+        let in_namespace = self.surging.get(&pod.identity.namespace).into_iter().flat_map(BTreeMap::values);
+        in_namespace.filter(|other| other.uid != pod.uid)
     }
 }

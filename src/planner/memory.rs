@@ -194,5 +194,7 @@ memory_part! {
         called_off_once: ExpiringSet<Symbol>,
         /// Nodes that are left alone for a while, after two such removals or one whose successor stayed pending.
         paused: ExpiringSet<Symbol>,
+        /// Nodes whose last drain needed a surge. One that is no longer leaving is left alone for a while, even if broken.
+        failed_surges: ExpiringSet<Symbol>,
     }
 }

@@ -132,7 +132,7 @@ fn stored_records_keep_their_format() {
     for reason in ["Replaced", "Interrupted"] {
         assert_kept::<RemovalRecord>(json!(removal_record).with(json!({"reason": reason})));
     }
-    assert_kept::<SurgeRecord>(json!({"templateHash": "5d8f7c9b6", "since": time}));
+    assert_kept::<SurgeRecord>(json!({"templateHash": "5d8f7c9b6", "available": 1, "since": time}));
     assert_kept::<Diagnosis>(
         json!({"policy": "p", "probe": "a", "action": "Replace", "since": time, "confirmed": time, "bornBroken": true}),
     );

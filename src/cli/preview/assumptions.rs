@@ -1,6 +1,6 @@
 //! Fills in what a cluster would add to the objects in files.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::{
     api::{
@@ -15,7 +15,7 @@ use super::{Scenario, first_few};
 use crate::{
     api::{AutoscalingPolicy, AutoscalingPolicySpec, names},
     cli::files::Object,
-    model::{DEFAULT_POD_SLOTS, Symbol},
+    model::{DEFAULT_POD_SLOTS, Pod, Slack, Symbol},
 };
 
 impl Scenario {
@@ -109,12 +109,18 @@ impl Scenario {
                 percent.map(|percent| (expected * percent).div_ceil(100)).ok_or_else(invalid)
             }
         };
+        let may_surge = spec.min_available.is_some() && budget.slack != Slack::Never;
         let needed = match (spec.max_unavailable, spec.min_available) {
             (Some(most), _) => expected.saturating_sub(number("maxUnavailable", most)?),
             (_, Some(least)) => number("minAvailable", least)?,
             _ => expected,
         };
-        self.cluster.budgets.entry(key).and_modify(|budget| budget.allowed = running.saturating_sub(needed));
+        self.cluster.budgets.entry(key).and_modify(|budget| {
+            budget.allowed = running.saturating_sub(needed);
+            if may_surge && running == needed {
+                budget.slack = Slack::AfterSurge;
+            }
+        });
         Ok(())
     }
 
@@ -136,6 +142,18 @@ impl Scenario {
             let fix = "add `kubectl get pvc,pv,storageclass,csinode -A -o yaml`";
             self.notes.push(format!(
                 "the files lack the claim or volume of {claims}, so their pods fit nowhere: {fix}"
+            ));
+        }
+        let is_ready_replica = |pod: &&Arc<Pod>| {
+            pod.serving.is_ready && pod.identity.labels.named(names::POD_TEMPLATE_HASH).is_some()
+        };
+        let lacks_owners = |pod: &Arc<Pod>| {
+            pod.controller(cluster).is_none_or(|it| it.deployment.is_none()) || cluster.deployments.is_empty()
+        };
+        if cluster.pods().filter(is_ready_replica).any(lacks_owners) {
+            let fix = "add `kubectl get deployments,replicasets -A -o yaml`";
+            self.notes.push(format!(
+                "the files lack some pods' Deployments, so their single replicas keep their nodes: {fix}"
             ));
         }
         let used_nodes = || cluster.pods().filter_map(|pod| pod.node());

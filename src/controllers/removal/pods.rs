@@ -10,7 +10,7 @@ use crate::{
     cluster::{Event, describe, pods},
     controllers::Context,
     model::{Cluster, Node, Pod},
-    planner::removal::{Eviction, EvictionResult, Reply},
+    planner::removal::{Eviction, EvictionResult, Reply, SurgeResult},
     telemetry::METRICS,
 };
 
@@ -26,8 +26,8 @@ pub(super) async fn read_budget(context: &Context, key: &str) -> Reply {
 }
 
 pub(super) async fn surge(context: &Context, node: &Node, pod: &Pod, record: &SurgeRecord) -> Reply {
-    let written = pods::surge(&context.term.client, pod, record).await;
-    if written.is_ok() {
+    let result = pods::surge(&context.term.client, pod, record).await;
+    if result == SurgeResult::Begun {
         let message = format!(
             "taken out of its ReplicaSet, so that its successor starts before node {} is removed",
             node.name
@@ -35,11 +35,7 @@ pub(super) async fn surge(context: &Context, node: &Node, pod: &Pod, record: &Su
         context.term.recorder.pod(pod, Event::normal("Surge", message));
         await_model(context, pod, |_, pod| pod.is_surging()).await;
     }
-    Reply::PodWritten(
-        written.map_err(|error| {
-            format!("pod {pod} cannot be taken out of its ReplicaSet: {}", describe(&error))
-        }),
-    )
+    Reply::Surge(result)
 }
 
 pub(super) async fn mark(context: &Context, pod: &Pod, time: Time) -> Reply {

@@ -14,7 +14,7 @@ pub type StatefulSetObject = Slim<StatefulSet, StatefulSetSpec, Status>;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
-    replicas: Option<i32>,
+    replicas: Option<u32>,
     template: PinningTemplate,
     pod_failure_policy: FailurePolicy,
 }
@@ -35,7 +35,7 @@ struct PinningSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct StatefulSetSpec {
-    replicas: Option<i32>,
+    replicas: Option<u32>,
     template: Template,
 }
 
@@ -44,7 +44,7 @@ pub struct StatefulSetSpec {
 pub struct Status {
     conditions: Vec<Condition>,
     update_revision: Option<Symbol>,
-    available_replicas: i32,
+    available_replicas: u32,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -117,8 +117,8 @@ pub fn controller<K>(owner: OwnerObject<K>) -> Controller {
         .filter(|it| it.kind == "Deployment" && it.api_version.starts_with("apps/"));
     Controller {
         deployment: deployment.map(|it| format!("{namespace}/{}", it.name).into()),
-        wants_no_pods: owner.spec.replicas == Some(0),
-        has_available_pod: owner.status.available_replicas > 0,
+        replicas: owner.spec.replicas,
+        available: owner.status.available_replicas,
         names_node: owner.spec.template.spec.node_name.is_some_and(|name| !name.is_empty()),
         cannot_create_pods: owner.status.cannot_create_pods(),
         ignores_disruptions: owner.spec.pod_failure_policy.ignores_disruptions(),
@@ -131,7 +131,7 @@ pub(crate) fn stateful_set_controller(set: StatefulSetObject) -> Controller {
     Controller {
         names_node: template.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),
         cannot_create_pods: set.status.cannot_create_pods(),
-        wants_no_pods: set.spec.replicas == Some(0),
+        replicas: set.spec.replicas,
         revision: set.status.update_revision.and_then(|hash| {
             Some(Revision { hash, shape: template.into_pod(&set.metadata).to_pod()?.shape })
         }),

@@ -113,18 +113,16 @@ pub struct BudgetStatus {
     disruptions_allowed: i32,
     current_healthy: i32,
     desired_healthy: i32,
-    expected_pods: i32,
 }
 
 impl BudgetSpec {
     fn slack(&self, status: Option<&BudgetStatus>) -> Slack {
-        let needs_every_pod = |it: &BudgetStatus| {
-            it.desired_healthy > 0 && [it.current_healthy, it.expected_pods] == [it.desired_healthy; 2]
-        };
+        let is_just_met =
+            |it: &BudgetStatus| it.desired_healthy > 0 && it.current_healthy == it.desired_healthy;
         match (&self.min_available, &self.max_unavailable) {
             (_, Some(most)) if is_zero(most) => Slack::Never,
             (Some(least), _) if percentage(least) == Some(100) => Slack::Never,
-            (Some(_), _) if status.is_some_and(needs_every_pod) => Slack::AfterSurge,
+            (Some(_), _) if status.is_some_and(is_just_met) => Slack::AfterSurge,
             _ => Slack::Possible,
         }
     }

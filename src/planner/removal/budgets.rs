@@ -72,7 +72,7 @@ impl BudgetTurn {
         }
         let has_acted = match self.action {
             PodAction::Mark { .. } => self.has_written,
-            _ => self.has_asked_to_evict,
+            PodAction::Recheck(_) | PodAction::Evict(_) => self.has_asked_to_evict,
         };
         if has_acted {
             return Step::EndTurn(Ok(()));
@@ -98,7 +98,7 @@ impl BudgetTurn {
             PodAction::Evict(warning) => {
                 Eviction { warning: warning.clone(), awaits_model: is_marked, ..eviction }
             }
-            _ => Eviction { dry_run: true, ..eviction },
+            PodAction::Mark { .. } | PodAction::Recheck(_) => Eviction { dry_run: true, ..eviction },
         }])
     }
 

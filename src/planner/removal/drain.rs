@@ -9,8 +9,10 @@ use std::{
 
 use super::{
     Flow, Next, RemovalOutcome, RemovalView, Report, Step,
-    eviction::{PodAction, PodNeed, PodProgress, Refusal, advance},
-    load_balancers, retry_soon, volumes, wait,
+    eviction::{PodNeed, PodProgress, Refusal, advance},
+    load_balancers, retry_soon,
+    successors::start_surge,
+    volumes, wait,
 };
 use crate::{
     api::{Phase, RemovalReason, RemovalRecord, to_the_second},
@@ -41,7 +43,7 @@ struct DrainStatus {
 /// The phases `Tainted` and `Draining`, with a permit to proceed.
 pub(super) fn drain(removal: &RemovalView<'_>) -> Next {
     // Once this reconcile has acted on a pod, the list no longer shows the pods as they are.
-    if removal.observed.actions.is_empty() {
+    if removal.observed.actions.is_empty() && removal.observed.surges.is_empty() {
         removal.check_pods()?;
     }
     record_start(removal)?;
@@ -192,17 +194,18 @@ pub(super) fn deregister_only(removal: &RemovalView<'_>) -> Next {
     };
     let (reason, departure) = (RemovalReason::Interrupted, Some(departure));
     removal.save(RemovalRecord { reason, repair: None, departure, ..removal.record.clone() })?;
-    for pod in removal.pods()?.iter().filter(|pod| !pod.is_terminating()) {
+    let (pods, mut failure) = (removal.pods()?, None);
+    for pod in pods.iter().filter(|pod| !pod.is_terminating()) {
         if let PodProgress::Refused(Refusal::Error(why)) = advance(removal, pod, PodNeed::Deregister, false)?
         {
-            return Break(Step::Finish(RemovalOutcome::Failed(why)));
+            failure.get_or_insert(why);
         }
     }
-    // A pod whose surge has just begun is marked by the next reconcile.
-    let has_surged = removal.observed.actions.values().any(|(action, _)| matches!(action, PodAction::Surge));
-    if removal.bindings()?.is_stale || has_surged {
-        retry_soon()
-    } else {
-        Break(Step::Finish(RemovalOutcome::Done))
+    // The node will go whatever comes of a surge, so none may delay a mark or fail the removal.
+    pods.iter().try_for_each(|pod| start_surge(removal, pod).map_continue(drop))?;
+    match failure {
+        Some(why) => Break(Step::Finish(RemovalOutcome::Failed(why))),
+        None if removal.bindings()?.is_stale => retry_soon(),
+        None => Break(Step::Finish(RemovalOutcome::Done)),
     }
 }

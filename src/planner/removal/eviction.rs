@@ -9,12 +9,9 @@ use super::{
     BudgetTurn, Eviction, EvictionResult, Flow, RemovalView, Step,
     budgets::BudgetUse,
     load_balancers::{Deregistration, pod_bindings, timed_out},
+    successors::await_successor,
 };
-use crate::{
-    api::{Drain, SurgeRecord, names},
-    model::Pod,
-    planner::{Notice, scale_down::Move},
-};
+use crate::{api::Drain, model::Pod, planner::Notice};
 
 /// What a drain needs of a pod.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +27,6 @@ pub(super) enum PodNeed {
 /// What a reconcile does to a pod.
 #[derive(Clone, Debug)]
 pub(super) enum PodAction {
-    Surge,
     Mark {
         asks_budget: bool,
     },
@@ -77,11 +73,8 @@ pub(super) fn advance(
     if is_for_savings && let Some(why) = suspended_binding(removal)? {
         return Continue(PodProgress::Refused(Refusal::NotNow(why)));
     }
-    match removal.permit.rules.next_move(pod, removal.record.reason, removal.cluster) {
-        Move::Surge => start_surge(removal, pod)?,
-        // A pod that ends with the machine cannot wait.
-        Move::AwaitSuccessor if is_required => return Continue(awaiting_successor(pod)),
-        Move::AwaitSuccessor | Move::Evict => {}
+    if is_required && let Some(refusal) = await_successor(removal, pod)? {
+        return Continue(PodProgress::Refused(refusal));
     }
     let budget = || BudgetUse::of(pod, removal.cluster);
     let take_turn = |action| Break(Step::BeginTurn(BudgetTurn::new(pod, action)));
@@ -114,26 +107,11 @@ pub(super) fn advance(
     }
 }
 
-fn start_surge(removal: &RemovalView<'_>, pod: &Arc<Pod>) -> Flow {
-    removal.check_permit()?;
-    let hash = pod.identity.labels.named(names::POD_TEMPLATE_HASH).map(ToString::to_string);
-    Break(Step::Surge(
-        pod.clone(),
-        SurgeRecord { template_hash: hash.unwrap_or_default(), since: removal.now },
-    ))
-}
-
-/// The wait counts as a refusal, so that `drain.timeout` bounds it.
-fn awaiting_successor(pod: &Pod) -> PodProgress {
-    PodProgress::Refused(Refusal::NotNow(format!("pod {pod} stays until a successor is ready")))
-}
-
 fn progress_after(pod: &Pod, need: PodNeed, action: &PodAction, result: &Result<(), Refusal>) -> PodProgress {
     match (action, result) {
         (PodAction::Evict(_), Ok(())) => PodProgress::Evicted,
         (PodAction::Evict(_), Err(_)) if need == PodNeed::MayEvict => PodProgress::Deregistered(None),
         (_, Err(refusal)) => PodProgress::Refused(refusal.clone()),
-        (PodAction::Surge, Ok(())) => awaiting_successor(pod),
         (PodAction::Mark { .. }, Ok(())) => {
             PodProgress::Awaited(format!("pod {pod} to leave its load balancers"))
         }

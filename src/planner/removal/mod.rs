@@ -25,7 +25,7 @@
 //! # A drain
 //!
 //! 1. A workload's last ready pod waits until another is ready on a node that stays. If it can, it starts that successor
-//!    itself, by a *surge* (`scale_down/last_replica.rs` and `surge.rs`).
+//!    itself, by a *surge* (`successors`, and `scale_down/last_replica.rs` for the rules).
 //! 2. Each pod that is a load balancer's target is *marked* with an annotation, once a dry run of its eviction passes.
 //!    Its bindings deregister it, and answer on the pod (`eviction`, `load_balancers`).
 //! 3. A pod is evicted once its own targets and the node's have drained. The largest pods go first.
@@ -64,6 +64,7 @@ mod load_balancers;
 mod node_edit;
 mod observed;
 mod step;
+mod successors;
 mod termination;
 mod volumes;
 
@@ -80,7 +81,7 @@ pub use self::{
     eviction::Refusal,
     node_edit::NodeEdit,
     observed::Observed,
-    step::{Eviction, EvictionResult, RemovalOutcome, Reply, Report, Step},
+    step::{Eviction, EvictionResult, RemovalOutcome, Reply, Report, Step, SurgeResult},
 };
 use super::{Permit, StayReason, Verdict, writer::ProviderError};
 use crate::{

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Bindings, BudgetTurn, Reply, Report, Step, TargetsRead,
+    Bindings, BudgetTurn, Reply, Report, Step, SurgeResult, TargetsRead,
     eviction::{PodAction, Refusal, refusal_in},
 };
 use crate::{
@@ -27,6 +27,8 @@ pub struct Observed {
     pub(super) turn: Option<BudgetTurn>,
     /// By the pod's UID. A reconcile takes at most one action on each pod.
     pub(super) actions: BTreeMap<Arc<str>, (PodAction, Result<(), Refusal>)>,
+    /// By the pod's UID.
+    pub(super) surges: BTreeMap<Arc<str>, SurgeResult>,
     pub(super) has_group_lock: bool,
     /// The last look at the Node before its machine is ended.
     pub(super) node_again: Option<Option<Node>>,
@@ -61,6 +63,7 @@ impl Observed {
             targets: BTreeMap::new(),
             turn: None,
             actions: BTreeMap::new(),
+            surges: BTreeMap::new(),
             has_group_lock: false,
             node_again: None,
             termination: None,
@@ -118,9 +121,7 @@ impl Observed {
             // The wait for the lock may have been long, so the pods must be listed again.
             (Step::LockGroup, Reply::Done) => (self.has_group_lock, self.pods) = (true, None),
             (Step::DeleteNode, Reply::Done) => self.has_deleted_node = true,
-            (Step::Surge(pod, _), Reply::PodWritten(result)) => {
-                self.actions.insert(pod.uid.clone(), (PodAction::Surge, result.map_err(Refusal::Error)));
-            }
+            (Step::Surge(pod, _), Reply::Surge(result)) => _ = self.surges.insert(pod.uid.clone(), result),
             (Step::BeginTurn(turn), Reply::Done) => self.turn = Some(turn),
             (Step::EndTurn(result), Reply::Done) => {
                 let ended = self.turn.take().map(|turn| (turn.pod.uid.clone(), (turn.action, result)));

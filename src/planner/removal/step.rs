@@ -48,7 +48,7 @@ pub enum Step {
     Mark(Arc<Pod>, Time),
     /// Takes the pod's mark off, and waits until the model shows that: [`Reply::PodWritten`].
     Unmark(Arc<Pod>),
-    /// Takes the pod out of its ReplicaSet, and waits until the model shows that: [`Reply::PodWritten`].
+    /// Takes the pod out of its ReplicaSet, and waits until the model shows that: [`Reply::Surge`].
     Surge(Arc<Pod>, SurgeRecord),
     /// Asks for these evictions, which may overlap: [`Reply::Evictions`], in the same order.
     Evict(Vec<Eviction>),
@@ -88,9 +88,19 @@ pub enum Reply {
     /// How many disruptions the budget allows, or `None` if it is gone.
     Budget(Result<Option<u32>, String>),
     PodWritten(Result<(), String>),
+    Surge(SurgeResult),
     Evictions(Vec<EvictionResult>),
     /// False if the machine is already ending.
     Spared(bool),
+}
+
+/// The API server's answer to a surge. Each text is its message.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SurgeResult {
+    Begun,
+    /// Authorization or admission refuses the write, and would refuse it again.
+    Denied(String),
+    Failed(String),
 }
 
 /// One call to the eviction API.

@@ -105,9 +105,10 @@ pub(crate) fn may_move_pods(
 ) -> Result<(), StayReason> {
     let unplanned = group.unplanned_until(node).map(|until| (until, StayReason::UnplannedScaleUp { until }));
     let called_off = || {
-        memory
-            .paused
-            .expiry(&node.name, clock.now)
+        [&memory.paused, &memory.failed_surges]
+            .iter()
+            .filter_map(|pauses| pauses.expiry(&node.name, clock.now))
+            .max()
             .map(|until| (until, StayReason::CalledOffLately { until }))
     };
     match unplanned.or_else(called_off) {

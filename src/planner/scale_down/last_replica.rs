@@ -8,17 +8,17 @@ use super::{
     surge::{self, NoSurge},
 };
 use crate::{
-    api::{RemovalReason, Time},
+    api::{RemovalReason, RemovalRecord, Repair, SurgeRecord, Time},
     model::{Cluster, Node, OwnerKind, Pod, SafeToEvict, Slack},
 };
 
 /// How a drain moves one pod.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::planner) enum Move {
     Evict,
     /// The pod's successor must start first.
     Surge,
-    /// The pod is evicted once another pod of its workload is ready on a node that stays.
+    /// The pod waits for a successor to be ready, or for its turn to start one.
     AwaitSuccessor,
 }
 
@@ -29,36 +29,46 @@ fn siblings<'c>(pod: &'c Pod, cluster: &'c Cluster) -> impl Iterator<Item = (&'c
     others.filter_map(|other| Some((other, cluster.node(other.node()?).filter(|node| node.is_up())?)))
 }
 
-/// Whether a ready pod of the workload is on a node that stays. A successor must have passed `minReadySeconds` too.
 fn has_staying_sibling(pod: &Pod, cluster: &Cluster) -> bool {
-    let is_available = || pod.controller(cluster).is_some_and(|controller| controller.has_available_pod);
-    siblings(pod, cluster).any(|(_, node)| !node.is_leaving()) && (!pod.is_surging() || is_available())
+    siblings(pod, cluster).any(|(_, node)| !node.is_leaving())
 }
 
-/// Whether the node leaves only as fast as this module allows.
-fn is_drained_by_us(node: &Node) -> bool {
-    node.removal_record.as_ref().is_some_and(|record| record.reason != RemovalReason::Interrupted)
+/// Whether the ReplicaSet is as available without the pod as it was with it. Its own count honours `minReadySeconds`.
+fn is_replaced(pod: &Pod, surge: &SurgeRecord, cluster: &Cluster) -> bool {
+    let has_recovered = pod.controller(cluster).is_some_and(|controller| {
+        controller.available >= surge.available.min(controller.replicas.unwrap_or(1)).max(1)
+    });
+    has_recovered && has_staying_sibling(pod, cluster)
 }
 
-/// Of a workload whose ready pods are all on leaving nodes, one goes last. Every removal must choose the same one.
-fn goes_last(pod: &Pod, cluster: &Cluster) -> bool {
-    let outlasts = |other: &Pod| (other.is_surging(), &other.uid) > (pod.is_surging(), &pod.uid);
-    !siblings(pod, cluster).any(|(other, node)| is_drained_by_us(node) && outlasts(other))
+/// Whether the pod is the one that stays longest, of a workload whose ready pods are all on leaving nodes. Every removal
+/// must choose the same one, and only a node that Tidegate drains can be relied on to keep it.
+fn is_last(pod: &Pod, cluster: &Cluster) -> bool {
+    let is_drained_by_us =
+        |node: &Node| node.removal_record.as_ref().is_some_and(|it| it.reason != RemovalReason::Interrupted);
+    let outlasts = |other: &Pod| other.is_surging() || other.uid > pod.uid;
+    !has_staying_sibling(pod, cluster)
+        && !siblings(pod, cluster).any(|(other, node)| is_drained_by_us(node) && outlasts(other))
 }
 
-fn has_budget_with(slack: Slack, pod: &Pod, cluster: &Cluster) -> bool {
-    cluster.budgets_of(pod).any(|(_, budget)| budget.slack == slack)
+/// Whether the pod's budget allows no eviction although its workload is healthy, and would allow one beside an extra pod.
+fn budget_needs_surge(pod: &Pod, cluster: &Cluster) -> bool {
+    cluster.budgets_of(pod).any(|(_, budget)| budget.slack == Slack::AfterSurge)
+        && pod.controller(cluster).is_some_and(|it| it.available >= it.replicas.unwrap_or(1))
 }
 
 impl EvictionRules {
     /// Whether the pod serves a workload that must stay up. Jobs have rules of their own.
-    fn is_replica(&self, pod: &Pod, reason: RemovalReason, cluster: &Cluster) -> bool {
+    fn is_replica(&self, pod: &Pod, cluster: &Cluster) -> bool {
         pod.serving.is_ready
             && pod.is_workload()
             && pod.handling.owner.as_ref().is_some_and(|owner| owner.kind != OwnerKind::Job)
             && pod.shape.priority >= self.expendable_below
-            && !pod.controller(cluster).is_some_and(|controller| controller.wants_no_pods)
-            && !is_lost(pod, reason, cluster)
+            && pod.controller(cluster).is_none_or(|controller| controller.replicas != Some(0))
+    }
+
+    fn is_live_replica(&self, pod: &Pod, reason: RemovalReason, cluster: &Cluster) -> bool {
+        self.is_replica(pod, cluster) && !is_lost(pod, reason, cluster)
     }
 
     fn surge_obstacle(&self, pod: &Pod, cluster: &Cluster) -> Option<NoSurge> {
@@ -66,34 +76,34 @@ impl EvictionRules {
     }
 
     /// Whether a surge can make the one disruption that the pod's budget lacks.
-    pub(super) fn may_surge(&self, pod: &Pod, cluster: &Cluster) -> bool {
-        self.is_replica(pod, RemovalReason::Underutilized, cluster)
+    pub(super) fn surges_for_budget(&self, pod: &Pod, cluster: &Cluster) -> bool {
+        self.is_replica(pod, cluster)
+            && budget_needs_surge(pod, cluster)
             && self.surge_obstacle(pod, cluster).is_none()
     }
 
     /// Whether the user accepts that the workload is down for a while. A disruption budget has the last word itself.
-    fn may_go_down(&self, pod: &Pod, cluster: &Cluster) -> bool {
+    pub(in crate::planner) fn may_go_down(&self, pod: &Pod, cluster: &Cluster) -> bool {
         !self.drain.block_on.last_replica
             || pod.handling.safe_to_evict == Some(SafeToEvict::Yes)
             || cluster.has_budget(pod)
     }
 
     /// How the pod moves off a node that is being drained.
-    pub(in crate::planner) fn next_move(&self, pod: &Pod, reason: RemovalReason, cluster: &Cluster) -> Move {
-        if !self.is_replica(pod, reason, cluster) {
+    pub(in crate::planner) fn next_move(&self, pod: &Pod, record: &RemovalRecord, cluster: &Cluster) -> Move {
+        if !self.is_live_replica(pod, record.reason, cluster) {
             return Move::Evict;
+        } else if let Some(surge) = &pod.handling.surge {
+            return if is_replaced(pod, surge, cluster) { Move::Evict } else { Move::AwaitSuccessor };
         }
-        let is_last = !has_staying_sibling(pod, cluster) && goes_last(pod, cluster);
-        if pod.is_surging() {
-            return if is_last { Move::AwaitSuccessor } else { Move::Evict };
-        }
-        // A Deployment that allows a surge allows at least one pod more, and perhaps no second.
-        let is_first =
-            || cluster.replicas().surging().all(|other| other.handling.owner != pod.handling.owner);
-        let needs_surge = is_last || has_budget_with(Slack::AfterSurge, pod, cluster);
-        if needs_surge && is_first() && self.surge_obstacle(pod, cluster).is_none() {
-            Move::Surge
-        } else if is_last && !self.may_go_down(pod, cluster) {
+        let is_last = is_last(pod, cluster);
+        let must_stay_up = is_last && !self.may_go_down(pod, cluster);
+        // A machine that is relaunched may have to end before its pods have any room.
+        let has_room = record.repair != Some(Repair::Relaunch);
+        let wants_surge = must_stay_up || (is_last && has_room) || budget_needs_surge(pod, cluster);
+        if wants_surge && self.surge_obstacle(pod, cluster).is_none() {
+            if surge::has_turn(pod, cluster) { Move::Surge } else { Move::AwaitSuccessor }
+        } else if must_stay_up {
             Move::AwaitSuccessor
         } else {
             Move::Evict
@@ -107,7 +117,7 @@ impl EvictionRules {
         reason: RemovalReason,
         cluster: &Cluster,
     ) -> Option<Blocker> {
-        let is_alone = self.is_replica(pod, reason, cluster) && siblings(pod, cluster).next().is_none();
+        let is_alone = self.is_live_replica(pod, reason, cluster) && siblings(pod, cluster).next().is_none();
         if !is_alone || pod.is_surging() {
             return None;
         }
@@ -116,22 +126,22 @@ impl EvictionRules {
             .map(Blocker::LastReplica)
     }
 
-    /// Whether the pod cannot leave its node before a successor is ready.
-    pub(super) fn needs_successor(&self, pod: &Pod, reason: RemovalReason, cluster: &Cluster) -> bool {
-        self.is_replica(pod, reason, cluster)
+    /// Whether a broken node must keep the pod until another pod of its workload is ready elsewhere.
+    pub(super) fn outlasts_repair(&self, pod: &Pod, cluster: &Cluster) -> bool {
+        self.is_live_replica(pod, RemovalReason::Unhealthy, cluster)
             && siblings(pod, cluster).all(|(other, _)| other.node() == pod.node())
-            && (pod.is_surging() || self.may_surge(pod, cluster) || !self.may_go_down(pod, cluster))
+            && !self.may_go_down(pod, cluster)
     }
 
     /// Why a surge that is under way must be given up.
     pub(super) fn failed_surge(&self, pod: &Pod, cluster: &Cluster, now: Time) -> Option<Blocker> {
-        let since = pod.handling.surge.as_ref()?.since;
+        let surge = pod.handling.surge.as_ref()?;
         // The eviction API would count the successor, and let the pod go.
         if let Some((name, _)) = cluster.budgets_of(pod).find(|(_, budget)| budget.slack == Slack::Never) {
             return Some(Blocker::BudgetSpent(name.clone()));
         }
         let deadline = surge::deployment_of(pod, cluster)?.progress_deadline;
-        let is_late = now.signed_duration_since(since).to_std().is_ok_and(|waited| waited >= deadline);
-        (is_late && !has_staying_sibling(pod, cluster)).then_some(Blocker::SuccessorNotReady)
+        let is_late = now.signed_duration_since(surge.since).to_std().is_ok_and(|waited| waited >= deadline);
+        (is_late && !is_replaced(pod, surge, cluster)).then_some(Blocker::SuccessorNotReady)
     }
 }

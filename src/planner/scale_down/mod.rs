@@ -34,6 +34,7 @@ pub(super) use self::{
     permits::PermitReview,
     repair::Repairs,
     search::Search,
+    surge::surge_record,
     swap::{RunningSwaps, leaving_nodes},
     unbound::LazyUnboundPods,
 };

@@ -8,7 +8,9 @@ use super::{
     blocker::Blocker,
     budget::Budgets,
     eviction::EvictionRules,
-    guards, repair,
+    guards,
+    last_replica::Move,
+    repair,
     stay::StayReason,
     successors::PendingSuccessors,
     swap::{RunningSwaps, SwapStatus},
@@ -93,16 +95,11 @@ impl<'p> PermitReview<'p, '_> {
             };
         for open in open {
             let OpenRemoval { node, pods, record, group, is_interrupted, .. } = open;
-            // This pause matters only if the removal is called off. Another try would waste another successor.
-            if pods.iter().any(|pod| pod.is_surging()) {
-                self.memory
-                    .paused
-                    .remember_until(node.name.clone(), self.context.now() + PAUSE_AFTER_CALL_OFFS);
-            }
             let (verdict, rules) = (
                 self.verdict(&open, &successors, &mut spare),
                 group.map(EvictionRules::of).unwrap_or_default(),
             );
+            self.note_surges(&open, &verdict, &rules);
             let permit = Permit {
                 node_uid: node.uid.clone(),
                 verdict: self.limit_wait(verdict, &open, &rules),
@@ -115,6 +112,24 @@ impl<'p> PermitReview<'p, '_> {
             permits.insert(node.name.clone(), Arc::new(permit));
         }
         permits
+    }
+
+    /// Has the node rest if its drain is called off with a surge in hand, since another try would fail in the same way.
+    /// The removal's own steps may call it off, so the rest is renewed beforehand. It ends with a node that goes.
+    fn note_surges(
+        &mut self,
+        &OpenRemoval { node, pods, record, is_interrupted, .. }: &OpenRemoval<'_>,
+        verdict: &Verdict,
+        rules: &EvictionRules,
+    ) {
+        let surges = |pod: &Arc<Pod>| {
+            pod.is_surging() || rules.next_move(pod, record, self.context.cluster) == Move::Surge
+        };
+        if !is_interrupted && *verdict == Verdict::Proceed && pods.iter().any(surges) {
+            self.memory
+                .failed_surges
+                .remember_until(node.name.clone(), self.context.now() + PAUSE_AFTER_CALL_OFFS);
+        }
     }
 
     fn open_removals(&mut self) -> Vec<OpenRemoval<'p>> {

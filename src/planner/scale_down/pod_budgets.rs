@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{blocker::Blocker, eviction::EvictionRules};
 use crate::{
     api::Time,
-    model::{Cluster, Identity, Interned, Pod, Role, Slack, UnreadyPods},
+    model::{Cluster, Identity, Interned, Pod, Role, UnreadyPods},
 };
 
 /// How many nodes of one swap may wait on the same PodDisruptionBudget, beyond the disruptions that it allows. Their
@@ -50,8 +50,10 @@ impl<'a> PodBudgets<'a> {
 
     /// The disruptions that the budget allows, with the one that a surge of this pod would make.
     fn allowed(&self, name: &str, pod: &Pod, rules: &EvictionRules) -> u32 {
-        let budget = &self.cluster.budgets[name];
-        budget.allowed.max((budget.slack == Slack::AfterSurge && rules.may_surge(pod, self.cluster)).into())
+        match self.cluster.budgets[name].allowed {
+            0 => rules.surges_for_budget(pod, self.cluster).into(),
+            allowed => allowed,
+        }
     }
 
     pub(crate) fn spend(&mut self, pod: &Pod) {

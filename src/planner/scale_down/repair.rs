@@ -178,6 +178,11 @@ fn blocker(
         return Some(stay);
     }
     let (cluster, clock, rules) = (context.cluster, &context.clock, EvictionRules::of(group));
+    // The same drain would fail in the same way, unless the node has died since.
+    if let Some(until) = memory.failed_surges.expiry(&node.name, clock.now).filter(|_| node.is_up()) {
+        clock.wake_at(until);
+        return Some(StayReason::CalledOffLately { until });
+    }
     cluster.pods_on(&node.name).iter().find_map(|pod| {
         let blocker = if memory.returned_pods.keep_if_running(&pod.uid).is_some() {
             Blocker::Returns
@@ -234,7 +239,7 @@ fn choose_repair(
 }
 
 /// Whether the node may be replaced in place, when no node can be added first. Its pods then wait for the new machine,
-/// so they must fit it, none may need its successor first, and their disruption budgets must let them all be down at
+/// so they must fit it, none may be a last replica that must stay up, and their disruption budgets must let them all be down at
 /// once. Otherwise the drain would stop halfway.
 pub(super) fn may_relaunch(
     node: &Node,
@@ -250,8 +255,7 @@ pub(super) fn may_relaunch(
     };
     let unplaced = waiting.misfit_on_successor(&node.name, group, draft);
     let rules = EvictionRules::of(group);
-    let cannot_wait =
-        |pod: &Arc<Pod>| !is_full || rules.needs_successor(pod, RemovalReason::Unhealthy, context.cluster);
+    let cannot_wait = |pod: &Arc<Pod>| !is_full || rules.outlasts_repair(pod, context.cluster);
     let unplaced = unplaced.or_else(|| waiting.unplaced_from(&node.name).into_iter().find(cannot_wait));
     if let Some(pod) = unplaced {
         return Err(StayReason::NoRoom(pod));

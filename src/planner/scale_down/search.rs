@@ -2,7 +2,7 @@
 
 use super::{
     blocker::Blocker, budget::Budgets, candidate::GroupNode, consolidation, decisions::Decisions,
-    eviction::EvictionRules, guards, pod_budgets::PodBudgets, repair::Repairs, stay::StayReason,
+    eviction::EvictionRules, guards, pod_budgets::PodBudgets, repair::Repairs, stay::StayReason, surge,
     surplus::Surplus, swap::RunningSwaps, swap_search, unbound::LazyUnboundPods,
 };
 use crate::{
@@ -92,6 +92,9 @@ impl<'a> Search<'_, 'a> {
         let unbound = Some(self.unbound.get(self.context.inputs, self.waiting)).filter(|_| reason.saves());
         if let Some(pod) = unbound.and_then(|unbound| unbound.on_its_way_to(node)) {
             return Err(StayReason::PodOnItsWay(pod.clone()));
+        }
+        if reason.saves() && pods.iter().any(|pod| surge::may_be_successor(pod, cluster)) {
+            return Err(StayReason::Destination);
         }
         let blocked = pods.iter().filter_map(|pod| {
             let blocker = rules.blocker(pod, reason, cluster, clock.now);

@@ -30,7 +30,7 @@ pub enum StayReason {
     UnplannedScaleUp {
         until: Time,
     },
-    /// Two removals of the node were called off for lack of room, or one because a successor stayed pending or in a surge.
+    /// Two removals of the node were called off for lack of room, or one for want of a successor.
     CalledOffLately {
         until: Time,
     },

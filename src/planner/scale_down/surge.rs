@@ -6,7 +6,7 @@
 use std::{fmt, sync::Arc};
 
 use crate::{
-    api::{Release, names},
+    api::{Release, SurgeRecord, Time, names},
     model::{Cluster, Deployment, Mount, OwnerKind, Pod, Symbol, in_namespace},
 };
 
@@ -69,20 +69,47 @@ fn exclusive_volume(mount: &Mount, cluster: &Cluster) -> Option<NoSurge> {
     }
 }
 
-/// The plan finds room for a successor as if the old pod had gone, which only matters beyond the old pod's own node.
+/// The plan finds room for a successor as if the old pod had gone, but the old pod keeps it out of its whole domain.
 fn own_anti_affinity(pod: &Pod) -> Option<NoSurge> {
     let mut terms = pod.shape.anti_affinity.iter().filter(|it| it.topology_key.as_str() != names::HOSTNAME);
     let term = terms.find(|term| term.pods.labels.matches(&pod.identity.labels))?;
     Some(NoSurge::AntiAffinity(term.topology_key.clone()))
 }
 
+/// A quota that other surges have spent is no obstacle, since they give it back.
 fn spent_quota(pod: &Pod, cluster: &Cluster) -> Option<NoSurge> {
-    // A quota's status may not count the successors of other surges yet. Counting one twice only makes this pod wait.
-    let mut wanted = pod.shape.requests.clone();
-    let others = cluster.replicas().surging().filter(|it| it.identity.namespace == pod.identity.namespace);
-    others.for_each(|other| wanted += &other.shape.requests);
     let mut quotas = in_namespace(&cluster.quotas, &pod.identity.namespace);
-    quotas.find(|(_, quota)| !quota.admits(&wanted)).map(|(key, _)| NoSurge::Quota(key.clone()))
+    let (key, _) = quotas.find(|(_, quota)| !quota.admits(&pod.shape.requests))?;
+    cluster.replicas().surging_beside(pod).next().is_none().then(|| NoSurge::Quota(key.clone()))
+}
+
+/// Whether a surge may begin beside those under way. A Deployment that allows one extra pod may allow no second.
+pub(super) fn has_turn(pod: &Pod, cluster: &Cluster) -> bool {
+    // A quota's status may not count the other successors yet. Counting one twice only makes this pod wait.
+    let mut wanted = pod.shape.requests.clone();
+    cluster.replicas().surging_beside(pod).for_each(|other| wanted += &other.shape.requests);
+    !may_be_successor(pod, cluster)
+        && in_namespace(&cluster.quotas, &pod.identity.namespace).all(|(_, quota)| quota.admits(&wanted))
+}
+
+/// Whether another pod of the pod's ReplicaSet is in a surge, and may be waiting for this one.
+pub(super) fn may_be_successor(pod: &Pod, cluster: &Cluster) -> bool {
+    let mut others = cluster.replicas().surging_beside(pod);
+    others.any(|other| other.handling.owner == pod.handling.owner && !other.is_terminating())
+}
+
+/// The record of a surge of this pod that begins now.
+pub(in crate::planner) fn surge_record(pod: &Pod, cluster: &Cluster, now: Time) -> SurgeRecord {
+    SurgeRecord {
+        template_hash: pod
+            .identity
+            .labels
+            .named(names::POD_TEMPLATE_HASH)
+            .map(ToString::to_string)
+            .unwrap_or_default(),
+        available: pod.controller(cluster).map_or(1, |controller| controller.available),
+        since: now,
+    }
 }
 
 /// A pod that goes back into its ReplicaSet, which then deletes whichever pod it has too many.
@@ -90,7 +117,7 @@ fn spent_quota(pod: &Pod, cluster: &Cluster) -> Option<NoSurge> {
 pub struct Restoration {
     pub pod: Arc<Pod>,
     /// The pod has left a load balancer for its successor, so it is the one that the ReplicaSet should delete.
-    pub goes_first: bool,
+    pub is_deregistered: bool,
 }
 
 /// The surges that have lost their purpose: the node's removal is called off, or the ReplicaSet wants no pod any more.
@@ -98,14 +125,15 @@ pub struct Restoration {
 /// A pod whose Node is gone is left to Kubernetes. It may still seem ready, and must not displace its successor.
 pub fn restorations(cluster: &Cluster) -> Vec<Restoration> {
     let is_over = |pod: &&Arc<Pod>| {
-        let is_unwanted = pod.controller(cluster).is_some_and(|controller| controller.wants_no_pods);
+        let is_unwanted = pod.controller(cluster).is_some_and(|controller| controller.replicas == Some(0));
         let node = pod.node().and_then(|name| cluster.node(name));
-        node.is_some_and(|node| node.removal_record.is_none() || is_unwanted)
+        !pod.is_terminating() && node.is_some_and(|node| node.removal_record.is_none() || is_unwanted)
     };
     let restoration = |pod: &Arc<Pod>| {
         let mut answers = pod.serving.acknowledgements().iter();
-        let goes_first = answers.any(|answer| matches!(answer.state, Release::Draining | Release::Drained));
-        Restoration { pod: pod.clone(), goes_first }
+        let is_deregistered =
+            answers.any(|answer| matches!(answer.state, Release::Draining | Release::Drained));
+        Restoration { pod: pod.clone(), is_deregistered }
     };
     cluster.replicas().surging().filter(is_over).map(restoration).collect()
 }

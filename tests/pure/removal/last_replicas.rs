@@ -66,7 +66,10 @@ fn surging() -> Scene {
 }
 
 fn restored(scene: &Scene) -> Vec<(String, bool)> {
-    restorations(&scene.world.cluster).iter().map(|it| (it.pod.name.to_string(), it.goes_first)).collect()
+    restorations(&scene.world.cluster)
+        .iter()
+        .map(|it| (it.pod.name.to_string(), it.is_deregistered))
+        .collect()
 }
 
 #[test]
@@ -213,8 +216,16 @@ fn a_budget_that_needs_every_pod_is_met_by_a_surge_unless_it_says_never() {
 
     let mut scene = scene(&[replica("a")]);
     scene.add_pod("outside", replica("b"));
-    scene.world.add(budget(json!({"minAvailable": 2}), 2, 0));
+    let available =
+        |count| replica_set(json!({"spec": {"replicas": 2}, "status": {"availableReplicas": count}}));
+    scene.world.add(available(2));
+    // A budget counts finished pods among those that it expects.
+    scene.world.add(budget(json!({"minAvailable": 2}), 2, 0).with(json!({"status": {"expectedPods": 3}})));
     assert_eq!(moves(&mut scene, UNTIL_DRAINING), ["surge a"]);
+    scene.world.add(available(1));
+    assert_eq!(moves(&mut scene, 5), NOTHING, "the sibling is no successor");
+    scene.world.add(available(2));
+    assert_eq!(moves(&mut scene, 1), ["evict a"]);
 
     let mut scene = self::scene(&[stateful("p")]);
     scene.world.add(budget(json!({"minAvailable": 1}), 1, 0));
@@ -253,13 +264,18 @@ fn a_pod_goes_back_into_a_replica_set_that_is_scaled_to_zero_and_is_not_taken_ou
 
 #[test]
 fn a_quota_with_room_for_one_more_pod_lets_surges_take_turns() {
-    let other = owned_by(replica("other"), "apps/v1", "ReplicaSet", "second");
+    let other =
+        owned_by(replica("other"), "apps/v1", "ReplicaSet", "second").annotated(SAFE_TO_EVICT, "true");
     let mut scene = scene(&[replica("old"), other]);
     scene.world.add(replica_set(json!({"metadata": {"uid": "second"}})));
     scene.world.add(quota("pods", "3", "2"));
     assert_eq!(moves(&mut scene, 20), ["surge old"]);
+    scene.world.add(quota("pods", "3", "3"));
     scene.add_pod("outside", replica("new"));
-    assert_eq!(moves(&mut scene, 1), ["evict old", "surge other"]);
+    assert_eq!(moves(&mut scene, 5), ["evict old"]);
+    scene.world.add(quota("pods", "3", "2"));
+    scene.remove_pod("old");
+    assert_eq!(moves(&mut scene, 1), ["surge other"]);
 }
 
 #[test]
@@ -287,4 +303,72 @@ fn a_node_that_the_cloud_takes_starts_the_successors_of_its_last_replicas_at_onc
         .world
         .change_node("n", json!({"spec": {"taints": [taint("aws-node-termination-handler/spot-itn")]}}));
     assert_eq!(moves(&mut scene, 2), ["surge old"]);
+}
+
+#[test]
+fn the_node_of_a_successor_stays_until_the_old_pod_is_evicted() {
+    let mut scene = surging();
+    scene.world.join("g", node("m"));
+    scene.add_pod("m", replica("new"));
+    assert_eq!(scene.world.pass().fate("m"), "TakesOtherNodesPods");
+    assert_eq!(moves(&mut scene, 1), ["evict old"]);
+    assert_eq!(scene.world.pass().fate("m"), "Removed");
+}
+
+#[test]
+fn a_denied_surge_calls_the_removal_off_at_once_unless_the_pod_may_go_down() {
+    let mut scene = scene(&[replica("p")]);
+    scene.denies_surges = true;
+    let refusal = "undo: pod default/p cannot be taken out of its ReplicaSet: hands off";
+    assert_eq!(moves(&mut scene, 60), ["surge p", refusal]);
+    assert_eq!(scene.world.pass().fate("n"), "CalledOffLately");
+
+    let mut scene = self::scene(&[replica("p").annotated(SAFE_TO_EVICT, "true")]);
+    scene.denies_surges = true;
+    assert_eq!(moves(&mut scene, 60), ["surge p", "evict p"]);
+}
+
+#[test]
+fn a_denied_surge_keeps_no_pod_of_an_interrupted_node_registered() {
+    let mut scene = scene(&[replica("a"), stateful("b")]);
+    let pods = vec!["a".into(), "b".into()];
+    scene.bindings.ours.push(BindingView { key: BINDING.into(), pods, ..Default::default() });
+    scene.denies_surges = true;
+    scene
+        .world
+        .change_node("n", json!({"spec": {"taints": [taint("aws-node-termination-handler/spot-itn")]}}));
+    assert_eq!(moves(&mut scene, 2), ["mark a", "mark b", "surge a"]);
+}
+
+/// The node `n` is up, and fails a probe whose remedy is to replace it.
+fn broken(pod: Value) -> Scene {
+    let mut scene = scene(&[pod]);
+    scene.world.set_policy(json!({"scaleDown": {"enabled": false}}));
+    scene.world.advance(3600);
+    let now = scene.world.now;
+    let diagnosis = json!({"policy": "p", "probe": "a", "action": "Replace", "since": now, "confirmed": now});
+    scene.annotate_node("tidegate.dev/unhealthy", &diagnosis.to_string());
+    scene
+}
+
+#[test]
+fn a_broken_node_without_room_is_relaunched_only_if_its_last_replica_may_go_down() {
+    let mut scene = broken(replica("p"));
+    scene.add_pod("outside", pod("filler", "4"));
+    let template = std::sync::Arc::make_mut(&mut scene.world.group("g").template);
+    template.spec.max_size = Some(1);
+    assert_eq!(moves(&mut scene, 20), NOTHING);
+    assert_eq!(scene.world.pass().fate("n"), "NoPlaceToMovePods");
+    scene.change_pod("p", json!({}).annotated(SAFE_TO_EVICT, "true"));
+    assert_eq!(moves(&mut scene, 20), ["evict p"]);
+}
+
+#[test]
+fn a_broken_node_rests_too_after_a_surge_has_failed() {
+    let mut scene = broken(replica("p"));
+    scene.world.add(namespaced("Deployment", json!({"progressDeadlineSeconds": 10})));
+    assert_eq!(moves(&mut scene, 20).len(), 2, "a surge and its call-off");
+    scene.change_pod("p", replica("p"));
+    assert_eq!(moves(&mut scene, 20), NOTHING);
+    assert_eq!(scene.world.pass().fate("n"), "CalledOffLately");
 }

@@ -9,7 +9,7 @@ use tidegate::{
         EvictionRules, Permit, Verdict,
         removal::{
             BindingView, Bindings, Eviction, EvictionResult, NodeEdit, Observed, RemovalOutcome, Reply,
-            Report, Step, TargetsRead, next_step,
+            Report, Step, SurgeResult, TargetsRead, next_step,
         },
         writer::ProviderError,
     },
@@ -31,6 +31,7 @@ pub struct Scene {
     pub targets: TargetsRead,
     /// What the API server answers to the eviction of a pod, by its name. Others are accepted.
     pub evictions: BTreeMap<&'static str, EvictionResult>,
+    pub denies_surges: bool,
     pub termination: Result<(), ProviderError>,
     pub sparing: Result<bool, ProviderError>,
     pub group: Option<Group>,
@@ -88,6 +89,7 @@ impl Scene {
             bindings: Bindings::default(),
             targets: TargetsRead::Unavailable,
             evictions: BTreeMap::new(),
+            denies_surges: false,
             termination: Ok(()),
             sparing: Ok(true),
             group: None,
@@ -233,10 +235,11 @@ impl Scene {
             }
             Step::Mark(pod, time) => self.set_mark(pod, json!(time)),
             Step::Unmark(pod) => self.set_mark(pod, Value::Null),
+            Step::Surge(..) if self.denies_surges => Reply::Surge(SurgeResult::Denied("hands off".into())),
             Step::Surge(pod, record) => {
                 let released = json!({"metadata": {"labels": {names::POD_TEMPLATE_HASH: null}}});
                 self.change_pod(&pod.name, released.annotated(names::SURGE, &json!(record).to_string()));
-                Reply::PodWritten(Ok(()))
+                Reply::Surge(SurgeResult::Begun)
             }
             Step::ClearMarks(pods) => {
                 pods.iter().for_each(|pod| _ = self.set_mark(pod, Value::Null));
