@@ -184,6 +184,8 @@ pub struct Handling {
     pub evict_daemon: Option<bool>,
     /// The pod's grace period, or that of its deletion once it is terminating.
     pub grace_seconds: u32,
+    /// How much of the grace period the webhook added for its preStop sleep.
+    pub added_grace_seconds: u32,
     pub scale_up_delay: Duration,
     /// The ProvisioningRequest that the pod consumes. The request, not the pod, orders the node.
     pub request: Option<Symbol>,

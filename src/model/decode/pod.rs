@@ -20,6 +20,9 @@ use crate::{
     },
 };
 
+/// A pod's owner can write the webhook's annotation too, and must not escape `drain.maxPodGracePeriod` by it.
+const MAX_ADDED_GRACE_SECONDS: i64 = 300;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PodObject {
@@ -159,6 +162,8 @@ impl PodObject {
         let request = names::CONSUMES_PROVISIONING_REQUEST.into_iter().find_map(annotation);
         let grace_seconds =
             self.metadata.deletion_grace_period_seconds.or(self.spec.termination_grace_period_seconds);
+        let original_grace = annotation(names::ORIGINAL_GRACE_PERIOD).and_then(|text| text.parse().ok());
+        let added_grace = self.spec.termination_grace_period_seconds.zip(original_grace);
         Handling {
             role: match annotation(names::MIRROR_POD) {
                 Some(_) => Role::Mirror,
@@ -176,6 +181,9 @@ impl PodObject {
                 .map(|volume| volume.name.as_str().into()),
             evict_daemon: annotation(names::ENABLE_DAEMON_EVICTION).and_then(|text| text.parse().ok()),
             grace_seconds: grace_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
+            added_grace_seconds: added_grace.map_or(0, |(now, original)| {
+                now.saturating_sub(original).clamp(0, MAX_ADDED_GRACE_SECONDS) as u32
+            }),
             scale_up_delay: annotation(names::POD_SCALE_UP_DELAY)
                 .and_then(|text| text.parse().ok())
                 .unwrap_or_default(),

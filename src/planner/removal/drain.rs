@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Flow, Next, RemovalOutcome, RemovalView, Report, Step,
-    eviction::{PodNeed, PodProgress, Refusal, advance},
+    eviction::{PodNeed, PodProgress, Refusal, advance, grace_cap},
     load_balancers, retry_soon,
     successors::start_surge,
     volumes, wait,
@@ -97,8 +97,8 @@ pub(super) fn is_overdue(pod: &Pod, removal: &RemovalView<'_>) -> bool {
     let Some(deadline) = pod.deadline else { return false };
     let is_dead =
         removal.record.reason == RemovalReason::Unhealthy && removal.node.readiness == Readiness::Silent;
-    let stated = removal.settings.max_pod_grace_period.map(|cap| cap.get());
-    let cap = stated.into_iter().chain(is_dead.then_some(SILENT_GRACE_PERIOD)).min();
+    let cap =
+        grace_cap(pod, removal.settings).into_iter().chain(is_dead.then_some(SILENT_GRACE_PERIOD)).min();
     let deleted = deadline - Duration::from_secs(pod.handling.grace_seconds.into());
     let capped = cap.zip(removal.node.leaving_since()).map(|(cap, since)| deleted.max(since) + cap);
     removal.now >= capped.map_or(deadline, |capped| capped.min(deadline)) + TERMINATION_SLACK

@@ -3,6 +3,7 @@
 use std::{
     ops::ControlFlow::{Break, Continue},
     sync::Arc,
+    time::Duration,
 };
 
 use super::{
@@ -137,9 +138,14 @@ fn suspended_binding(removal: &RemovalView<'_>) -> Flow<Option<String>> {
     Continue(None)
 }
 
+/// The longest that the pod gets to stop. The webhook's sleep takes none of the time that the cap allows.
+pub(super) fn grace_cap(pod: &Pod, settings: &Drain) -> Option<Duration> {
+    Some(settings.max_pod_grace_period?.get() + Duration::from_secs(pod.handling.added_grace_seconds.into()))
+}
+
 pub(super) fn eviction_of(pod: &Arc<Pod>, settings: &Drain) -> Eviction {
     // A grace period of zero would delete the pod without waiting for its kubelet.
-    let cap = settings.max_pod_grace_period.map(|cap| cap.get().as_secs().max(1));
+    let cap = grace_cap(pod, settings).map(|cap| cap.as_secs().max(1));
     let grace_seconds = cap.filter(|cap| *cap < pod.handling.grace_seconds.into());
     Eviction { pod: pod.clone(), dry_run: false, grace_seconds, warning: None, awaits_model: false }
 }

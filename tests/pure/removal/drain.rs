@@ -303,3 +303,13 @@ fn a_long_grace_period_that_began_before_the_drain_is_cut_by_the_cap_or_by_a_dea
         assert_eq!(scene.reconcile() == ENDING, ends_after.is_some(), "{ready} {ends_after:?}");
     }
 }
+
+#[test]
+fn the_cap_on_grace_periods_leaves_out_the_webhooks_sleep_within_reason() {
+    for (grace, eviction) in [(725, "evict a within 185s"), (86_400, "evict a within 360s")] {
+        let pod = web("a").with_spec(json!({"terminationGracePeriodSeconds": grace}));
+        let mut scene = Scene::new(&[pod.annotated("tidegate.dev/original-grace-period", "600")]);
+        scene.set_drain(json!({"maxPodGracePeriod": "1m"}));
+        assert_eq!(scene.reconcile(), ["enter Draining", eviction]);
+    }
+}
