@@ -75,6 +75,13 @@ impl<'a> Backlog<'a> {
         backlog
     }
 
+    /// Whether the node has no workload yet, although it would take one of the ordered pods that are pending.
+    pub(super) fn has_yet_to_use(&self, node: &Node, cluster: &Cluster) -> bool {
+        let fits = |pod: &Pod| pod.shape.accepts(node) && pod.shape.requests.fits_within(&node.allocatable);
+        self.samples.iter().any(|pod| pod.node().is_none() && fits(pod))
+            && !cluster.pods_on(&node.name).iter().any(|pod| pod.is_workload())
+    }
+
     /// The longest delay that the node shows.
     pub(super) fn delay_of(&self, node: &Node, cluster: &Cluster) -> Option<Delay> {
         let listed = cluster.storage.drivers.get(node.name.as_str());

@@ -22,6 +22,9 @@ use crate::{
 const IN_DOUBT_FOR: Duration = Duration::from_secs(10);
 /// A new node counts as filled once the scheduler has bound none of the backlog's pods for this long.
 const SETTLE_QUIET: Duration = Duration::from_secs(5);
+/// The same for a node that is still empty, where the scheduler may not have tried at all. It backs a pod off for up to
+/// 10 s, and may have a queue.
+const SETTLE_UNTRIED: Duration = Duration::from_secs(20);
 /// A new node counts as filled at the latest this long after it could first take its pods.
 const SETTLE_MAX: Duration = Duration::from_secs(120);
 
@@ -150,7 +153,9 @@ impl<'a> OpenOrders<'_, 'a> {
             Some(delay) => (delay.ends(usable, self.config.deadline(machine.instance?)), delay.hides_node()),
             None => {
                 let since = self.memory.undelayed.keep_running(node.name.clone(), clock.now);
-                ((since.max(quiet_since.unwrap_or(since)) + SETTLE_QUIET).min(since + SETTLE_MAX), false)
+                let quiet =
+                    if backlog.has_yet_to_use(node, self.cluster) { SETTLE_UNTRIED } else { SETTLE_QUIET };
+                ((since.max(quiet_since.unwrap_or(since)) + quiet).min(since + SETTLE_MAX), false)
             }
         };
         let is_over = clock.has_passed(until);

@@ -35,6 +35,14 @@ fn a_node_is_given_time_to_lose_a_taint_that_nobody_declared() {
 }
 
 #[test]
+fn an_empty_node_is_not_called_unused_while_the_scheduler_may_be_backing_its_pod_off() {
+    let mut world = ordered_for(one_group(json!({})), pod("web", "3"), node("n"));
+    assert_is_waited_for(&mut world, 15);
+    ordered_within(&mut world, 15);
+    assert!(status(&mut world).problems[0].contains("the scheduler put none there"));
+}
+
+#[test]
 fn a_node_is_given_time_to_list_a_device_that_only_older_nodes_have_shown() {
     let mut world = one_group(json!({}));
     join_full(&mut world, listing(node("old"), "example.com/fpga"));
