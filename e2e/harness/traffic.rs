@@ -13,7 +13,9 @@ use tokio::{
 use super::{Api, FakeElb, eventually};
 
 const REQUEST: &[u8] = b"GET / HTTP/1.0\r\n\r\n";
+/// The time between two requests to one group. With many groups it is longer, so that the test keeps up.
 const REQUEST_PERIOD: Duration = Duration::from_millis(40);
+const PERIOD_PER_GROUP: Duration = Duration::from_millis(10);
 /// How long a request takes. It is long enough that some requests are always in flight.
 const SERVING_TIME: Duration = Duration::from_millis(200);
 
@@ -36,6 +38,7 @@ impl Traffic {
         let (shared, mut tasks) = (Arc::<Mutex<Shared>>::default(), JoinSet::new());
         follow_once(api, elb, &shared).await;
         tasks.spawn(follow(api.clone(), elb.clone(), shared.clone()));
+        let period = REQUEST_PERIOD.max(PERIOD_PER_GROUP * groups.len() as u32);
         for group in groups.iter().copied() {
             eventually("the group has a target", async || !elb.state().routes(group).is_empty()).await;
             let (elb, known, group) = (elb.clone(), shared.clone(), group.to_owned());
@@ -43,7 +46,7 @@ impl Traffic {
                 known.lock().listeners.get(&fastrand::choice(elb.state().routes(&group))?).map(|it| it.0)
             };
             let address = listen(&mut tasks, move |client| relay(client, pick())).await;
-            tasks.spawn(request_steadily(address, shared.clone()));
+            tasks.spawn(request_steadily(address, period, shared.clone()));
         }
         Self { shared, _tasks: tasks }
     }
@@ -93,7 +96,7 @@ async fn request(address: SocketAddr) -> io::Result<String> {
     stream.read_to_string(&mut reply).await.map(|_| reply)
 }
 
-async fn request_steadily(address: SocketAddr, shared: Arc<Mutex<Shared>>) {
+async fn request_steadily(address: SocketAddr, period: Duration, shared: Arc<Mutex<Shared>>) {
     let mut requests = JoinSet::new();
     loop {
         requests.spawn(request(address));
@@ -103,7 +106,7 @@ async fn request_steadily(address: SocketAddr, shared: Arc<Mutex<Shared>>) {
                 _ => shared.lock().failed += 1,
             }
         }
-        sleep(REQUEST_PERIOD).await;
+        sleep(period).await;
     }
 }
 

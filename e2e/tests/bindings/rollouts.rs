@@ -1,24 +1,44 @@
-//! Rollouts under steady requests, with default settings.
+//! Twenty Deployments of one replica under steady requests, while their nodes are consolidated and they are rolled out.
+
+use futures::future::join_all;
 
 use super::prelude::*;
 
-#[tokio::test]
-async fn a_rollout_of_one_replica_fails_no_request_unless_its_pod_has_opted_out() {
-    let (cluster, elb) = Cluster::with_group("ip").await;
+/// Counts the requests that fail while 10 nodes become 3, and then while each Deployment is rolled out.
+async fn failures(drain: Value, adjust: fn(Value) -> Value) -> [usize; 2] {
+    let (cluster, elb) = (Cluster::start().await, FakeElb::start().await);
+    cluster.allow_every_group().await;
     elb.state().lag = Duration::from_secs(4);
     let _operator = cluster.operator_with_webhook(&elb);
-    cluster.grow(template("general"), 1).await;
-    cluster.expose(&elb, &["web"]).await;
+    cluster.grow(template("general"), 10).await;
+    let names: Vec<_> = (0..20).map(|number| format!("app{number}")).collect();
+    let apps: Vec<_> = names.iter().map(String::as_str).collect();
+    cluster.expose(&elb, &apps).await;
+    for app in &apps {
+        cluster.apply(adjust(deployment(1, slow_to_start(pod(app, "200m"), "3s")))).await;
+    }
+    cluster.await_pods("app", apps.len()).await;
+    let traffic = Traffic::start(&cluster, &elb, &apps).await;
 
-    cluster.apply(opted_out(deployment(1, pod("web", "10m")))).await;
-    cluster.await_condition(BINDING, "web", "RolloutSafe", "PodsWithoutGate").await;
-    let traffic = Traffic::start(&cluster, &elb, &["web"]).await;
-    cluster.roll_out(&elb, "web", json!({"metadata": {"labels": {INJECT: null}}})).await;
-    assert!(traffic.failures().await > 0, "the old pod had no sleep, and so should have failed requests");
-    drop(traffic);
+    cluster.apply(template("general").with_spec(json!({"minSize": 3}))).await;
+    cluster.apply(eager_policy().with_spec(json!({"drain": drain}))).await;
+    cluster.await_nodes(3).await;
+    for app in &apps {
+        cluster.await_healthy(app, 1).await;
+    }
+    let in_consolidation = traffic.failures().await;
 
-    cluster.await_condition(BINDING, "web", "RolloutSafe", "RolloutSafe").await;
-    let traffic = Traffic::start(&cluster, &elb, &["web"]).await;
-    cluster.roll_out(&elb, "web", json!({}).annotated("version", "2")).await;
-    assert_eq!(traffic.failures().await, 0);
+    join_all(apps.iter().map(|app| cluster.roll_out(&elb, app, json!({}).annotated("version", "2")))).await;
+    [in_consolidation, traffic.failures().await - in_consolidation]
+}
+
+#[tokio::test]
+async fn single_replicas_are_consolidated_and_rolled_out_without_a_failed_request() {
+    assert_eq!(failures(json!({}), |deployment| deployment).await, [0, 0]);
+}
+
+#[tokio::test]
+async fn both_fail_requests_without_surges_and_the_webhook() {
+    let failed = failures(json!({"surge": false, "blockOn": {"lastReplica": false}}), opted_out).await;
+    assert!(failed.iter().all(|count| *count > 0), "{failed:?}");
 }
