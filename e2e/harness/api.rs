@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 
 use super::name_of;
 
+const GLOBAL_KUEUE_KINDS: [&str; 4] =
+    ["AdmissionCheck", "ClusterQueue", "ProvisioningRequestConfig", "ResourceFlavor"];
+
 /// The API server, in plain JSON. Namespaced objects are in `default`, unless they say otherwise.
 #[derive(Clone)]
 pub struct Api {
@@ -50,8 +53,14 @@ impl Api {
             }
             "Lease" => "coordination.k8s.io/v1".into(),
             "CustomResourceDefinition" => "apiextensions.k8s.io/v1".into(),
-            "FakeMachineTemplate" => "infrastructure.cluster.x-k8s.io/v1".into(),
-            _ if kind.starts_with("Machine") => format!("cluster.x-k8s.io/{}", self.cluster_api_version),
+            "Workload" | "LocalQueue" => "kueue.x-k8s.io/v1beta2".into(),
+            _ if GLOBAL_KUEUE_KINDS.contains(&kind) => "kueue.x-k8s.io/v1beta2".into(),
+            _ if kind.starts_with("Fake") || kind == "AWSMachinePool" => {
+                "infrastructure.cluster.x-k8s.io/v1".into()
+            }
+            _ if kind.starts_with("Machine") || kind == "Cluster" => {
+                format!("cluster.x-k8s.io/{}", self.cluster_api_version)
+            }
             _ => "v1".into(),
         }
     }
@@ -66,7 +75,8 @@ impl Api {
         let is_global = ["tidegate", "storage", "node", "rbac", "scheduling", "apiextensions", "admission"]
             .iter()
             .any(|it| version.starts_with(it))
-            || ["Node", "Namespace", "PersistentVolume"].contains(&kind);
+            || ["Node", "Namespace", "PersistentVolume"].contains(&kind)
+            || GLOBAL_KUEUE_KINDS.contains(&kind);
         let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural;
         let scope = if is_global
             && !["CSIStorageCapacity", "TargetGroupBinding", "Role", "RoleBinding"].contains(&kind)
@@ -93,6 +103,13 @@ impl Api {
         self.send(Method::PATCH, &path, "application/merge-patch+json", &status)
             .await
             .expect("the status is accepted")
+    }
+
+    /// Creates an object in one call, which drops its status unless it is a Node.
+    pub async fn try_create(&self, object: &Value) -> kube::Result<Value> {
+        let (kind, mut object) = (object["kind"].as_str().expect("an object has a kind"), object.clone());
+        object["apiVersion"] = self.api_version(kind).into();
+        self.send(Method::POST, &self.path(kind), "application/json", &object).await
     }
 
     pub async fn send(

@@ -1,6 +1,9 @@
 //! The chart, and the permissions that it gives the operator.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use http::Method;
 use serde_json::{Value, json};
@@ -53,6 +56,13 @@ impl Cluster {
         std::fs::write(&path, format!("{shared}users: [{{name: admin, user: {{token: {token}}}}}]"))
             .expect("it is written");
         path
+    }
+
+    /// One of this cluster's kubeconfigs as a Secret would hold it, with no file to read.
+    pub fn self_contained(&self, kubeconfig: &Path) -> Value {
+        let path = kubeconfig.to_str().expect("a path in UTF-8");
+        let flattened = self.kubectl(&["config", "view", "--flatten", "--output=json", "--kubeconfig", path]);
+        serde_json::from_str(&flattened.expect("it is flattened")).expect("JSON")
     }
 
     /// Runs Helm, and returns its output or its error.

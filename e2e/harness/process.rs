@@ -65,6 +65,12 @@ impl Process {
         Self::start(kubeconfig, &[&RUN[..], &[&election]].concat())
     }
 
+    /// Starts the operator without leader election, and with one more variable, given as `NAME=VALUE`.
+    pub fn operator_with_variable(kubeconfig: &Path, variable: &str) -> Self {
+        let command = [&[variable, env!("CARGO_BIN_EXE_tidegate")][..], &RUN, &["--leader-elect=false"]];
+        Self::start_program("env", kubeconfig, &command.concat())
+    }
+
     /// Starts the operator without leader election, unless `arguments` ask for it.
     pub fn operator_with_aws(kubeconfig: &Path, aws_url: &str, arguments: &[&str]) -> Self {
         let alone: &[_] = if arguments.contains(&"--leader-elect") { &[] } else { &["--leader-elect=false"] };

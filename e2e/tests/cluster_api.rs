@@ -1,7 +1,8 @@
-//! The Cluster API provider, against a stand-in for its controllers.
+//! The Cluster API provider, against a stand-in for its controllers, or the real ones that the environment names.
 
 mod management;
 mod other_clusters;
+mod real_only;
 mod stuck;
 mod wrong_machine;
 
@@ -9,9 +10,9 @@ use crate::prelude::{cluster_api::*, *};
 
 const MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 
-async fn start(version: &'static str) -> (Cluster, FakeClusterApi) {
+async fn start(version: &'static str) -> (Cluster, CapiControllers) {
     let cluster = Cluster::start_with(Options { cluster_api_version: version, ..Options::default() }).await;
-    let capi = FakeClusterApi::start(&cluster).await;
+    let capi = CapiControllers::start(&cluster).await;
     (cluster, capi)
 }
 
@@ -20,7 +21,7 @@ async fn grows_from_zero_past_failed_machines_and_back(version: &'static str) {
     let (cluster, capi) = start(version).await;
     // All providers share one API group, so its preferred version may be another provider's.
     install_kind(&cluster, "infrastructure.cluster.x-k8s.io", "v2", "OtherMachineTemplate").await;
-    let _operator = cluster.operator();
+    let _operator = capi.operator(&cluster);
     let capacity = json!({"status": {"capacity": {"cpu": "4", "memory": "16Gi"}, "nodeInfo": {"architecture": "arm64"}}});
     cluster.apply(object("FakeMachineTemplate", "standard", json!({})).with(capacity)).await;
     let no_capacity = json!({"metadata": {"annotations": {"capacity.cluster-autoscaler.kubernetes.io/cpu": null, "capacity.cluster-autoscaler.kubernetes.io/memory": null}}});
@@ -168,9 +169,11 @@ async fn parallel_removals_and_a_lost_reply_end_exactly_the_chosen_machines() {
     assert!(capi.record().ended_unmarked.is_empty());
 }
 
+/// The real controllers would not leave these MachineSets as they are. [`real_only`] has a true rollout.
 #[tokio::test]
 async fn no_node_is_removed_in_mid_rollout() {
-    let (cluster, capi) = start("v1beta2").await;
+    let cluster = Cluster::start().await;
+    let capi = FakeClusterApi::start(&cluster).await;
     let _operator = cluster.operator();
     let deployment = cluster.apply(machine_deployment(&cluster, "workers", 4, (0, 10))).await;
     for name in ["old", "new"] {

@@ -109,7 +109,7 @@ async fn a_kill_at_each_step_changes_nothing_with_simulated_machines() {
 #[tokio::test]
 async fn a_kill_at_each_step_changes_nothing_with_cluster_api() {
     let cluster = Cluster::start().await;
-    let capi = FakeClusterApi::start(&cluster).await;
+    let capi = CapiControllers::start(&cluster).await;
     cluster.apply(machine_deployment(&cluster, "workers", 0, (0, 10))).await;
     let steps = run_with_crashes(&cluster, naming("workers")).await;
     assert!(steps.contains("mark the Machine"));

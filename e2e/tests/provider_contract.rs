@@ -132,7 +132,11 @@ async fn simulated_keeps_the_contract() {
 
 async fn cluster_api_keeps_the_contract(version: &'static str, kind: &str) {
     let cluster = Cluster::start_with(Options { cluster_api_version: version, ..Options::default() }).await;
-    let _capi = FakeClusterApi::start(&cluster).await;
+    // The real controllers prefer v1beta2, and this process cannot be given `CAPI_VERSION`.
+    let _capi = match version {
+        "v1beta1" => CapiControllers::StandIn(FakeClusterApi::start(&cluster).await),
+        _ => CapiControllers::start(&cluster).await,
+    };
     cluster.apply(group(&cluster, kind, "workers", 0, (0, 10))).await;
     let template = naming("workers").with_spec(json!({"provider": {"clusterAPI": {"kind": kind}}}));
     keeps_the_contract(

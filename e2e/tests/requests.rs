@@ -1,5 +1,7 @@
 //! ProvisioningRequests, with every condition read back from the API.
 
+mod kueue;
+
 use crate::prelude::*;
 
 const REQUEST: &str = "ProvisioningRequest";

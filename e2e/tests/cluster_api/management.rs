@@ -2,11 +2,9 @@
 
 use super::*;
 
-/// A kubeconfig as Cluster API would store it: with the chart's ServiceAccount, and with no file to read.
+/// A kubeconfig of the chart's ServiceAccount.
 fn self_contained(cluster: &Cluster) -> Value {
-    let path = cluster.operator_kubeconfig();
-    let arguments = ["config", "view", "--flatten", "--output=json", "--kubeconfig", path.to_str().unwrap()];
-    serde_json::from_str(&cluster.kubectl(&arguments).expect("it is flattened")).expect("JSON")
+    cluster.self_contained(&cluster.operator_kubeconfig())
 }
 
 async fn store(cluster: &Cluster, name: &str, kubeconfig: &str) {
@@ -19,7 +17,7 @@ async fn store(cluster: &Cluster, name: &str, kubeconfig: &str) {
 async fn machines_in_another_cluster_come_and_go_with_the_operator_on_either_side() {
     let workload = Cluster::start().await;
     let management = workload.start_another().await;
-    let capi = FakeClusterApi::start_managing(&management, &workload).await;
+    let capi = CapiControllers::start_managing(&management, &workload).await;
     management.apply(machine_deployment(&management, "workers", 0, (0, 5))).await;
     for cluster in [&workload, &management] {
         allow_operator(cluster, "", "secrets").await;
@@ -64,14 +62,15 @@ async fn machines_in_another_cluster_come_and_go_with_the_operator_on_either_sid
     workload.await_nodes(1).await;
     assert_eq!(replicas(&management, "workers").await, 1);
 
-    // In the management cluster, the operator starts before Cluster API has written the Secret.
+    // In the management cluster, the operator starts before its Secret is written.
     drop(operator);
     workload.apply(naming("workers")).await;
     let flags = ["run", "--listen=127.0.0.1:0", "--simulated-machines=external"];
-    let arguments = [&flags[..], &["--workload-kubeconfig-secret=prod-kubeconfig"]].concat();
+    let arguments = [&flags[..], &["--workload-kubeconfig-secret=workload-kubeconfig"]].concat();
     let operator = Process::start(&management.operator_kubeconfig(), &arguments);
-    eventually("it says what is missing", async || operator.log().contains("Secret prod-kubeconfig")).await;
-    store(&management, "prod-kubeconfig", &self_contained(&workload).to_string()).await;
+    eventually("it says what is missing", async || operator.log().contains("Secret workload-kubeconfig"))
+        .await;
+    store(&management, "workload-kubeconfig", &self_contained(&workload).to_string()).await;
     workload.patch_spec("Deployment", "web", json!({"replicas": 2})).await;
     workload.await_pods("web", 2).await;
     workload.delete("Deployment", "web").await;

@@ -19,7 +19,7 @@ async fn discover(cluster: &Cluster, spec: Value) -> Result<Vec<String>, String>
 
 #[tokio::test]
 async fn discovery_takes_only_the_groups_of_the_cluster_whose_nodes_these_are() {
-    let (cluster, _capi) = start("v1beta2").await;
+    let (cluster, capi) = start("v1beta2").await;
     let of_staging = |object: Value| object.with_spec(json!({"clusterName": "staging"}));
     cluster
         .apply(of_staging(machine_deployment(&cluster, "theirs", 0, (0, 5))).annotated(IGNORED, "true"))
@@ -47,7 +47,10 @@ async fn discovery_takes_only_the_groups_of_the_cluster_whose_nodes_these_are() 
     // Cluster API's own word on a node counts most. A Cluster of the same name in another namespace is another.
     let annotations =
         json!({"cluster.x-k8s.io/cluster-name": "prod", "cluster.x-k8s.io/cluster-namespace": "other"});
-    cluster.patch("Node", "far", json!({"metadata": {"annotations": annotations}})).await;
+    capi.pause(true);
+    for node in cluster.names("Node").await {
+        cluster.patch("Node", &node, json!({"metadata": {"annotations": annotations}})).await;
+    }
     assert_eq!(discover(&cluster, json!({"clusterName": "prod"})).await, Ok(Vec::new()));
     assert_eq!(
         discover(&cluster, json!({"namespace": "default", "clusterName": "prod"})).await,

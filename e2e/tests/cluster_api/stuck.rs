@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use tidegate::{
     api::ClusterApiKind,
     cloud::{cluster_api::ClusterApi, node_groups::Provider},
-    model::{Fault, GroupId},
+    model::{Fault, Group, GroupId},
 };
 
 use super::*;
 
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 
-fn with_condition(kind: &str, status: &str) -> Value {
-    let condition = json!({"type": kind, "status": status, "reason": "Test", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"});
-    json!({"status": {"conditions": [condition]}})
+async fn read_workers(cluster: &Cluster) -> Group {
+    let id = GroupId::cluster_api(ClusterApiKind::MachineDeployment, "default", "workers");
+    ClusterApi::new(cluster.client.clone()).read(&id).await.expect("it is read").expect("it exists")
 }
 
 #[tokio::test]
@@ -23,15 +23,14 @@ async fn a_paused_cluster_is_left_alone_and_an_unfilled_order_is_taken_back_once
     cluster.apply(machine_deployment(&cluster, "workers", 2, (0, 10))).await;
     let nodes = cluster.await_nodes(2).await;
     cluster.put_on(&nodes[0], pod("busy", "3")).await;
-    cluster
-        .apply(machine_deployment(&cluster, "workers", 4, (0, 10)).annotated(CREATES_NOTHING, "true"))
-        .await;
-    cluster.patch("Machine", &format!("{}/status", nodes[0]), with_condition("NodeHealthy", "False")).await;
+    capi.stop_creating(&cluster, "workers").await;
+    cluster.apply(machine_deployment(&cluster, "workers", 4, (0, 10))).await;
+    capi.set_node_health(&cluster, &nodes[0], false).await;
     allow_operator(&cluster, "cluster.x-k8s.io", "clusters").await;
     set_paused(&cluster, true).await;
     cluster.apply(eager_policy()).await;
     cluster.apply(naming("workers").with_spec(json!({"scaleUp": {"maxProvisionTime": "3s"}}))).await;
-    let _operator = cluster.operator();
+    let operator = cluster.operator();
     let is_untouched = async || {
         replicas(&cluster, "workers").await == 4 && phase_of(&cluster.get("Node", &nodes[1]).await).is_none()
     };
@@ -45,22 +44,48 @@ async fn a_paused_cluster_is_left_alone_and_an_unfilled_order_is_taken_back_once
     cluster.await_event("workers", "GroupProblem", "lower the size to 2").await;
     throughout(2, "the order stands, and no drain begins", is_untouched).await;
 
-    cluster.patch("Machine", &format!("{}/status", nodes[0]), with_condition("NodeHealthy", "True")).await;
+    capi.set_node_health(&cluster, &nodes[0], true).await;
     assert_eq!(cluster.await_nodes(1).await, nodes[..1]);
     assert_eq!((replicas(&cluster, "workers").await, capi.record().ended_unmarked.len()), (1, 0));
 
-    let id = GroupId::cluster_api(ClusterApiKind::MachineDeployment, "default", "workers");
-    let provider = ClusterApi::new(cluster.client.clone());
-    let read = async || provider.read(&id).await.expect("it is read").expect("it exists");
-    cluster.patch("Machine", &nodes[0], json!({}).annotated(PAUSED, "")).await;
+    // These checks call the provider directly. They share the control plane, which is slow to start.
+    drop(operator);
+    eventually("one Machine is left", async || cluster.names("Machine").await == nodes[..1]).await;
+    capi.pause(true);
+    each_kind_of_pause_is_read(&cluster, &nodes[0]).await;
+    no_order_is_cancelled_while_a_machine_is_deleting(&cluster, &nodes[0]).await;
+}
+
+async fn each_kind_of_pause_is_read(cluster: &Cluster, machine: &str) {
+    let read = async || read_workers(cluster).await;
+    cluster.patch("Machine", machine, json!({}).annotated(PAUSED, "")).await;
     assert!(read().await.instances[0].protected, "Cluster API would not end a paused Machine");
     cluster.patch("MachineDeployment", "workers/status", with_condition("Paused", "True")).await;
     assert_eq!(read().await.fault, Some(Fault::Paused));
     cluster.patch("MachineDeployment", "workers/status", with_condition("Paused", "False")).await;
     assert_eq!(read().await.fault, None);
-    cluster.patch("MachineSet", "workers", json!({}).annotated(PAUSED, "")).await;
-    cluster.patch_spec("MachineSet", "workers", json!({"replicas": 1})).await;
+    let set = cluster.names("MachineSet").await.remove(0);
+    cluster.patch("MachineSet", &set, json!({}).annotated(PAUSED, "")).await;
+    cluster.patch_spec("MachineSet", &set, json!({"replicas": 1})).await;
     assert_eq!(read().await.fault, Some(Fault::Paused));
+    for (kind, name) in [("MachineSet", &*set), ("Machine", machine)] {
+        cluster.patch(kind, name, json!({"metadata": {"annotations": {PAUSED: null}}})).await;
+    }
+}
+
+/// A MachineSet creates a Machine's successor only once that Machine has gone, so the successor is not overdue.
+async fn no_order_is_cancelled_while_a_machine_is_deleting(cluster: &Cluster, machine: &str) {
+    let size_after_cancel = async || {
+        let group = read_workers(cluster).await;
+        assert_eq!((group.size, group.launched(), &group.fault), (1, 0, &None));
+        ClusterApi::new(cluster.client.clone()).cancel(&group, 0).await.expect("a cancel is accepted");
+        replicas(cluster, "workers").await
+    };
+    cluster.patch("Machine", machine, json!({"metadata": {"finalizers": ["test/draining"]}})).await;
+    cluster.delete("Machine", machine).await;
+    assert_eq!(size_after_cancel().await, 1);
+    cluster.patch("Machine", machine, json!({"metadata": {"finalizers": null}})).await;
+    assert_eq!(size_after_cancel().await, 0);
 }
 
 #[tokio::test]
@@ -85,7 +110,11 @@ async fn empty_nodes_go_together_and_each_is_reported_whatever_cluster_api_write
             match (seen.insert(held.call.path.clone()), held.call.path.rsplit('/').next()) {
                 (true, Some("scale")) => {
                     cluster
-                        .patch("MachineDeployment", "workers/status", json!({"status": {"replicas": 5}}))
+                        .patch(
+                            "MachineDeployment",
+                            "workers/status",
+                            json!({"status": {"phase": "ScalingDown"}}),
+                        )
                         .await;
                 }
                 (true, Some(node)) => cluster.patch_spec("Node", node, json!({"unschedulable": true})).await,
