@@ -8,7 +8,7 @@ use encoding_rs::UTF_8;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -102,9 +102,7 @@ async fn load(secret: Secret, known: Option<Arc<Loaded>>) -> Result<Arc<Loaded>,
     if let Some(known) = known.filter(|known| known.bytes == bytes) {
         return Ok(known);
     }
-    // The parser's error quotes the lines around it, which may hold a token.
-    let kubeconfig = Kubeconfig::from_yaml(&UTF_8.decode(&bytes).0)
-        .map_err(|_| "is not a valid kubeconfig: store one that `kubectl version` accepts")?;
+    let kubeconfig = Kubeconfig::from_yaml(&UTF_8.decode(&bytes).0).map_err(describe_invalid)?;
     if let Some(field) = forbidden_field(&kubeconfig) {
         return Err(format!(
             "has {field}, and may not run programs or read files: use token, or the fields that end in -data"
@@ -115,6 +113,17 @@ async fn load(secret: Secret, known: Option<Arc<Loaded>>) -> Result<Arc<Loaded>,
         .map_err(|error| format!("has a kubeconfig that cannot be used: {}", telemetry::describe(&error)))?;
     (config.default_retry, config.connect_timeout) = (false, Some(CONNECT_DEADLINE));
     Ok(Arc::new(Loaded { bytes, config }))
+}
+
+/// Gives only the position of the error, because its text quotes the lines around it, which may hold a token.
+fn describe_invalid(error: KubeconfigError) -> String {
+    let location = match error {
+        KubeconfigError::Parse(error) => error.location(),
+        _ => None,
+    };
+    let position =
+        location.map(|at| format!(" at line {}, column {}", at.line(), at.column())).unwrap_or_default();
+    format!("is not a valid kubeconfig{position}: store one that `kubectl version` accepts")
 }
 
 fn forbidden_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {

@@ -44,7 +44,7 @@ async fn machines_in_another_cluster_come_and_go_with_the_operator_on_either_sid
         (with_user(json!({"exec": exec})), "has exec"),
         (with_user(json!({"tokenFile": trace})), "has tokenFile"),
         (with_ca_file, "has certificate-authority"),
-        ("users: [token: hunter2".into(), "not a valid kubeconfig"),
+        ("kind: Config\nusers: [token: hunter2".into(), "not a valid kubeconfig at line 2"),
     ] {
         store(&workload, "management", &kubeconfig).await;
         fails_with(complaint).await;
@@ -54,7 +54,8 @@ async fn machines_in_another_cluster_come_and_go_with_the_operator_on_either_sid
     // A token that has expired is replaced in the Secret, and needs no restart.
     store(&workload, "management", &with_user(json!({"token": "expired"}))).await;
     fails_with("Unauthorized").await;
-    store(&workload, "management", &valid.to_string()).await;
+    let saved_on_windows = format!("\u{feff}{valid:#}").replace('\n', "\r\n");
+    store(&workload, "management", &saved_on_windows).await;
     workload.apply(deployment(2, pod("web", "3"))).await;
     workload.await_pods("web", 2).await;
     workload.patch_spec("Deployment", "web", json!({"replicas": 1})).await;
