@@ -78,9 +78,7 @@ async fn discovery_finds_the_annotated_groups_and_a_bad_one_harms_no_other() {
         ),
         selected(machine_deployment(&cluster, "bad", 0, (0, 5)).annotated(MIN_SIZE, "two")),
         selected(machine_deployment(&cluster, "fixed", 0, (0, 0))),
-        selected(
-            machine_deployment(&cluster, "foreign", 0, (0, 5)).with_spec(json!({"clusterName": "staging"})),
-        ),
+        selected(of_cluster(machine_deployment(&cluster, "foreign", 0, (0, 5)), "staging")),
         machine_deployment(&cluster, "unselected", 0, (0, 5)),
     ] {
         cluster.apply(group).await;
@@ -147,7 +145,7 @@ async fn parallel_removals_and_a_lost_reply_end_exactly_the_chosen_machines() {
     let (cluster, capi) = start("v1beta2").await;
     let proxy = Proxy::start(&cluster).await;
     cluster.apply(machine_deployment(&cluster, "workers", 5, (2, 10))).await;
-    let nodes = cluster.await_nodes(5).await;
+    let nodes = await_machines(&cluster, 5).await;
     for (index, node) in nodes[..3].iter().enumerate() {
         cluster.put_on(node, pod(&format!("busy-{index}"), "3")).await;
     }
@@ -313,7 +311,7 @@ async fn a_machine_that_outlives_its_termination_is_untainted_even_without_its_t
     let (cluster, capi) = start("v1beta2").await;
     let _operator = cluster.operator();
     cluster.apply(machine_deployment(&cluster, "workers", 1, (0, 10))).await;
-    let node = cluster.await_nodes(1).await.remove(0);
+    let node = await_machines(&cluster, 1).await.remove(0);
     capi.pause(true);
     cluster.apply(eager_policy()).await;
     cluster.apply(naming("workers")).await;

@@ -84,6 +84,11 @@ pub fn machine_deployment(api: &Api, name: &str, replicas: u32, bounds: (u32, u3
     group(api, "MachineDeployment", name, replicas, bounds)
 }
 
+/// The same group, in another Cluster than `prod`.
+pub fn of_cluster(group: Value, name: &str) -> Value {
+    group.with_spec(json!({"clusterName": name, "template": {"spec": {"clusterName": name}}}))
+}
+
 pub fn owned_by(object: Value, owner: &Value) -> Value {
     let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name_of(owner), "uid": owner["metadata"]["uid"]});
     object.with(json!({"metadata": {"ownerReferences": [reference]}}))
@@ -100,6 +105,16 @@ pub fn naming(name: &str) -> Value {
 
 pub async fn replicas(api: &Api, name: &str) -> u64 {
     api.get("MachineDeployment", name).await["spec"]["replicas"].as_u64().expect("replicas")
+}
+
+/// Waits for this many nodes, and until their Machines name them, which takes the real controllers a moment more.
+pub async fn await_machines(api: &Api, count: usize) -> Vec<String> {
+    let nodes = api.await_nodes(count).await;
+    eventually("each Machine names its node", async || {
+        api.list("Machine").await.iter().all(|machine| machine["status"]["nodeRef"].is_object())
+    })
+    .await;
+    nodes
 }
 
 pub(super) fn is_marked(machine: &Value) -> bool {

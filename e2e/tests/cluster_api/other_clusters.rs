@@ -20,10 +20,8 @@ async fn discover(cluster: &Cluster, spec: Value) -> Result<Vec<String>, String>
 #[tokio::test]
 async fn discovery_takes_only_the_groups_of_the_cluster_whose_nodes_these_are() {
     let (cluster, capi) = start("v1beta2").await;
-    let of_staging = |object: Value| object.with_spec(json!({"clusterName": "staging"}));
-    cluster
-        .apply(of_staging(machine_deployment(&cluster, "theirs", 0, (0, 5))).annotated(IGNORED, "true"))
-        .await;
+    let theirs = of_cluster(machine_deployment(&cluster, "theirs", 0, (0, 5)), "staging");
+    cluster.apply(theirs.clone().annotated(IGNORED, "true")).await;
     cluster.apply(machine_deployment(&cluster, "ours", 0, (0, 5))).await;
     let only = |name: &str| Ok(vec![format!("MachineDeployment/default/{name}")]);
 
@@ -32,9 +30,8 @@ async fn discovery_takes_only_the_groups_of_the_cluster_whose_nodes_these_are() 
     assert_eq!(discover(&cluster, json!({"clusterName": "prod"})).await, only("ours"));
 
     // A Machine whose node is elsewhere rules its cluster out, and does not prove the other.
-    let template = machine_deployment(&cluster, "", 0, (0, 0))["spec"]["template"]["spec"].take();
-    let machine = of_staging(object("Machine", "far", template)).with_spec(json!({"providerID": "far://1"}));
-    cluster.apply(machine).await;
+    let machine = object("Machine", "far", theirs["spec"]["template"]["spec"].clone());
+    cluster.apply(machine.with_spec(json!({"providerID": "far://1"}))).await;
     cluster.patch("Machine", "far/status", json!({"status": {"nodeRef": {"name": "far"}}})).await;
     cluster.create(object("Node", "far", json!({"providerID": "near://1"}))).await;
     assert_eq!(discover(&cluster, json!({"clusterName": "staging"})).await, Ok(Vec::new()));
@@ -78,7 +75,7 @@ async fn a_node_that_cannot_be_decoded_does_not_fail_discovery_and_still_shows_t
 async fn an_odd_time_in_managed_fields_hides_no_group_and_no_machine() {
     let (cluster, capi) = start("v1beta2").await;
     cluster.apply(machine_deployment(&cluster, "ours", 1, (0, 5))).await;
-    let machine = cluster.await_nodes(1).await.remove(0);
+    let machine = await_machines(&cluster, 1).await.remove(0);
     capi.pause(true);
     for (kind, name) in [("MachineDeployment", "ours"), ("Machine", &*machine)] {
         let entry = json!({"manager": "odd", "operation": "Update", "time": LAST_SECOND,

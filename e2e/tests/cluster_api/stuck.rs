@@ -21,7 +21,7 @@ async fn read_workers(cluster: &Cluster) -> Group {
 async fn a_paused_cluster_is_left_alone_and_an_unfilled_order_is_taken_back_once_that_is_safe() {
     let (cluster, capi) = start("v1beta2").await;
     cluster.apply(machine_deployment(&cluster, "workers", 2, (0, 10))).await;
-    let nodes = cluster.await_nodes(2).await;
+    let nodes = await_machines(&cluster, 2).await;
     cluster.put_on(&nodes[0], pod("busy", "3")).await;
     capi.stop_creating(&cluster, "workers").await;
     cluster.apply(machine_deployment(&cluster, "workers", 4, (0, 10))).await;
@@ -92,7 +92,7 @@ async fn no_order_is_cancelled_while_a_machine_is_deleting(cluster: &Cluster, ma
 async fn empty_nodes_go_together_and_each_is_reported_whatever_cluster_api_writes_meanwhile() {
     let (cluster, capi) = start("v1beta2").await;
     cluster.apply(machine_deployment(&cluster, "workers", 5, (0, 10))).await;
-    let nodes = cluster.await_nodes(5).await;
+    let nodes = await_machines(&cluster, 5).await;
     cluster.put_on(&nodes[0], pod("busy", "3")).await;
     cluster.apply(eager_policy()).await;
     cluster.apply(naming("workers")).await;
