@@ -19,6 +19,10 @@ async fn eight_empty_nodes_go_together_and_each_is_drained_and_reported() {
     cluster.apply(naming("workers")).await;
     let operator = cluster.operator();
 
+    // The nodes go in any order, so each step of the size gets a deadline of its own.
+    for size in (1..9).rev() {
+        eventually("the size falls", async || replicas(&cluster, "workers").await <= size).await;
+    }
     for node in &nodes[1..] {
         cluster.await_event(node, "SuccessfulDrainNode", node).await;
         assert_eq!(cluster.get("Node", node).await["spec"]["unschedulable"], true);
