@@ -44,6 +44,12 @@ fn scale_to_zero(world: &mut World) {
     world.pass();
 }
 
+fn change_image(world: &mut World) {
+    world.advance(3600);
+    world.group("g").group.launch_config = "new".into();
+    world.pass();
+}
+
 /// Runs a pass every 5 s, and returns how many nodes those passes order.
 fn ordered_within(world: &mut World, seconds: u64) -> u32 {
     let mut nodes = 0;

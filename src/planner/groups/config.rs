@@ -72,6 +72,16 @@ impl<'a> GroupConfig<'a> {
         self.template.spec.expected_node.iter().chain([&self.cloud.tagged, &self.cloud.instance_type])
     }
 
+    /// Whether `spec.expectedNode.taints` has a taint with this key.
+    pub(super) fn states_taint(&self, key: &str) -> bool {
+        self.template
+            .spec
+            .expected_node
+            .iter()
+            .flat_map(|stated| &stated.taints)
+            .any(|taint| taint.key == key)
+    }
+
     /// Whether any source declares a startup taint with this key. Sources often disagree on the effect.
     pub(super) fn is_startup_taint(&self, key: &str) -> bool {
         self.descriptions().flat_map(|description| &description.startup_taints).any(|taint| taint.key == key)

@@ -31,7 +31,11 @@ pub(super) fn follow_definition(config: &GroupConfig<'_>, ledger: &mut Ledger, n
         definition.untagged_digest = untagged_digest;
     } else if !cloud.is_partly_tagged || definition.untagged_digest != untagged_digest {
         let since = (!definition.digest.is_empty()).then_some(now);
-        *definition = Definition { digest, untagged_digest, since, ..Definition::default() };
+        // A listed taint that is taken to last stops the group from launching the node that would show it to go. So
+        // startup taints are kept, unless the template states them.
+        let mut startup_taints = std::mem::take(&mut definition.startup_taints);
+        startup_taints.retain(|key| !config.states_taint(key));
+        *definition = Definition { digest, untagged_digest, since, startup_taints, ..Definition::default() };
         ledger.shape_backoffs.clear();
         ledger.first_misses.clear();
     }

@@ -69,8 +69,7 @@ fn sort_out_startup_taints(
     let keys: BTreeSet<Symbol> = known.map(|taint| taint.key).collect();
     let is_startup = |key: &Symbol| {
         // Only a node that is seen to lose a taint overrules the template, so that users can settle the matter.
-        let stated = config.template.spec.expected_node.iter().flat_map(|stated| &stated.taints);
-        let is_stated = stated.map(|taint| taint.key.as_str()).any(|stated| stated == key.as_str());
+        let is_stated = config.states_taint(key);
         let voters =
             nodes.iter().filter(|(node, deadline)| match (node.has_taint(key), node.was_born_with(key)) {
                 (true, true) => clock.now >= *deadline,

@@ -156,3 +156,18 @@ fn what_was_learned_outlasts_a_time_when_some_of_the_groups_tags_cannot_be_read(
     world.group("g").group.launch_config = "new".into();
     assert_eq!(status(&mut world).expected_node.taints.len(), 0);
 }
+
+#[test]
+fn a_listed_taint_is_still_known_to_go_after_the_launch_configuration_changes() {
+    for is_at_zero in [false, true] {
+        let mut world = listing_taint("booting", json!({}));
+        join_full(&mut world, node("n"));
+        world.pass();
+        if is_at_zero {
+            scale_to_zero(&mut world);
+        }
+        change_image(&mut world);
+        world.pend(1, pod("web", "3"));
+        assert_eq!(world.pass().ordered(), [("g", 1)], "{is_at_zero}");
+    }
+}
