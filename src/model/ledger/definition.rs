@@ -44,6 +44,9 @@ pub struct Definition {
     /// The keys of the listed or recorded taints that nodes lose as they start.
     #[serde(rename = "startupTaints", skip_serializing_if = "BTreeSet::is_empty")]
     pub startup_taints: BTreeSet<String>,
+    /// The keys that were startup taints until new nodes kept them, which may only have failed to start.
+    #[serde(rename = "disputedTaints", skip_serializing_if = "BTreeSet::is_empty")]
+    pub disputed_taints: BTreeSet<String>,
     /// When the newest node whose first taints are recorded was created.
     pub sampled: Option<Time>,
     /// That node has run a workload, which shows that it started properly.

@@ -34,6 +34,7 @@ pub(super) fn follow_definition(config: &GroupConfig<'_>, ledger: &mut Ledger, n
         // A listed taint that is taken to last stops the group from launching the node that would show it to go. So
         // startup taints are kept, unless the template states them.
         let mut startup_taints = std::mem::take(&mut definition.startup_taints);
+        startup_taints.append(&mut definition.disputed_taints);
         startup_taints.retain(|key| !config.states_taint(key));
         *definition = Definition { digest, untagged_digest, since, startup_taints, ..Definition::default() };
         ledger.shape_backoffs.clear();
@@ -44,12 +45,25 @@ pub(super) fn follow_definition(config: &GroupConfig<'_>, ledger: &mut Ledger, n
 /// For a group without nodes, forgets what keeps it from growing and may have been an accident: the labels and devices
 /// that were missed, and the taints of a node that never ran a workload. No other node would be launched to correct them.
 pub(super) fn forget_doubtful(definition: &mut Definition, clock: &Clock) {
-    let Definition { taints, startup_taints, wrong_labels, absent_devices, sampled, has_served, .. } =
-        definition;
+    let Definition {
+        taints,
+        startup_taints,
+        disputed_taints,
+        wrong_labels,
+        absent_devices,
+        sampled,
+        has_served,
+        ..
+    } = definition;
+    if *has_served {
+        disputed_taints.clear();
+    }
     let is_certain = |taint: &NodeTaint| *has_served || startup_taints.contains(&taint.key);
     let has_doubts = !(wrong_labels.is_empty() && absent_devices.is_empty() && taints.iter().all(is_certain));
+    let has_doubts = has_doubts || !disputed_taints.is_empty();
     if has_doubts && sampled.is_some_and(|sampled| clock.has_passed(sampled + DOUBTFUL_FOR)) {
         taints.retain(is_certain);
+        startup_taints.append(disputed_taints);
         wrong_labels.clear();
         absent_devices.clear();
     }

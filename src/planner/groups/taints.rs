@@ -82,6 +82,11 @@ fn sort_out_startup_taints(
             None => definition.startup_taints.contains(key.as_str()),
         }
     };
-    let startup_taints = keys.iter().filter(|key| is_startup(key)).map(ToString::to_string).collect();
+    let startup_taints: BTreeSet<_> =
+        keys.iter().filter(|key| is_startup(key)).map(ToString::to_string).collect();
+    definition.disputed_taints.append(&mut definition.startup_taints);
+    definition
+        .disputed_taints
+        .retain(|key| !startup_taints.contains(key) && keys.iter().any(|it| it.as_str() == key));
     definition.startup_taints = startup_taints;
 }

@@ -171,3 +171,16 @@ fn a_listed_taint_is_still_known_to_go_after_the_launch_configuration_changes() 
         assert_eq!(world.pass().ordered(), [("g", 1)], "{is_at_zero}");
     }
 }
+
+#[test]
+fn one_node_that_never_loses_a_listed_startup_taint_does_not_stop_its_group_for_good() {
+    let mut world = listing_taint("booting", json!({}));
+    join_full(&mut world, node("n"));
+    world.pass();
+    scale_to_zero(&mut world);
+    world.join("g", tainted(node("stuck"), &["booting"]));
+    ordered_within(&mut world, 1200);
+    scale_to_zero(&mut world);
+    world.pend(1, pod("web", "3"));
+    assert_eq!(world.pass().ordered(), [("g", 1)]);
+}
