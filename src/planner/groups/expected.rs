@@ -6,7 +6,7 @@ use super::{
     config::GroupConfig,
     daemons::expected_daemons,
     inventory::{Inventory, MachineState},
-    learning::{SAME_FOR_ALL_TYPES, VaryingLabels, learn_from},
+    learning::{SAME_FOR_ALL_TYPES, VaryingLabels, learn_from, least_of},
     taints::shared_first_taints,
     update::GroupUpdate,
     zones::Zones,
@@ -115,20 +115,19 @@ impl ExpectedNode {
         let is_mixed = varying.has(names::INSTANCE_TYPE);
         if is_mixed {
             let mut shared = Resources::default();
-            SAME_FOR_ALL_TYPES.iter().for_each(|resource| shared.set(resource, proved.get(resource)));
+            for resource in &SAME_FOR_ALL_TYPES {
+                // Until the present definition has launched a node, the older nodes are the best guide.
+                let older = || least_of(resource, live).unwrap_or(0);
+                shared.set(resource, Some(proved.get(resource)).filter(|it| *it > 0).unwrap_or_else(older));
+            }
             expected.size(&shared, Source::Learned);
         } else {
             sample.iter().for_each(|node| expected.size(&node.allocatable, Source::LiveNode));
             expected.size(&proved, Source::Learned);
         }
         expected.describe(&config.cloud.instance_type, Source::InstanceType);
-        // In a group of mixed instance types, a resource that all nodes have is expected in the smallest amount seen.
-        // GPUs are not, because the next type may have none.
-        for (resource, _) in sample.iter().filter(|_| is_mixed).flat_map(|node| node.allocatable.iter()) {
-            let least = live.iter().map(|node| node.allocatable.get(&resource)).min();
-            if let Some(least) = least.filter(|least| *least > 0 && !resource.is_gpu()) {
-                expected.allocatable.entry(resource).or_insert((least, Source::LiveNode));
-            }
+        if is_mixed {
+            expected.inherit_shared_resources(config, live, &proved);
         }
         expected.allocatable.entry(Resource::Pods).or_insert((DEFAULT_POD_SLOTS, Source::Default));
         expected.label(names::OS.into(), "linux".into(), Source::Default);
@@ -140,6 +139,20 @@ impl ExpectedNode {
         let is_startup = |key: &str| config.is_startup_taint(key) || learned.startup_taints.contains(key);
         expected.taints.retain(|(taint, _)| !is_startup(&taint.key));
         expected
+    }
+
+    /// For a group of mixed instance types, adds each resource that all nodes have, in the smallest amount seen.
+    fn inherit_shared_resources(&mut self, config: &GroupConfig<'_>, live: &[&Node], proved: &Resources) {
+        // MIG and time-slicing list a GPU under other names. Those count only if the next type is sure to have a GPU.
+        let has_gpu = Resources::from(&config.cloud.instance_type.allocatable).has_gpu();
+        let (seen, source) =
+            live.first().map_or((proved, Source::Learned), |node| (&node.allocatable, Source::LiveNode));
+        for (resource, amount) in seen.iter().filter(|(resource, _)| has_gpu || !resource.is_gpu()) {
+            let least = least_of(&resource, live).unwrap_or(amount);
+            if least > 0 {
+                self.allocatable.entry(resource).or_insert((least, source));
+            }
+        }
     }
 
     /// Adds the taints that the group's nodes are born with.

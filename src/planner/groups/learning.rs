@@ -116,6 +116,10 @@ fn zones_seen(current: &[&Node], learned: &Definition) -> Option<Symbol> {
     one_of(zones).filter(|zones| alternatives(zones).is_some()).map(Symbol::from)
 }
 
+pub(super) fn least_of(resource: &Resource, nodes: &[&Node]) -> Option<i64> {
+    nodes.iter().map(|node| node.allocatable.get(resource)).min()
+}
+
 /// Records what `newest`, the newest of the `current` nodes, shows.
 pub(super) fn learn_from(
     newest: &Node,
@@ -129,8 +133,12 @@ pub(super) fn learn_from(
         // A device that has failed on one node says nothing about the next node, so keep the larger count.
         proved.set(&device, before.get(&device).max(proved.get(&device)));
     }
-    for resource in SAME_FOR_ALL_TYPES.iter().filter(|_| varying.has(names::INSTANCE_TYPE)) {
-        proved.set(resource, current.iter().map(|node| node.allocatable.get(resource)).min().unwrap_or(0));
+    if varying.has(names::INSTANCE_TYPE) {
+        // A device that only some types have, such as a network adapter, must not be expected at zero.
+        let devices: Vec<_> = proved.devices().filter(|device| !device.is_gpu()).collect();
+        for resource in SAME_FOR_ALL_TYPES.iter().chain(&devices) {
+            proved.set(resource, least_of(resource, current).unwrap_or(0));
+        }
     }
     definition.allocatable = proved.to_quantities();
     definition.has_served |= cluster.pods_on(&newest.name).iter().any(|pod| pod.is_workload());

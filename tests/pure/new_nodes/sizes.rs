@@ -23,3 +23,44 @@ fn pod_slots_and_disk_are_learned_upward_from_the_least_that_any_node_has() {
     scale_to_zero(&mut world);
     assert_eq!(size(&mut world), ["2", "110", "90Gi"]);
 }
+
+/// The group `g` of two instance types with at least these resources, and a full node that lists `listed`.
+fn two_types(least: Value, listed: Value) -> World {
+    let mut world = one_group(json!({"expectedNode": null}));
+    let estimate = json!({"cpu": 4, "memory": "15Gi", "pods": 29}).with(least);
+    world.group("g").group.instance_type = typed(
+        json!({"allocatable": estimate, "labels": {"node.kubernetes.io/instance-type": "{large,xlarge}"}}),
+    );
+    world.pass();
+    join_full(&mut world, node("n").with(json!({"status": {"allocatable": listed}})));
+    world.pass();
+    world
+}
+
+#[test]
+fn older_nodes_give_the_pod_slots_until_a_new_launch_configuration_has_had_a_node() {
+    let mut world = two_types(json!({}), json!({"pods": 110}));
+    change_image(&mut world);
+    world.pend(110, pod("tiny", "10m"));
+    assert_eq!(world.pass().ordered(), [("g", 1)]);
+}
+
+#[test]
+fn a_device_that_all_nodes_list_is_expected_even_at_zero_unless_the_next_type_may_have_no_gpu() {
+    for (least, device, nodes) in [
+        (json!({}), "vpc.amazonaws.com/pod-eni", vec![("g", 2)]),
+        (json!({"nvidia.com/gpu": 1}), "nvidia.com/gpu.shared", vec![("g", 2)]),
+        (json!({}), "nvidia.com/gpu.shared", vec![]),
+    ] {
+        let mut world = two_types(least, json!({device: 4}));
+        let job = pod_with("job", json!({"requests": {"cpu": "500m", device: 1}}));
+        world.pend(8, job);
+        assert_eq!(world.decide().0.ordered(), nodes, "{device}");
+        scale_to_zero(&mut world);
+        assert_eq!(
+            world.group("g").group.size,
+            nodes.iter().map(|(_, nodes)| nodes).sum::<u32>(),
+            "{device}"
+        );
+    }
+}
