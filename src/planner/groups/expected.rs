@@ -50,7 +50,7 @@ impl ExpectedNode {
         let sample = live.iter().copied().max_by_key(|node| (node.created, &node.name));
         let definition = &mut update.ledger.definition;
         let current: Vec<_> = live.iter().copied().filter(|node| definition.made(node.created)).collect();
-        let varying = VaryingLabels::of(config, &current, definition);
+        let varying = VaryingLabels::of(config, &live, definition);
         if let Some(node) = sample.filter(|node| definition.made(node.created)) {
             learn_from(node, &current, &varying, cluster, definition);
             update.problems.extend(difference(config, node));

@@ -73,14 +73,14 @@ pub(super) fn forget_doubtful(definition: &mut Definition, clock: &Clock) {
 pub(super) struct VaryingLabels(pub Vec<(Symbol, Symbol, Source)>);
 
 impl VaryingLabels {
-    /// `current` are the ready nodes that were launched with the group's present definition.
-    pub(super) fn of(config: &GroupConfig<'_>, current: &[&Node], learned: &Definition) -> Self {
+    /// `live` are the group's ready nodes.
+    pub(super) fn of(config: &GroupConfig<'_>, live: &[&Node], learned: &Definition) -> Self {
         let by_type = config.cloud.instance_type.labels.iter().filter(|(_, it)| alternatives(it).is_some());
         let mut labels: Vec<_> = by_type
             .map(|(key, value)| (key.as_str().into(), value.as_str().into(), Source::InstanceType))
             .collect();
         if config.descriptions().all(|description| !description.labels.contains_key(names::ZONE)) {
-            labels.extend(zones_seen(current, learned).map(|it| (names::ZONE.into(), it, Source::Learned)));
+            labels.extend(zones_seen(live, learned).map(|it| (names::ZONE.into(), it, Source::Learned)));
         }
         Self(labels)
     }
@@ -106,10 +106,17 @@ impl VaryingLabels {
 }
 
 /// The zones that the group's nodes are or have been in, if there are several.
-fn zones_seen(current: &[&Node], learned: &Definition) -> Option<Symbol> {
+fn zones_seen(live: &[&Node], learned: &Definition) -> Option<Symbol> {
     let key = Symbol::from(names::ZONE);
-    let mut zones: BTreeSet<_> =
-        current.iter().filter_map(|it| Some(it.labels.get(&key)?.as_str())).collect();
+    let zones_of = |is_current: bool| -> BTreeSet<_> {
+        let nodes = live.iter().filter(|node| learned.made(node.created) == is_current);
+        nodes.filter_map(|it| Some(it.labels.get(&key)?.as_str())).collect()
+    };
+    let (mut zones, older) = (zones_of(true), zones_of(false));
+    // A group that spanned zones probably still does, whereas one that had a single zone may have been moved.
+    if older.len() > 1 {
+        zones.extend(older);
+    }
     if let Some(before) = learned.labels.get(names::ZONE) {
         zones.extend(alternatives(before).map_or_else(|| vec![before.as_str()], Vec::from_iter));
     }

@@ -162,3 +162,15 @@ fn a_group_is_known_to_span_zones_once_its_nodes_do() {
     with_volume_in(&mut world, "a");
     assert_eq!(play(&mut world, "ab"), (1, 0, 0));
 }
+
+#[test]
+fn a_group_whose_nodes_span_zones_still_does_after_its_launch_configuration_changes() {
+    let mut world = one_group(json!({}));
+    for zone in ["a", "b"] {
+        world.advance(1);
+        join_full(&mut world, labelled(node(zone), json!({ZONE: zone})));
+    }
+    change_image(&mut world);
+    with_volume_in(&mut world, "a");
+    assert_eq!(play(&mut world, "ab"), (1, 0, 0));
+}
