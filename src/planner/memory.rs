@@ -120,6 +120,8 @@ memory_part! {
         usable: TimerSet<Symbol>,
         /// Instances whose provider names a node that the model lacks.
         missing_nodes: TimerSet<(GroupId, String)>,
+        /// Young nodes that have the devices that the ordered pods need, and have lost their first taints.
+        started: TimerSet<Symbol>,
         /// Young nodes that show nothing which would keep the ordered pods off.
         undelayed: TimerSet<Symbol>,
         /// Each group with the number of pods that were waiting at its oldest order and still are. Binding one of those

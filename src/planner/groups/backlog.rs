@@ -34,7 +34,8 @@ pub(super) enum Delay {
 }
 
 impl Delay {
-    /// When the wait ends, for a node that became usable at `usable` and must have started by `deadline`.
+    /// When the wait ends, for a node that has been usable and past any startup delay since `usable`, and
+    /// must have started by `deadline`.
     pub(super) fn ends(self, usable: Time, deadline: Time) -> Time {
         match self {
             Self::Driver => usable + BRIEF_WAIT,

@@ -150,7 +150,14 @@ impl<'a> OpenOrders<'_, 'a> {
         let lacks_zone = self.zones.is_some() && node.labels.named(names::ZONE).is_none();
         let delay = backlog.delay_of(node, self.cluster).max(lacks_zone.then_some(Delay::LabelOrTaint));
         let (until, is_hidden) = match delay {
-            Some(delay) => (delay.ends(usable, self.config.deadline(machine.instance?)), delay.hides_node()),
+            Some(delay) => {
+                // The agents that add labels and drivers are often kept off the node until it has started.
+                let since = match delay {
+                    Delay::Startup => usable,
+                    _ => self.memory.started.keep_running(node.name.clone(), clock.now),
+                };
+                (delay.ends(since, self.config.deadline(machine.instance?)), delay.hides_node())
+            }
             None => {
                 let since = self.memory.undelayed.keep_running(node.name.clone(), clock.now);
                 let quiet =

@@ -130,3 +130,13 @@ fn a_declared_gpu_that_no_node_has_ever_listed_is_given_up_after_two_orders() {
     assert_eq!(nodes_in_an_hour(&mut world, |world, name| world.join("g", node(name))), 2);
     assert_eq!(world.pass().reason("g"), "needs 1 nvidia.com/gpu, a node has 0");
 }
+
+#[test]
+fn the_wait_for_a_label_begins_once_the_node_has_lost_its_undeclared_taint() {
+    let world = one_group(json!({"expectedNode": {"labels": {"disk": "ssd"}}}));
+    let pod = pod("db", "3").with_spec(json!({"nodeSelector": {"disk": "ssd"}}));
+    let mut world = ordered_for(world, pod, tainted(node("n"), &["booting"]));
+    assert_eq!(ordered_within(&mut world, 200), 0);
+    set_taints(&mut world, "n", &[]);
+    assert_eq!(ordered_within(&mut world, 100), 0);
+}
