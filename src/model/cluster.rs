@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Controller, Deployment, DisruptionBudget, Labels, Node, NodeStatus, Owner, OwnerKind, Pod, PodIndex,
-    ProvisioningRequest, Quota, Replicas, Resources, Scheduling, Storage, Symbol,
+    ProvisioningRequest, Quota, Readiness, Replicas, Resources, Scheduling, Storage, Symbol,
     daemons::{DaemonSet, Daemons},
     decode::{Admission, DaemonSetObject, PodTemplateObject},
 };
@@ -209,7 +209,9 @@ impl Cluster {
     /// Whether the scheduler has found no node for the pod, or has nominated one that is gone.
     pub(crate) fn is_unschedulable(&self, pod: &Pod) -> bool {
         match &pod.scheduling {
-            Scheduling::Nominated(node) => self.node(node).is_none_or(|node| node.deleting),
+            Scheduling::Nominated(node) => {
+                self.node(node).is_none_or(|node| node.deleting || node.readiness == Readiness::Silent)
+            }
             scheduling => *scheduling == Scheduling::Unschedulable,
         }
     }

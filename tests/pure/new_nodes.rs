@@ -145,3 +145,12 @@ fn pods_do_not_wait_for_a_young_machine_whose_provider_names_a_deleted_node() {
     world.pend(1, pod("web", "3"));
     assert_eq!(ordered_within(&mut world, 15), 1);
 }
+
+#[test]
+fn a_pod_that_is_nominated_for_a_dead_node_gets_another() {
+    let mut world = one_group(json!({}));
+    let dead = tainted(node("n"), &["node.kubernetes.io/unreachable"]);
+    world.set_node(dead.with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})));
+    world.pend(1, pod("web", "3").with(json!({"status": {"nominatedNodeName": "n"}})));
+    assert_eq!(world.pass().ordered(), [("g", 1)]);
+}
