@@ -41,7 +41,7 @@ impl DisruptionBudget {
 
     /// Whether the eviction API would let this pod of the budget go without spending a disruption.
     pub(crate) fn exempts(&self, pod: &Pod) -> bool {
-        pod.serving.is_unready && self.unready_pods != UnreadyPods::Guarded
+        pod.serving.is_unready && (pod.serving.is_pending || self.unready_pods != UnreadyPods::Guarded)
     }
 }
 

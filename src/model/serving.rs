@@ -12,6 +12,8 @@ pub struct Serving {
     pub is_ready: bool,
     /// The pod has a `Ready` condition that is not true.
     pub is_unready: bool,
+    /// The pod's phase is `Pending`, as while its image cannot be pulled.
+    pub is_pending: bool,
     pub addresses: Box<[IpAddr]>,
     pub(super) listening: Option<Interned<Listening>>,
     pub(super) signals: Option<Box<Signals>>,

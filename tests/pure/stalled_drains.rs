@@ -162,3 +162,15 @@ fn what_is_lost_with_a_dead_node_does_not_keep_it() {
         assert_eq!(world.pass().fate("n"), expected, "{pod}");
     }
 }
+
+#[test]
+fn a_pod_that_has_long_failed_to_start_needs_nothing_of_its_budget() {
+    for (age, expected) in [(10, "NotEnoughPdb"), (3600, "Removed")] {
+        let mut world = World::surplus(&["n"]);
+        let status = json!({"phase": "Pending", "conditions": [{"type": "Ready", "status": "False"}]});
+        world.bind("n", web("p").with(json!({"status": status})));
+        world.add_budget("web", "web", 0);
+        world.advance(age);
+        assert_eq!(world.pass().fate("n"), expected);
+    }
+}

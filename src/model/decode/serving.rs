@@ -33,6 +33,7 @@ pub(super) struct PodIp {
 pub(super) fn serving(
     metadata: &ObjectMeta,
     spec: &PodSpec,
+    phase: &str,
     conditions: &[Condition],
     ips: &[PodIp],
 ) -> Serving {
@@ -64,6 +65,7 @@ pub(super) fn serving(
         containers_ready: condition("ContainersReady").is_some_and(|condition| condition.status == "True"),
         is_ready: condition("Ready").is_some_and(|condition| condition.status == "True"),
         is_unready: condition("Ready").is_some_and(|condition| condition.status != "True"),
+        is_pending: phase == "Pending",
         addresses: ips.iter().filter_map(|it| it.ip.parse().ok()).collect(),
         listening: (listening != Listening::default()).then(|| Interned::new(listening)),
         signals: (signals != Signals::default()).then(|| Box::new(signals)),
