@@ -47,6 +47,9 @@ pub struct Definition {
     /// The keys that were startup taints until new nodes kept them, which may only have failed to start.
     #[serde(rename = "disputedTaints", skip_serializing_if = "BTreeSet::is_empty")]
     pub disputed_taints: BTreeSet<String>,
+    /// The keys of the recorded taints that no source lists. They outlast this version until the next has had a node.
+    #[serde(rename = "unlistedTaints", skip_serializing_if = "BTreeSet::is_empty")]
+    pub unlisted_taints: BTreeSet<String>,
     /// When the newest node whose first taints are recorded was created.
     pub sampled: Option<Time>,
     /// That node has run a workload, which shows that it started properly.

@@ -162,8 +162,11 @@ impl ExpectedNode {
             let source = if is_live(&taint) { Source::LiveNode } else { Source::Learned };
             self.taint(taint, source);
         }
-        // Until the present definition has launched a node, the older nodes are the best guide.
-        for taint in shared_first_taints(live).filter(|taint| learned.sampled.is_none() && is_live(taint)) {
+        // Until the present definition has launched a node, the older nodes are the best guide. They say nothing of a
+        // taint that the earlier definition listed, or that a script gave them before this process first saw them.
+        let may_remain =
+            |taint: &&Taint| is_live(taint) && learned.unlisted_taints.contains(taint.key.as_str());
+        for taint in shared_first_taints(live).filter(|_| learned.sampled.is_none()).filter(may_remain) {
             self.taint(taint.clone(), Source::LiveNode);
         }
     }

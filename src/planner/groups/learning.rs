@@ -36,7 +36,15 @@ pub(super) fn follow_definition(config: &GroupConfig<'_>, ledger: &mut Ledger, n
         let mut startup_taints = std::mem::take(&mut definition.startup_taints);
         startup_taints.append(&mut definition.disputed_taints);
         startup_taints.retain(|key| !config.states_taint(key));
-        *definition = Definition { digest, untagged_digest, since, startup_taints, ..Definition::default() };
+        let unlisted_taints = std::mem::take(&mut definition.unlisted_taints);
+        *definition = Definition {
+            digest,
+            untagged_digest,
+            since,
+            startup_taints,
+            unlisted_taints,
+            ..Definition::default()
+        };
         ledger.shape_backoffs.clear();
         ledger.first_misses.clear();
     }

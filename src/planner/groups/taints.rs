@@ -27,6 +27,11 @@ pub(super) fn follow(
     let nodes: Vec<_> = nodes.filter(|(node, _)| definition.made(node.created)).collect();
     record_first_taints(&nodes, definition);
     sort_out_startup_taints(config, &nodes, definition, clock);
+    if definition.sampled.is_some() {
+        let is_listed = |key: &str| config.descriptions().flat_map(|it| &it.taints).any(|it| it.key == key);
+        let keys = definition.taints.iter().map(|taint| &taint.key);
+        definition.unlisted_taints = keys.filter(|key| !is_listed(key)).cloned().collect();
+    }
 
     let learned = &definition.startup_taints;
     for machine in machines.iter_mut().take_while(|_| !learned.is_empty()) {

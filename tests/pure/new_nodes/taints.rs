@@ -184,3 +184,24 @@ fn one_node_that_never_loses_a_listed_startup_taint_does_not_stop_its_group_for_
     world.pend(1, pod("web", "3"));
     assert_eq!(world.pass().ordered(), [("g", 1)]);
 }
+
+#[test]
+fn older_nodes_speak_for_a_new_definition_only_with_the_unlisted_taints_that_they_were_born_with() {
+    let mut world = listing_taint("listed", json!({}));
+    join_full(&mut world, tainted(node("n"), &["listed", "unlisted"]));
+    world.pass();
+    set_taints(&mut world, "n", &["listed", "unlisted", "maintenance"]);
+    // A new process first sees the node as it is now.
+    world.cluster.remove_node("n");
+    world.change_node("n", json!({}));
+    world.restart();
+    world.group("g").group.tagged = Default::default();
+    change_image(&mut world);
+    world.pend(1, pod("web", "3"));
+    assert_eq!(world.pass().reason("g"), "taint unlisted:NoSchedule is not tolerated");
+    world.pend(
+        1,
+        pod("web", "3").with_spec(json!({"tolerations": [{"key": "unlisted", "operator": "Exists"}]})),
+    );
+    assert_eq!(world.pass().ordered(), [("g", 1)]);
+}
