@@ -52,7 +52,7 @@ impl ExpectedNode {
         let current: Vec<_> = live.iter().copied().filter(|node| definition.made(node.created)).collect();
         let varying = VaryingLabels::of(config, &live, definition);
         if let Some(node) = sample.filter(|node| definition.made(node.created)) {
-            learn_from(node, &current, &varying, cluster, definition);
+            learn_from(node, now < node.created + DRIVER_STARTUP, &current, &varying, cluster, definition);
             update.problems.extend(difference(config, node));
         }
         let mut expected = Self::from_layers(config, definition, &varying, &live, sample);

@@ -138,6 +138,7 @@ pub(super) fn least_of(resource: &Resource, nodes: &[&Node]) -> Option<i64> {
 /// Records what `newest`, the newest of the `current` nodes, shows.
 pub(super) fn learn_from(
     newest: &Node,
+    is_young: bool,
     current: &[&Node],
     varying: &VaryingLabels,
     cluster: &Cluster,
@@ -159,7 +160,14 @@ pub(super) fn learn_from(
     definition.has_served |= cluster.pods_on(&newest.name).iter().any(|pod| pod.is_workload());
 
     let labels = varying.0.iter().cloned().chain(varying.generalize(newest)).take(MAX_LABELS);
-    definition.labels = labels.map(|(key, value, _)| (key.to_string(), value.to_string())).collect();
+    let labels = labels.map(|(key, value, _)| (key.to_string(), value.to_string())).collect();
+    let earlier = std::mem::replace(&mut definition.labels, labels);
+    // A node may be taken away before its agents have labelled it.
+    for (key, value) in earlier.into_iter().take_while(|_| is_young) {
+        if definition.labels.len() < MAX_LABELS {
+            definition.labels.entry(key).or_insert(value);
+        }
+    }
 
     let drivers = cluster.storage.drivers.get(newest.name.as_str()).into_iter().flatten();
     let limits = drivers.filter_map(|(driver, limit)| Some((driver.to_string(), (*limit)?)));
@@ -184,6 +192,9 @@ pub(super) fn learn_from_miss(
     let filter = &pod.shape.nodes;
     for rule in filter.terms.iter().flat_map(|term| &term.labels.0).chain(&filter.selector.0) {
         let value = node.labels.get(&rule.key);
+        if value.is_none() {
+            definition.labels.remove(rule.key.as_str());
+        }
         let is_stated = config.descriptions().any(|it| it.labels.contains_key(rule.key.as_str()));
         if is_stated && !rule.operator.admits(value) && (is_repeat || value.is_some()) {
             definition.wrong_labels.insert(rule.key.to_string());

@@ -140,3 +140,15 @@ fn the_wait_for_a_label_begins_once_the_node_has_lost_its_undeclared_taint() {
     set_taints(&mut world, "n", &[]);
     assert_eq!(ordered_within(&mut world, 100), 0);
 }
+
+#[test]
+fn a_node_that_goes_before_it_is_labelled_does_not_make_its_group_forget_the_label() {
+    let mut world = one_group(json!({}));
+    for node in [labelled(node("labelled"), json!({"feature": "avx"})), node("brief")] {
+        join_full(&mut world, node);
+        world.pass();
+        scale_to_zero(&mut world);
+    }
+    world.pend(1, pod("web", "3").with_spec(json!({"nodeSelector": {"feature": "avx"}})));
+    assert_eq!(world.pass().ordered(), [("g", 1)]);
+}
