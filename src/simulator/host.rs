@@ -90,7 +90,9 @@ impl<'a> Host<'a> {
 
     /// Whether the scheduler would preempt the host's expendable pods for a pod of this shape.
     fn allows_preemption_by(&self, shape: &Shape) -> bool {
-        matches!(self.origin, Origin::Real { expendable_below, .. } if shape.priority >= expendable_below && !shape.never_preempts)
+        // Many other schedulers never preempt, or only within their own queues.
+        let preempts = !shape.never_preempts && shape.scheduler.is_none();
+        matches!(self.origin, Origin::Real { expendable_below, .. } if preempts && shape.priority >= expendable_below)
     }
 
     pub fn is_open(&self) -> bool {

@@ -154,3 +154,24 @@ fn a_pod_that_is_nominated_for_a_dead_node_gets_another() {
     world.pend(1, pod("web", "3").with(json!({"status": {"nominatedNodeName": "n"}})));
     assert_eq!(world.pass().ordered(), [("g", 1)]);
 }
+
+#[test]
+fn a_pod_of_another_scheduler_is_not_expected_to_preempt() {
+    let mut world = one_group(json!({}));
+    world.join("g", node("n"));
+    world.bind("n", pod("filler", "3").with_spec(json!({"priority": -100})));
+    world.pend(1, pod("web", "3").with_spec(json!({"schedulerName": "volcano"})));
+    assert_eq!(world.pass().ordered(), [("g", 1)]);
+}
+
+#[test]
+fn one_node_that_lacks_a_label_does_not_speak_for_its_group() {
+    let mut world = one_group(json!({}));
+    for (name, labels) in [("a", json!({"cpu": "avx"})), ("b", json!({"cpu": "avx"})), ("odd", json!({}))] {
+        world.advance(60);
+        join_full(&mut world, labelled(node(name), labels));
+    }
+    world.advance(3600);
+    world.pend(1, pod("web", "3").with_spec(json!({"nodeSelector": {"cpu": "avx"}})));
+    assert_eq!(world.pass().ordered(), [("g", 1)]);
+}

@@ -301,9 +301,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Whether the group may add `spare` empty nodes, and then one that is wasted unless it comes in the expected zone.
-    /// Once an order has missed its pods, every node that is still coming counts as wasted too.
-    pub(crate) fn may_risk_waste(&self, group: &GroupView<'_>, spare: u32) -> bool {
-        let has_missed = !group.ledger.first_misses.is_empty() || !group.ledger.shape_backoffs.is_empty();
+    /// For pods that only some zones can ever take, every node that is still coming counts as wasted once an order has
+    /// missed its pods.
+    pub(crate) fn may_risk_waste(&self, group: &GroupView<'_>, spare: u32, is_pinned: bool) -> bool {
+        let ledger = &group.ledger;
+        let has_missed = is_pinned && !(ledger.first_misses.is_empty() && ledger.shape_backoffs.is_empty());
         let own = self.simulation.hosts().zip(&self.host_groups).filter(|(_, of)| **of == Some(group.index));
         let wasted = own.filter(|(host, _)| {
             host.is_open() && ((has_missed && !host.is_real()) || !host.pods().any(|pod| pod.is_workload()))

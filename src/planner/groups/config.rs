@@ -82,6 +82,11 @@ impl<'a> GroupConfig<'a> {
             .any(|taint| taint.key == key)
     }
 
+    /// Whether any description of the group's nodes has a taint with this key.
+    pub(super) fn lists_taint(&self, key: &str) -> bool {
+        self.descriptions().flat_map(|description| &description.taints).any(|taint| taint.key == key)
+    }
+
     /// Whether any source declares a startup taint with this key. Sources often disagree on the effect.
     pub(super) fn is_startup_taint(&self, key: &str) -> bool {
         self.descriptions().flat_map(|description| &description.startup_taints).any(|taint| taint.key == key)

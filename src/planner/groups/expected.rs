@@ -1,6 +1,6 @@
 //! What a new node of a group will be like.
 
-use std::{collections::BTreeMap, slice, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, slice, time::Duration};
 
 use super::{
     config::GroupConfig,
@@ -108,6 +108,10 @@ impl ExpectedNode {
         for (key, value, source) in varying.0.iter().cloned().chain(seen) {
             expected.label(key, value, source);
         }
+        let current: Vec<_> = live.iter().copied().filter(|node| learned.made(node.created)).collect();
+        for (key, value, source) in outvoting_labels(&current, varying) {
+            expected.label(key, value, source);
+        }
         for (key, value) in learned.labels.iter().filter(|_| sample.is_none()) {
             expected.label(key.as_str().into(), value.as_str().into(), Source::Learned);
         }
@@ -129,6 +133,7 @@ impl ExpectedNode {
         if is_mixed {
             expected.inherit_shared_resources(config, live, &proved);
         }
+        expected.raise_gpus(&current, (!is_mixed).then_some(&proved));
         expected.allocatable.entry(Resource::Pods).or_insert((DEFAULT_POD_SLOTS, Source::Default));
         expected.label(names::OS.into(), "linux".into(), Source::Default);
         expected.label(names::ARCH.into(), "amd64".into(), Source::Default);
@@ -151,6 +156,21 @@ impl ExpectedNode {
             let least = least_of(&resource, live).unwrap_or(amount);
             if least > 0 {
                 self.allocatable.entry(resource).or_insert((least, source));
+            }
+        }
+    }
+
+    /// Time-slicing lists each GPU several times under its own name, which neither tags nor instance types know.
+    fn raise_gpus(&mut self, current: &[&Node], proved: Option<&Resources>) {
+        let gpus = self
+            .allocatable
+            .iter_mut()
+            .filter(|(it, (_, source))| it.is_gpu() && *source != Source::Template);
+        for (resource, entry) in gpus {
+            let live = least_of(resource, current).map(|least| (least, Source::LiveNode));
+            let shown = live.or_else(|| Some((proved?.get(resource), Source::Learned)));
+            if let Some(shown) = shown.filter(|(amount, _)| entry.0 > 0 && *amount > entry.0) {
+                *entry = shown;
             }
         }
     }
@@ -242,6 +262,20 @@ impl ExpectedNode {
             ..Node::default()
         })
     }
+}
+
+/// The labels that the two nodes before the newest share. The agent that adds one may only have failed on the newest.
+fn outvoting_labels(current: &[&Node], varying: &VaryingLabels) -> Vec<(Symbol, Symbol, Source)> {
+    if current.len() < 3 {
+        return Vec::new();
+    }
+    let mut nodes = current.to_vec();
+    let (newer, third, _) = nodes.select_nth_unstable_by_key(2, |node| Reverse((node.created, &node.name)));
+    let second = newer.iter().min_by_key(|node| (node.created, &node.name));
+    let (mut labels, others) =
+        (varying.generalize(third), second.map(|it| varying.generalize(it)).unwrap_or_default());
+    labels.retain(|label| others.contains(label));
+    labels
 }
 
 fn estimated_price(resources: &Resources) -> f64 {

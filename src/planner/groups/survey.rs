@@ -97,7 +97,7 @@ impl<'a> GroupSurvey<'_, 'a> {
         if machines.nodes().next().is_none() {
             learning::forget_doubtful(&mut update.ledger.definition, clock);
         }
-        taints::follow(&config, &mut machines, &mut update.ledger.definition, clock);
+        taints::follow(&config, &mut machines, &mut update.ledger.definition, self.inputs.cluster, clock);
         devices::follow(&config, &mut machines, &mut update, self.inputs.cluster, clock);
         atomic::follow_rollback(&config, &machines, &mut update.ledger, clock);
         let expected = ExpectedNode::of(&config, &machines, &mut update, self.inputs.cluster, clock.now);

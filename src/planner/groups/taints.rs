@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::Time,
-    model::{Definition, Node, Symbol, Taint},
+    model::{Cluster, Definition, Node, Pod, Symbol, Taint},
     planner::clock::Clock,
 };
 
@@ -20,17 +20,17 @@ pub(super) fn follow(
     config: &GroupConfig<'_>,
     machines: &mut Inventory<'_>,
     definition: &mut Definition,
+    cluster: &Cluster,
     clock: &Clock,
 ) {
     let ready = machines.iter().filter(|machine| machine.state == MachineState::Ready);
     let nodes = ready.filter_map(|machine| Some((&**machine.node?, config.deadline(machine.instance?))));
     let nodes: Vec<_> = nodes.filter(|(node, _)| definition.made(node.created)).collect();
     record_first_taints(&nodes, definition);
-    sort_out_startup_taints(config, &nodes, definition, clock);
+    sort_out_startup_taints(config, &nodes, definition, cluster, clock);
     if definition.sampled.is_some() {
-        let is_listed = |key: &str| config.descriptions().flat_map(|it| &it.taints).any(|it| it.key == key);
         let keys = definition.taints.iter().map(|taint| &taint.key);
-        definition.unlisted_taints = keys.filter(|key| !is_listed(key)).cloned().collect();
+        definition.unlisted_taints = keys.filter(|key| !config.lists_taint(key)).cloned().collect();
     }
 
     let learned = &definition.startup_taints;
@@ -57,15 +57,28 @@ fn record_first_taints(nodes: &[(&Node, Time)], definition: &mut Definition) {
     }
 }
 
+/// Whether the scheduler has put a pod on the node that the taint would have kept off, so the node was once without it.
+fn came_after_pods(key: &str, node: &Node, cluster: &Cluster) -> bool {
+    let was_scheduled =
+        |pod: &Pod| pod.is_workload() && pod.controller(cluster).is_some_and(|it| !it.names_node);
+    let is_repelled = |pod: &Pod| pod.shape.repelling_taints(node).any(|taint| taint.key.as_str() == key);
+    cluster.pods_on(&node.name).iter().any(|pod| was_scheduled(pod) && is_repelled(pod))
+}
+
 /// Decides for each known taint whether it lasts. The nodes that show the answer vote, and the newest breaks a tie, so
 /// neither one node whose agent is stuck nor one that was changed by hand speaks for a group.
 fn sort_out_startup_taints(
     config: &GroupConfig<'_>,
     nodes: &[(&Node, Time)],
     definition: &mut Definition,
+    cluster: &Cluster,
     clock: &Clock,
 ) {
-    if let Some((newest, deadline)) = nodes.iter().max_by_key(|(node, _)| (node.created, &node.name)) {
+    let newest = nodes.iter().max_by_key(|(node, _)| (node.created, &node.name));
+    let came_later = |key: &str| newest.is_some_and(|(node, _)| came_after_pods(key, node, cluster));
+    let startup_taints = &definition.startup_taints;
+    definition.taints.retain(|taint| startup_taints.contains(&taint.key) || !came_later(&taint.key));
+    if let Some((newest, deadline)) = newest {
         let never_had = |key: &str| !newest.has_taint(key) && !newest.was_born_with(key);
         definition.taints.retain(|taint| clock.now < *deadline || !never_had(&taint.key));
     }
@@ -73,6 +86,10 @@ fn sort_out_startup_taints(
     let known = described.chain(&definition.taints).map(Taint::from).filter(|taint| !taint.is_transient());
     let keys: BTreeSet<Symbol> = known.map(|taint| taint.key).collect();
     let is_startup = |key: &Symbol| {
+        // An agent may put its startup taint back on running nodes, as a GPU driver's does for an upgrade.
+        if definition.startup_taints.contains(key.as_str()) && came_later(key) {
+            return true;
+        }
         // Only a node that is seen to lose a taint overrules the template, so that users can settle the matter.
         let is_stated = config.states_taint(key);
         let voters =

@@ -208,10 +208,10 @@ impl<'p, 'a> Greedy<'p, 'a> {
         };
         self.steps += suited.len() * (spare as usize + 1);
         self.rankings[index].spare = spare;
-        let is_pinned = |(pods, _): &(EligibleIndex, usize)| {
-            tier.fits[tier.eligible[*pods].class][index] == Fit::InSomeZones
-        };
-        if (spare > 0 || placed.iter().all(is_pinned)) && !self.draft.may_risk_waste(option.group, spare) {
+        let fits = || placed.iter().map(|(pods, _)| tier.fits[tier.eligible[*pods].class][index]);
+        let is_pinned = spare > 0 || fits().all(|fit| fit == Fit::InSomeZones);
+        let needs_its_zone = is_pinned || fits().all(|fit| matches!(fit, Fit::InSomeZones | Fit::ByZone));
+        if needs_its_zone && !self.draft.may_risk_waste(option.group, spare, is_pinned) {
             return None;
         }
 

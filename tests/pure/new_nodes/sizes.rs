@@ -64,3 +64,23 @@ fn a_device_that_all_nodes_list_is_expected_even_at_zero_unless_the_next_type_ma
         );
     }
 }
+
+#[test]
+fn time_sliced_gpus_count_as_nodes_list_them_unless_the_template_says_otherwise() {
+    const GPU: &str = "nvidia.com/gpu";
+    let one_gpu = json!({"allocatable": {GPU: 1}});
+    for (spec, is_at_zero, nodes) in
+        [(json!({}), false, 2), (json!({}), true, 2), (json!({"expectedNode": one_gpu}), false, 8)]
+    {
+        let mut world = one_group(spec);
+        world.group("g").group.tagged = typed(one_gpu.clone());
+        world.pass();
+        join_full(&mut world, node("n").with(json!({"status": {"allocatable": {GPU: 4}}})));
+        world.pass();
+        if is_at_zero {
+            scale_to_zero(&mut world);
+        }
+        world.pend(8, pod_with("job", json!({"requests": {"cpu": "500m", GPU: 1}})));
+        assert_eq!(world.pass().ordered(), [("g", nodes)]);
+    }
+}

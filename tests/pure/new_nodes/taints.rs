@@ -205,3 +205,30 @@ fn older_nodes_speak_for_a_new_definition_only_with_the_unlisted_taints_that_the
     );
     assert_eq!(world.pass().ordered(), [("g", 1)]);
 }
+
+#[test]
+fn a_taint_that_came_after_the_scheduler_had_used_the_node_is_not_the_groups() {
+    for (tolerations, nodes) in [(json!([]), 1), (json!([{"key": "upgrade", "operator": "Exists"}]), 0)] {
+        // The taint is on every node when they are first seen, as after a restart or at adoption.
+        let mut world = one_group(json!({}));
+        world.join("g", tainted(node("n"), &["upgrade"]));
+        world.bind("n", replicated(pod("earlier", "4")).with_spec(json!({"tolerations": tolerations})));
+        world.advance(3600);
+        world.pend(1, pod("web", "3"));
+        assert_eq!(ordered_within(&mut world, 5), nodes);
+    }
+}
+
+#[test]
+fn a_startup_taint_that_is_put_back_on_running_nodes_is_still_one() {
+    let mut world = one_group(json!({}));
+    world.join("g", tainted(node("n"), &["driver"]));
+    world.pass();
+    set_taints(&mut world, "n", &[]);
+    world.bind("n", replicated(pod("earlier", "4")));
+    world.pass();
+    world.advance(3600);
+    set_taints(&mut world, "n", &["driver"]);
+    world.pend(1, pod("web", "3"));
+    assert_eq!(ordered_within(&mut world, 5), 1);
+}

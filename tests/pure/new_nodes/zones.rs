@@ -174,3 +174,19 @@ fn a_group_whose_nodes_span_zones_still_does_after_its_launch_configuration_chan
     with_volume_in(&mut world, "a");
     assert_eq!(play(&mut world, "ab"), (1, 0, 0));
 }
+
+#[test]
+fn spread_pods_whose_zone_is_sold_out_waste_a_bounded_number_of_nodes() {
+    let mut world = three_zones("abc");
+    world.pend(6, web(spread(&json!({"app": "web"}), ZONE)));
+    let mut added = 0;
+    for _ in 0..720 {
+        for _ in 0..ordered_within(&mut world, 5) {
+            added += 1;
+            world.join("g", labelled(node(&format!("new-{added}")), json!({ZONE: (["b", "c"][added % 2])})));
+        }
+        while bind_one(&mut world).is_some() {}
+    }
+    assert_eq!(world.cluster.unbound_pods().count(), 4);
+    assert!(added <= 12, "{added} nodes");
+}
