@@ -1,6 +1,6 @@
 //! The record of a node's removal, which is stored in the Node's annotation `tidegate.dev/retirement`.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,9 @@ pub struct RemovalRecord {
     pub repair: Option<Repair>,
     /// Set from the start of the drain.
     pub departure: Option<Departure>,
+    /// The UIDs of the controllers of the pods that the drain began with. Their new pods are those pods' successors.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub owners: BTreeSet<String>,
     /// Since when every eviction has been refused.
     pub refused_since: Option<Time>,
     /// Since when the node's pods have been gone, and their volumes still attached.

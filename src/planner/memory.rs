@@ -186,8 +186,6 @@ memory_part! {
         held: TimerSet<Symbol>,
         /// The UIDs of pods that were put on a node while it was being drained.
         returned_pods: TimerSet<Arc<str>>,
-        /// The UIDs of the owners whose pods were lately on a leaving node, each after that node's name.
-        drained_owners: ExpiringSet<(Symbol, Symbol)>,
         /// The UIDs of evicted pods' successors that are pending, with no node on its way.
         pending_successors: TimerSet<Arc<str>>,
         /// Removals that were called off for lack of room, by node and start time, so that each is counted once.

@@ -109,6 +109,7 @@ fn stored_records_keep_their_format() {
     }));
     assert_eq!(removal_record.phase, Phase::Draining);
     assert_kept::<RemovalRecord>(json!(removal_record).with(json!({
+        "owners": ["uid"],
         "labels": ["node.kubernetes.io/exclude-from-external-load-balancers"],
         "departure": {"since": time, "addresses": {"default/web": ["10.0.0.1"]}, "emptiedSince": time, "reported": time},
     })));

@@ -174,3 +174,48 @@ fn a_pod_that_has_long_failed_to_start_needs_nothing_of_its_budget() {
         assert_eq!(world.pass().fate("n"), expected);
     }
 }
+
+#[test]
+fn a_pending_successor_ends_the_drain_after_a_restart_too_and_when_it_is_gated() {
+    let mut world = with_pending_successor();
+    world.add(object("ReplicaSet", "other", json!({})).with(json!({"metadata": {"uid": "other"}})));
+    world.bind("n", owned_by(pod("second", "100m"), "apps/v1", "ReplicaSet", "other"));
+    world.restart();
+    assert!(matches!(verdict_after(&mut world, 40), Verdict::CallOff(why) if why.contains("successor-0")));
+
+    let mut world = with_pending_successor();
+    world.add_pod(web("successor-0").with_spec(json!({"schedulingGates": [{"name": "example.com/queue"}]})));
+    assert!(matches!(verdict_after(&mut world, 40), Verdict::CallOff(why) if why.contains("successor-0")));
+}
+
+#[test]
+fn a_dead_node_is_no_domain_that_its_spread_pods_must_wait_for() {
+    let mut world = World::surplus(&["n"]);
+    world.set_policy(json!({"scaleDown": {"unreadyFor": "0s"}}));
+    world.change_node("n", json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
+    for node in ["n", "outside"] {
+        world.bind(node, web(node).with_spec(spread(&json!({"app": "web"}), HOST)));
+    }
+    assert_eq!(world.pass().fate("n"), "Removed");
+}
+
+#[test]
+fn pods_that_must_share_a_node_keep_it_if_they_cannot_leave_together() {
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    let cases = [
+        (false, json!({}), "Removed"),
+        (true, json!({}), "SuccessorCannotRun"),
+        (false, ready, "SuccessorCannotRun"),
+    ];
+    for (has_budget, status, fate) in cases {
+        let mut world = World::surplus(&["n"]);
+        let together = required("podAffinity", &json!({"app": "web"}), HOST);
+        ["p", "q"]
+            .into_iter()
+            .for_each(|name| world.bind("n", web(name).with_spec(together.clone()).with(status.clone())));
+        if has_budget {
+            world.add_budget("web", "web", 1);
+        }
+        assert_eq!(world.pass().fate("n"), fate);
+    }
+}

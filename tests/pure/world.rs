@@ -178,7 +178,13 @@ impl World {
     /// Moves a removal on, as its controller would.
     pub fn set_phase(&mut self, node: &str, phase: &str) {
         let record = json!(self.cluster.node(node).and_then(|node| node.removal_record.as_ref()));
-        let record = record.with(json!({"phase": phase, "since": self.now}));
+        let owners = self
+            .cluster
+            .pods_on(node)
+            .iter()
+            .filter_map(|pod| Some(pod.handling.owner.as_ref()?.uid.as_str()));
+        let record =
+            record.with(json!({"phase": phase, "since": self.now, "owners": Vec::from_iter(owners)}));
         self.change_node(node, json!({}).annotated("tidegate.dev/retirement", &record.to_string()));
     }
 

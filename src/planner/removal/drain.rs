@@ -78,10 +78,14 @@ pub(super) fn drain(removal: &RemovalView<'_>) -> Next {
     }
 }
 
-/// Records the phase `Draining`, and the pods' addresses, before any pod is touched.
+/// Records the phase `Draining`, and the pods' owners and addresses, before any pod is touched.
 fn record_start(removal: &RemovalView<'_>) -> Flow {
     let record = match removal.record.phase {
-        Phase::Tainted => removal.entering(Phase::Draining),
+        Phase::Tainted => {
+            let workloads = removal.pods()?.iter().filter(|pod| pod.handling.role == Role::Workload);
+            let owners = workloads.filter_map(|pod| Some(pod.handling.owner.as_ref()?.uid.to_string()));
+            RemovalRecord { owners: owners.collect(), ..removal.entering(Phase::Draining) }
+        }
         _ => removal.record.clone(),
     };
     removal.save(RemovalRecord { departure: Some(load_balancers::departure(removal)?), ..record })

@@ -34,6 +34,8 @@ pub enum Blocker {
     SelectsNode,
     /// Another pod on the node uses the same ReadWriteOnce claim, and the scheduler would not keep the two together.
     SharesVolume(Symbol),
+    /// The pod must share a node with others, which cannot all be evicted at once.
+    TiedToOthers,
     OwnerCannotCreatePods,
     /// This other pod of the same owner is not being scheduled, so a successor would not be either.
     SiblingStaysPending(Arc<Pod>),
@@ -66,6 +68,7 @@ impl Blocker {
             Self::NamedByTemplate
             | Self::SelectsNode
             | Self::SharesVolume(_)
+            | Self::TiedToOthers
             | Self::OwnerCannotCreatePods
             | Self::SuccessorNotReady
             | Self::SiblingStaysPending(_) => "SuccessorCannotRun",
@@ -120,6 +123,7 @@ impl fmt::Display for Blocker {
                 f,
                 "shares the ReadWriteOnce claim {claim} with another pod, and their successors could not share it from different nodes"
             ),
+            Self::TiedToOthers => f.write_str("has an affinity to other pods on this node that cannot all be evicted at once, so its successor could run nowhere else"),
             Self::OwnerCannotCreatePods => {
                 f.write_str("might get no successor: its controller has the condition ReplicaFailure")
             }

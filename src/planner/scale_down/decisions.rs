@@ -1,6 +1,6 @@
 //! What the search for removals has decided, and how that goes into the plan.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -56,6 +56,7 @@ impl Decisions {
             labels: Vec::new(),
             repair: None,
             departure: None,
+            owners: BTreeSet::new(),
             refused_since: None,
             detaching_since: None,
         };

@@ -154,6 +154,8 @@ impl EvictionRules {
             None
         } else if pod.handling.is_in_gang && self.drain.block_on.jobs {
             Some(Blocker::Gang)
+        } else if self.is_tied_to_others(pod, cluster) {
+            Some(Blocker::TiedToOthers)
         } else {
             shared_disk(pod, cluster).cloned().map(Blocker::SharesVolume)
         }

@@ -133,6 +133,20 @@ impl EvictionRules {
             && !self.may_go_down(pod, cluster)
     }
 
+    /// Whether the pod can move only together with others on its node, although one of them would have to stay up.
+    pub(super) fn is_tied_to_others(&self, pod: &Pod, cluster: &Cluster) -> bool {
+        let Some((term, node)) = surge::own_node_affinity(pod).zip(pod.node()) else { return false };
+        let is_tied = |other: &Arc<Pod>| {
+            other.uid != pod.uid
+                && other.is_workload()
+                && other.identity.namespace == pod.identity.namespace
+                && term.pods.labels.matches(&other.identity.labels)
+        };
+        let leaves_in_turn =
+            cluster.has_budget(pod) || (self.is_replica(pod, cluster) && !self.may_go_down(pod, cluster));
+        leaves_in_turn && cluster.pods_on(node).iter().any(is_tied)
+    }
+
     /// Why a surge that is under way must be given up.
     pub(super) fn failed_surge(&self, pod: &Pod, cluster: &Cluster, now: Time) -> Option<Blocker> {
         let surge = pod.handling.surge.as_ref()?;

@@ -55,10 +55,14 @@ impl Relocation {
         pods.sort_by_cached_key(|pod| (pod.is_placeholder(), Reverse(pod.shape.size()), pod.uid.clone()));
         let checkpoint = simulation.checkpoint();
         // Evicted pods are scheduled while their old node still exists, whereas an empty node goes at once.
+        // The pods of a dead node are down already, so they lose nothing by waiting for it to go.
         let is_empty = pods.iter().all(|pod| pod.is_placeholder());
-        hosts
-            .iter()
-            .for_each(|host| if is_empty { simulation.close(*host) } else { simulation.drain(*host) });
+        for &host in hosts {
+            match is_empty || !simulation.host(host).node.is_up() {
+                true => simulation.close(host),
+                false => simulation.drain(host),
+            }
+        }
         let mut used = Vec::new();
         for pod in &pods {
             let Some(destination) = self.relocate(pod, simulation) else {

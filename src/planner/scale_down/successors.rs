@@ -6,14 +6,12 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     api::{Phase, RemovalRecord},
-    model::{Node, Pod, Role, Scheduling, Symbol},
+    model::{Node, Pod, Scheduling, Symbol},
     planner::{context::PassContext, draft::Draft, memory::ScaleDownMemory, scale_up::WaitingPods},
 };
 
 /// How long a successor may stay pending with no node on its way. The scheduler retries a pod within 10 s of a change.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How long after a pod has left a node its owner's new pods count as its successors.
-const OWNER_MEMORY: Duration = Duration::from_secs(120);
 /// A pod's creation time is cut to whole seconds.
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
@@ -26,7 +24,7 @@ impl<'p> PendingSuccessors<'p> {
         let (cluster, cutoff) = (context.cluster, context.inputs.expendable_below());
         let coming = waiting.awaiting_new_nodes(draft);
         let is_stuck = |pod: &&Arc<Pod>| {
-            matches!(pod.scheduling, Scheduling::Unschedulable | Scheduling::Queued)
+            matches!(pod.scheduling, Scheduling::Unschedulable | Scheduling::Queued | Scheduling::Gated)
                 && pod.is_workload()
                 && pod.shape.priority >= cutoff
                 && !coming.contains(&*pod.uid)
@@ -48,18 +46,15 @@ impl<'p> PendingSuccessors<'p> {
         memory: &mut ScaleDownMemory,
     ) -> Option<&'p Arc<Pod>> {
         let (now, pods) = (context.now(), context.cluster.pods_on(&node.name));
-        let key = |owner: &Symbol| (node.name.clone(), owner.clone());
-        let mut stopping = Vec::new();
-        for pod in pods.iter().filter(|pod| pod.handling.role == Role::Workload) {
-            let Some(owner) = &pod.handling.owner else { continue };
-            let until = pod.deadline.map_or(now, |deadline| deadline.max(now)) + OWNER_MEMORY;
-            memory.drained_owners.remember_until(key(&owner.uid), until);
-            stopping.extend(pod.is_terminating().then_some(&owner.uid));
-        }
+        let is_stopping = |owner: &Symbol| {
+            pods.iter().any(|pod| {
+                pod.is_terminating() && pod.handling.owner.as_ref().is_some_and(|it| it.uid == *owner)
+            })
+        };
         let mut overdue = Vec::new();
         for (owner, pending) in self.0.iter().filter(|_| record.phase == Phase::Draining) {
             // A successor may need something that its predecessor holds until it has stopped, such as a volume.
-            if !memory.drained_owners.contains(&key(owner), now) || stopping.contains(owner) {
+            if !record.owners.contains(owner.as_str()) || is_stopping(owner) {
                 continue;
             }
             for pod in pending.iter().filter(|pod| pod.created + CLOCK_SLACK > record.since) {

@@ -7,7 +7,7 @@ use std::{fmt, sync::Arc};
 
 use crate::{
     api::{Release, SurgeRecord, Time, names},
-    model::{Cluster, Deployment, Mount, OwnerKind, Pod, Symbol, in_namespace},
+    model::{Cluster, Deployment, Mount, OwnerKind, Pod, PodTerm, Symbol, in_namespace},
 };
 
 /// Why a pod and its successor must not, or cannot, run at once.
@@ -20,6 +20,7 @@ pub enum NoSurge {
     Claim(Symbol),
     InlineDisk,
     AntiAffinity(Symbol),
+    Affinity,
     Quota(String),
 }
 
@@ -33,6 +34,7 @@ impl fmt::Display for NoSurge {
             Self::Claim(claim) => write!(f, "claim {claim} cannot be used from two nodes"),
             Self::InlineDisk => f.write_str("one of its disks cannot be used from two nodes"),
             Self::AntiAffinity(key) => write!(f, "its anti-affinity keeps a second pod out of its {key}"),
+            Self::Affinity => f.write_str("its affinity keeps a second pod on its own node"),
             Self::Quota(quota) => write!(f, "ResourceQuota {quota} has no room for another pod"),
         }
     }
@@ -52,6 +54,7 @@ pub(super) fn obstacle(pod: &Pod, cluster: &Cluster) -> Option<NoSurge> {
     (deployment.forbids_surge.map(NoSurge::Strategy))
         .or_else(|| pod.mounts.iter().find_map(|mount| exclusive_volume(mount, cluster)))
         .or_else(|| own_anti_affinity(pod))
+        .or_else(|| own_node_affinity(pod).map(|_| NoSurge::Affinity))
         .or_else(|| spent_quota(pod, cluster))
 }
 
@@ -74,6 +77,12 @@ fn own_anti_affinity(pod: &Pod) -> Option<NoSurge> {
     let mut terms = pod.shape.anti_affinity.iter().filter(|it| it.topology_key.as_str() != names::HOSTNAME);
     let term = terms.find(|term| term.pods.labels.matches(&pod.identity.labels))?;
     Some(NoSurge::AntiAffinity(term.topology_key.clone()))
+}
+
+/// A required affinity to pods like itself on the same node. While one such pod runs, no other can start elsewhere.
+pub(super) fn own_node_affinity(pod: &Pod) -> Option<&PodTerm> {
+    let mut terms = pod.shape.affinity.iter().filter(|it| it.topology_key.as_str() == names::HOSTNAME);
+    terms.find(|term| term.pods.labels.matches(&pod.identity.labels))
 }
 
 /// A quota that other surges have spent is no obstacle, since they give it back.

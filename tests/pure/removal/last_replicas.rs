@@ -165,6 +165,11 @@ fn a_last_replica_that_cannot_run_twice_keeps_its_node_and_says_why() {
         (replica("p"), vec![strategy(json!({"rollingUpdate": {"maxSurge": "0%"}}))], "maxSurge: 0"),
         (mounting(replica("p"), &["data"]), vec![bound_claim("data"), volume("data")], "claim default/data"),
         (replica("p").with_spec(by_zone), vec![], "its anti-affinity"),
+        (
+            replica("p").with_spec(required("podAffinity", &json!({"app": "web"}), HOST)),
+            vec![],
+            "its affinity",
+        ),
         (replica("p"), vec![quota("count/pods", "1", "1")], "ResourceQuota default/owner"),
         (replica("p"), vec![quota("requests.cpu", "1", "950m")], "ResourceQuota default/owner"),
     ];
