@@ -52,6 +52,11 @@ pub fn eager_policy() -> Value {
     policy().with_spec(json!({"scaleDown": {"unneededFor": "1s", "delayAfterScaleUp": "0s"}, "budgets": [{"nodes": "100%"}]}))
 }
 
+/// The policy, evicting a workload's last ready pod as it does any other.
+pub fn allowing_downtime(policy: Value) -> Value {
+    policy.with_spec(json!({"drain": {"surge": false, "blockOn": {"lastReplica": false}}}))
+}
+
 /// The HealthProbePolicy `default`. Its probes run five times a second, on nodes of any age.
 pub fn health_policy(probes: &[Value]) -> Value {
     let quick = json!({"period": "200ms", "timeout": "2s", "startupGrace": "0s"});

@@ -21,7 +21,10 @@ async fn pods_under_one_budget_are_evicted_in_turn_with_a_capped_grace_period() 
     let node = one_node_to_drain(&cluster, deployment(2, web)).await;
     cluster.apply(disruption_budget("web", 1)).await;
     cluster
-        .apply(eager_policy().with_spec(json!({"drain": {"timeout": "6s", "maxPodGracePeriod": "8s"}})))
+        .apply(
+            allowing_downtime(eager_policy())
+                .with_spec(json!({"drain": {"timeout": "6s", "maxPodGracePeriod": "8s"}})),
+        )
         .await;
 
     let fewest = Cell::new(2);
@@ -46,7 +49,7 @@ async fn a_blocked_drain_is_called_off_and_leaves_the_users_cordon() {
     let pods = cluster.names("Pod").await;
     cluster.patch_spec("Node", &node, json!({"unschedulable": true})).await;
     let mut evictions = proxy.trap(|call| call.path.ends_with("/eviction"));
-    cluster.apply(eager_policy().with_spec(json!({"drain": {"timeout": "3s"}}))).await;
+    cluster.apply(allowing_downtime(eager_policy()).with_spec(json!({"drain": {"timeout": "3s"}}))).await;
 
     let first = evictions.recv().await.expect("an eviction");
     drop(evictions);

@@ -98,7 +98,7 @@ async fn a_machine_and_its_csi_pod_live_until_the_volume_is_detached() {
     let cluster = Cluster::start().await;
     let _operator = cluster.operator();
     let node = one_volume_to_move(&cluster).await;
-    cluster.apply(eager_policy()).await;
+    cluster.apply(allowing_downtime(eager_policy())).await;
 
     cluster.await_event(&node, "ScaleDownWaiting", "waiting for volume data to be detached").await;
     assert_eq!(cluster.ready_pods("csi").await.len(), 2);

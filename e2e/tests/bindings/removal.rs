@@ -28,11 +28,6 @@ fn removing(drain: Value) -> Value {
     eager_policy().with_spec(json!({"drain": drain}))
 }
 
-/// A policy under which only a binding holds a workload's last pod back.
-fn allowing_downtime() -> Value {
-    removing(json!({"surge": false, "blockOn": {"lastReplica": false}}))
-}
-
 /// Counts the failed requests to pods and to nodes, while two of three nodes go.
 async fn failures_in_a_scale_down(drain: Value) -> usize {
     let (cluster, elb) = Cluster::with_group("ip").await;
@@ -127,7 +122,7 @@ async fn a_removal_that_is_called_off_registers_its_targets_again() {
         cluster.await_healthy(name, 2).await;
     }
     let pods = cluster.names("Pod").await;
-    cluster.apply(allowing_downtime()).await;
+    cluster.apply(allowing_downtime(eager_policy())).await;
     cluster.await_phase(&node, "Draining").await;
     let is_half_out = |group| elb.ids(group, "draining").len() == 1 && elb.ids(group, "healthy").len() == 1;
     eventually("all but the last target drain", async || is_half_out("web") && is_half_out("nodes")).await;
@@ -164,7 +159,7 @@ async fn the_only_target_is_not_deregistered_early_and_its_event_says_so() {
     cluster.apply(binding("web")).await;
     cluster.await_healthy("web", 1).await;
     let pod = cluster.ready_pods("web").await.remove(0);
-    cluster.apply(allowing_downtime()).await;
+    cluster.apply(allowing_downtime(eager_policy())).await;
 
     cluster.await_event(name_of(&pod), "LastTarget", "the last target of binding default/web").await;
     cluster.await_nodes(1).await;
@@ -223,7 +218,7 @@ async fn no_saving_evicts_a_target_whose_successor_cannot_be_registered_however_
     cluster.apply(service("web").with_spec(json!({"ports": [{"port": 81, "targetPort": 8080}]}))).await;
     cluster.await_condition(BINDING, "web", "Reconciling", "ServicePortNotFound").await;
     let pods = cluster.ready_pods("web").await;
-    cluster.apply(allowing_downtime()).await;
+    cluster.apply(allowing_downtime(eager_policy())).await;
     cluster.await_event(&node, "ScaleDownWaiting", "to be deregistered from binding default/web").await;
 
     drop(operator);
