@@ -55,7 +55,7 @@ impl ExpectedNode {
             learn_from(node, now < node.created + DRIVER_STARTUP, &current, &varying, cluster, definition);
             update.problems.extend(difference(config, node));
         }
-        let mut expected = Self::from_layers(config, definition, &varying, &live, sample);
+        let mut expected = Self::from_layers(config, definition, &varying, &live, &current, sample);
 
         let on_sample = sample.map_or(&[][..], |node| cluster.pods_on(&node.name));
         let static_pods = on_sample.iter().filter(|pod| pod.handling.role == Role::Mirror).cloned().collect();
@@ -85,12 +85,13 @@ impl ExpectedNode {
         }
     }
 
-    /// `live` are the group's ready nodes, and `sample` is the newest of them.
+    /// `live` are the group's ready nodes, `current` are those of its present definition, and `sample` is the newest.
     fn from_layers(
         config: &GroupConfig<'_>,
         learned: &Definition,
         varying: &VaryingLabels,
         live: &[&Node],
+        current: &[&Node],
         sample: Option<&Node>,
     ) -> Self {
         let proved = Resources::from(&learned.allocatable);
@@ -108,8 +109,7 @@ impl ExpectedNode {
         for (key, value, source) in varying.0.iter().cloned().chain(seen) {
             expected.label(key, value, source);
         }
-        let current: Vec<_> = live.iter().copied().filter(|node| learned.made(node.created)).collect();
-        for (key, value, source) in outvoting_labels(&current, varying) {
+        for (key, value, source) in outvoting_labels(current, varying) {
             expected.label(key, value, source);
         }
         for (key, value) in learned.labels.iter().filter(|_| sample.is_none()) {
@@ -133,7 +133,7 @@ impl ExpectedNode {
         if is_mixed {
             expected.inherit_shared_resources(config, live, &proved);
         }
-        expected.raise_gpus(&current, (!is_mixed).then_some(&proved));
+        expected.raise_gpus(current, (!is_mixed).then_some(&proved));
         expected.allocatable.entry(Resource::Pods).or_insert((DEFAULT_POD_SLOTS, Source::Default));
         expected.label(names::OS.into(), "linux".into(), Source::Default);
         expected.label(names::ARCH.into(), "amd64".into(), Source::Default);

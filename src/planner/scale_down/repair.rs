@@ -239,8 +239,8 @@ fn choose_repair(
 }
 
 /// Whether the node may be replaced in place, when no node can be added first. Its pods then wait for the new machine,
-/// so they must fit it, none may be a last replica that must stay up, and their disruption budgets must let them all be down at
-/// once. Otherwise the drain would stop halfway.
+/// so they must fit it, none may be a last replica that must stay up, and their disruption budgets must let them all
+/// be down at once. Otherwise the drain would stop halfway.
 pub(super) fn may_relaunch(
     node: &Node,
     group: &GroupView<'_>,
