@@ -15,7 +15,7 @@ use crate::{
 pub(super) fn await_successor(removal: &RemovalView<'_>, pod: &Arc<Pod>) -> Flow<Option<Refusal>> {
     let (rules, cluster) = (&removal.permit.rules, removal.cluster);
     let explain = |why| format!("pod {pod} cannot be taken out of its ReplicaSet: {why}");
-    Continue(match (start_surge(removal, pod)?, rules.next_move(pod, removal.record, cluster)) {
+    Continue(match start_surge(removal, pod)? {
         (None, Move::Evict) => None,
         (Some(SurgeResult::Denied(_)), _) if rules.may_go_down(pod, cluster) => None,
         (Some(SurgeResult::Denied(why)), _) => return removal.call_off(&explain(why)),
@@ -26,13 +26,16 @@ pub(super) fn await_successor(removal: &RemovalView<'_>, pod: &Arc<Pod>) -> Flow
     })
 }
 
-/// Begins a surge if the pod needs one. Returns what came of that in this reconcile.
-pub(super) fn start_surge<'a>(removal: &RemovalView<'a>, pod: &Arc<Pod>) -> Flow<Option<&'a SurgeResult>> {
+/// Begins a surge if the pod needs one. Returns what came of that in this reconcile, and the pod's next move.
+pub(super) fn start_surge<'a>(
+    removal: &RemovalView<'a>,
+    pod: &Arc<Pod>,
+) -> Flow<(Option<&'a SurgeResult>, Move)> {
     let result = removal.observed.surges.get(&pod.uid);
-    if result.is_none() && removal.permit.rules.next_move(pod, removal.record, removal.cluster) == Move::Surge
-    {
+    let next_move = removal.permit.rules.next_move(pod, removal.record, removal.cluster);
+    if result.is_none() && next_move == Move::Surge {
         removal.check_permit()?;
         return Break(Step::Surge(pod.clone(), surge_record(pod, removal.cluster, removal.now)));
     }
-    Continue(result)
+    Continue((result, next_move))
 }
