@@ -15,7 +15,7 @@ use k8s_openapi::{
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Slim, annotation, metadata,
+    Slim, annotation, controller_of, metadata,
     selector::{label_selector, node_terms},
 };
 use crate::{
@@ -176,10 +176,9 @@ pub fn claim(claim: ClaimObject) -> Claim {
     };
     let volume = spec.volume_name.filter(|name| !name.is_empty()).map(Symbol::from);
     let is_lost = claim.status.is_some_and(|status| status.phase.as_deref() == Some("Lost"));
-    let mut owners = metadata.owner_references.iter().flatten();
     Claim {
         uid: metadata.uid.as_deref().unwrap_or_default().into(),
-        owner: owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.uid.as_str().into()),
+        owner: controller_of(metadata).map(|owner| owner.uid.as_str().into()),
         request: Interned::new(request),
         is_bound: volume.is_some() && annotation(metadata, names::BIND_COMPLETED).is_some(),
         volume,
