@@ -33,7 +33,7 @@ impl Work {
     /// If pods are `distinct`, each has a label of its own, and a size within 50% of the usual.
     pub fn scene(self, scale: usize, distinct: bool) -> Scene {
         let at_once = json!({"scaleDown": {"unneededFor": "0s", "delayAfterScaleUp": "0s"}, "budgets": [{"nodes": "100%"}]});
-        let world = World::new(whole_plans().with_spec(at_once));
+        let world = World::new(policy().with_spec(at_once));
         let scene = Scene { world, nodes: Vec::new(), pods: Vec::new() };
         let mut builder = Builder { scene, distinct, random: fastrand::Rng::with_seed(42) };
         match self {
@@ -46,13 +46,8 @@ impl Work {
     }
 }
 
-/// So that one pass orders all that it plans.
-fn whole_plans() -> Value {
-    policy().with_spec(json!({"scaleUp": {"maxStagger": "0s"}}))
-}
-
 pub fn production(trace: &Trace) -> Scene {
-    let mut world = World::new(whole_plans());
+    let mut world = World::new(policy());
     trace.node_types().iter().for_each(|kind| _ = world.add_template(kind.simulated()));
     let pods = trace.rows().iter().map(|row| typed(unschedulable(row.to_pod()))).collect();
     Scene { world, nodes: Vec::new(), pods }

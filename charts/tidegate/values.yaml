@@ -54,7 +54,7 @@ clusterAPI:
 externalGRPC:
   # The Secrets that templates name in tlsSecretName.
   tlsSecretNames: []
-# Gives the pods behind a TargetGroupBinding their readiness gate and a preStop sleep.
+# Gives the pods behind a TargetGroupBinding their readiness gate and a preStop sleep, and steers moved pods.
 webhook:
   enabled: true
 # Cluster Autoscaler's metrics and status ConfigMap, under their own names.

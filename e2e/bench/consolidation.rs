@@ -6,26 +6,38 @@ use std::{
     time::Duration,
 };
 
+use clap::Args;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    contender::{Contender, footprint},
+    contender::footprint,
     harness::{Cluster, Process, manifests::*},
     trace::Trace,
-    workload::{add_simulated_groups, start_cluster},
+    workload::Setup,
 };
 
 const POLICY: &str = "AutoscalingPolicy";
 /// The cluster has settled once no node has come or gone for this long.
 const QUIET: Duration = Duration::from_secs(60);
-const PASSES: f64 = 100.0;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    setup: Setup,
+    /// Keeps the default utilization threshold, and makes no swaps. Only the waits are shortened
+    #[arg(long)]
+    default_policy: bool,
+    /// How long to watch the settled cluster for changes
+    #[arg(long, default_value_t = 1)]
+    still_minutes: u64,
+}
 
 /// One for each shape of pod.
 fn deployments(trace: &Trace) -> Vec<Value> {
     let mut by_shape = BTreeMap::<_, (Value, u32)>::new();
-    for pod in trace.rows().iter().map(|row| row.to_pod()) {
+    for pod in trace.placeable_rows().iter().map(|row| row.to_pod()) {
         by_shape.entry(pod["spec"].to_string()).or_insert((pod, 0)).1 += 1;
     }
     by_shape.into_values().map(|(pod, replicas)| deployment(replicas, pod)).collect()
@@ -91,13 +103,24 @@ async fn node_states(cluster: &Cluster) -> BTreeSet<String> {
     nodes.iter().map(|node| format!("{} {}", name_of(node), node["spec"]["taints"])).collect()
 }
 
-pub async fn run(trace: &Trace) {
-    let (cluster, mut deployments) = (start_cluster().await, deployments(trace));
-    add_simulated_groups(&cluster, trace).await;
+/// How many groups keep nodes or hold swaps back after an unplanned scale-up.
+async fn pauses(cluster: &Cluster) -> usize {
+    let is_paused = |map: &&Value| {
+        let ledger = map["data"].to_string();
+        name_of(map).starts_with("tidegate-ledger-")
+            && ["overspill", "swapPause"].iter().any(|it| ledger.contains(it))
+    };
+    cluster.list("ConfigMap").await.iter().filter(is_paused).count()
+}
+
+pub async fn run(Arguments { setup, default_policy, still_minutes }: &Arguments) {
+    let trace = &setup.trace;
+    let (cluster, mut deployments) = (setup.start_cluster().await, deployments(trace));
+    setup.add_simulated_groups(&cluster).await;
     for deployment in &deployments {
         cluster.apply(deployment.clone()).await;
     }
-    let operator = Contender::Tidegate.start(&cluster);
+    let operator = Process::operator_with_webhook(&cluster.operator_kubeconfig());
     await_replicas(&cluster).await;
     halve(&cluster, &mut deployments).await;
     await_replicas(&cluster).await;
@@ -105,11 +128,13 @@ pub async fn run(trace: &Trace) {
     let pods: u64 = deployments.iter().filter_map(|it| it["spec"]["replicas"].as_u64()).sum();
     println!("{pods} pods of {} Deployments are left; a fresh plan costs {fresh:.1}", deployments.len());
 
-    let scale_down = json!({
-        "utilizationThresholdPercent": 100, "replaceWithCheaper": true, "minSavingsPercent": 2,
-        "unneededFor": "5s", "delayAfterScaleUp": "0s",
-    });
-    cluster.apply(policy().with_spec(json!({"scaleDown": scale_down}))).await;
+    let mut scale_down = json!({"unneededFor": "5s", "delayAfterScaleUp": "0s"});
+    if !default_policy {
+        let eager =
+            json!({"utilizationThresholdPercent": 100, "replaceWithCheaper": true, "minSavingsPercent": 2});
+        scale_down = scale_down.with(eager);
+    }
+    cluster.apply(setup.policy().with_spec(json!({"scaleDown": scale_down}))).await;
     let (start, before) = (Instant::now(), changes(&operator).await);
     let (mut last, mut changed) = (before, start);
     while changed.elapsed() < QUIET {
@@ -129,22 +154,13 @@ pub async fn run(trace: &Trace) {
     await_replicas(&cluster).await;
     println!("nodes stay for: {}", cluster.status(POLICY, "default").await["nodesStaying"]);
 
-    let passes = async || operator.metric(&["tidegate_reconciles_total", "capacity", "done"]).await;
-    let (first, nodes) = (passes().await, node_states(&cluster).await);
-    for tick in 0.. {
-        if passes().await >= first + PASSES {
-            break;
-        }
-        // Nothing changes, so each pass must be asked for.
-        cluster
-            .patch("Namespace", "default", json!({"metadata": {"labels": {"tick": tick.to_string()}}}))
-            .await;
-        sleep(Duration::from_millis(500)).await;
-    }
+    let nodes = node_states(&cluster).await;
+    println!("pauses in force: {}", pauses(&cluster).await);
+    sleep(Duration::from_secs(60 * still_minutes)).await;
     let is_still = changes(&operator).await == last && node_states(&cluster).await == nodes;
     let (cpu, memory) = footprint(&operator);
     println!(
-        "{} in {PASSES} more passes; in all {cpu:.0} CPU seconds, {memory:.0} MiB",
+        "{} in {still_minutes} more minutes; in all {cpu:.0} CPU seconds, {memory:.0} MiB",
         if is_still { "no change" } else { "CHANGES" }
     );
 }

@@ -21,7 +21,7 @@ use clap::{Parser, Subcommand};
 use contender::Contender;
 use gates::Binder;
 use harness::manifests;
-use trace::Trace;
+use workload::Setup;
 
 #[derive(Parser)]
 struct Arguments {
@@ -46,11 +46,11 @@ enum Benchmark {
     /// Retry ceilings, and a healthy template among a thousand failing ones
     Retries,
     /// A production workload, from zero nodes and back
-    Workload(Trace),
+    Workload(Setup),
     /// The same pods, arriving one after another
-    Stream(Trace),
+    Stream(Setup),
     /// The same pods as Deployments, of which half go: what the rest come to cost
-    Consolidation(Trace),
+    Consolidation(consolidation::Arguments),
     /// Memory and CPU beside 1,000 nodes and 30,000 pods, while nothing happens
     Idle,
     /// Probes of 5,000 nodes, a tenth of which hang. It needs `ulimit -n 10000`
@@ -81,10 +81,10 @@ async fn main() {
         Benchmark::Recovery => reaction::recovery(both).await,
         Benchmark::Search => search::run().await,
         Benchmark::Retries => retries::run().await,
-        Benchmark::Workload(trace) if peer.is_some() => workload::compare(&trace, both).await,
-        Benchmark::Workload(trace) => workload::there_and_back(&trace).await,
-        Benchmark::Stream(trace) => workload::as_a_stream(&trace).await,
-        Benchmark::Consolidation(trace) => consolidation::run(&trace).await,
+        Benchmark::Workload(setup) if peer.is_some() => workload::compare(&setup, both).await,
+        Benchmark::Workload(setup) => workload::there_and_back(&setup).await,
+        Benchmark::Stream(setup) => workload::as_a_stream(&setup).await,
+        Benchmark::Consolidation(arguments) => consolidation::run(&arguments).await,
         Benchmark::Idle => idle::run(both).await,
         Benchmark::Probes => probes::run().await,
         Benchmark::Soak { minutes } => soak::run(minutes).await,

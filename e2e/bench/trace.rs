@@ -27,6 +27,12 @@ impl Trace {
         read(&self.data.join(&self.pods))
     }
 
+    /// Leaves out the pods that fit no node type, which no run could ever bind.
+    pub fn placeable_rows(&self) -> Vec<Row> {
+        let types = self.node_types();
+        self.rows().into_iter().filter(|row| types.iter().any(|kind| row.fits(kind))).collect()
+    }
+
     pub fn node_types(&self) -> Vec<NodeType> {
         read(&self.data.join("node-types.csv"))
     }
@@ -57,6 +63,14 @@ fn read<T: DeserializeOwned>(path: &Path) -> Vec<T> {
 }
 
 impl Row {
+    fn fits(&self, kind: &NodeType) -> bool {
+        let is_listed = |models: &String| models.split('|').any(|it| Some(it) == kind.gpu_model.as_deref());
+        self.cpu_milli <= kind.cpu * 1000
+            && self.memory_mib <= kind.memory_gib * 1024
+            && self.num_gpu <= kind.gpu
+            && self.gpu_spec.as_ref().is_none_or(is_listed)
+    }
+
     pub fn to_pod(&self) -> Value {
         let requests =
             json!({"cpu": format!("{}m", self.cpu_milli), "memory": format!("{}Mi", self.memory_mib)});

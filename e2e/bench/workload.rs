@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use clap::Args;
 use futures::{StreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
@@ -18,6 +19,40 @@ const SCHEDULER_QPS: u32 = 1000;
 const GIVE_UP: Duration = Duration::from_secs(900);
 /// The pods of a stream that arrive in a second.
 const STREAM_RATE: u32 = 40;
+
+#[derive(Args)]
+pub struct Setup {
+    #[command(flatten)]
+    pub trace: Trace,
+    /// Steers waiting and moved pods. Without this flag, neither kind is steered
+    #[arg(long)]
+    steering: bool,
+    /// How long a node is registered before it takes pods, as a real one is until it turns Ready
+    #[arg(long, value_name = "DURATION")]
+    startup_time: Option<String>,
+}
+
+impl Setup {
+    pub fn policy(&self) -> Value {
+        policy().with_spec(json!({"steering": {"movedPods": self.steering, "waitingPods": self.steering}}))
+    }
+
+    pub async fn start_cluster(&self) -> Cluster {
+        let cluster = Cluster::start_with(Options { scheduler_qps: SCHEDULER_QPS, ..options() }).await;
+        cluster.apply(self.policy()).await;
+        cluster
+    }
+
+    pub async fn add_simulated_groups(&self, cluster: &Cluster) {
+        let startup = self.startup_time.as_ref().map_or(json!({}), |time| {
+            let taints = json!([{"key": "example.com/starting", "effect": "NoSchedule"}]);
+            simulated(json!({"startupTime": time})).with(json!({"expectedNode": {"startupTaints": taints}}))
+        });
+        for kind in self.trace.node_types() {
+            cluster.apply(kind.simulated().with_spec(startup.clone())).await;
+        }
+    }
+}
 
 impl NodeType {
     fn machine_deployment(&self, cluster: &Cluster) -> Value {
@@ -53,12 +88,6 @@ async fn until_none(cluster: &Cluster, kind: &str, fields: &str, since: Instant)
     Some(since.elapsed().as_secs_f64())
 }
 
-pub async fn start_cluster() -> Cluster {
-    let cluster = Cluster::start_with(Options { scheduler_qps: SCHEDULER_QPS, ..options() }).await;
-    cluster.apply(policy()).await;
-    cluster
-}
-
 /// Creates the pods in the trace's order, with this time from one to the next.
 async fn create(cluster: &Cluster, rows: &[Row], gap: Duration) {
     let start = Instant::now();
@@ -69,8 +98,8 @@ async fn create(cluster: &Cluster, rows: &[Row], gap: Duration) {
     stream::iter((0..).zip(rows)).for_each_concurrent(8, create).await;
 }
 
-async fn all_pending(trace: &Trace) -> Cluster {
-    let (cluster, rows) = (start_cluster().await, trace.rows());
+async fn all_pending(setup: &Setup) -> Cluster {
+    let (cluster, rows) = (setup.start_cluster().await, setup.trace.placeable_rows());
     create(&cluster, &rows, Duration::ZERO).await;
     let last = &rows.last().expect("a pod").name;
     eventually("the scheduler has refused them all", async || {
@@ -115,23 +144,17 @@ async fn report(
     [time.unwrap_or(f64::INFINITY), cost, cpu, memory]
 }
 
-pub async fn add_simulated_groups(cluster: &Cluster, trace: &Trace) {
-    for kind in trace.node_types() {
-        cluster.apply(kind.simulated()).await;
-    }
-}
-
-pub async fn as_a_stream(trace: &Trace) {
-    let cluster = start_cluster().await;
-    add_simulated_groups(&cluster, trace).await;
+pub async fn as_a_stream(setup: &Setup) {
+    let (cluster, trace) = (setup.start_cluster().await, &setup.trace);
+    setup.add_simulated_groups(&cluster).await;
     let (since, operator) = (Instant::now(), Contender::Tidegate.start(&cluster));
-    create(&cluster, &trace.rows(), Duration::from_secs(1) / STREAM_RATE).await;
+    create(&cluster, &trace.placeable_rows(), Duration::from_secs(1) / STREAM_RATE).await;
     report(&cluster, trace, &Contender::Tidegate, &operator, since).await;
 }
 
-pub async fn there_and_back(trace: &Trace) {
-    let cluster = all_pending(trace).await;
-    add_simulated_groups(&cluster, trace).await;
+pub async fn there_and_back(setup: &Setup) {
+    let (cluster, trace) = (all_pending(setup).await, &setup.trace);
+    setup.add_simulated_groups(&cluster).await;
     let (since, operator) = (Instant::now(), Contender::Tidegate.start(&cluster));
     report(&cluster, trace, &Contender::Tidegate, &operator, since).await;
 
@@ -158,10 +181,10 @@ pub async fn there_and_back(trace: &Trace) {
 }
 
 /// Both drive the same stand-in for Cluster API.
-pub async fn compare(trace: &Trace, contenders: impl Iterator<Item = Contender>) {
-    let mut ours = None;
+pub async fn compare(setup: &Setup, contenders: impl Iterator<Item = Contender>) {
+    let (mut ours, trace) = (None, &setup.trace);
     for contender in contenders {
-        let cluster = all_pending(trace).await;
+        let cluster = all_pending(setup).await;
         let _capi = FakeClusterApi::start_with(&cluster, true).await;
         for kind in trace.node_types() {
             cluster.apply(kind.machine_deployment(&cluster)).await;

@@ -12,7 +12,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::found;
+use super::{found, next_port};
 
 const NOWHERE: &str = "http://127.0.0.1:1";
 const RUN: [&str; 4] = ["run", "--listen", "127.0.0.1:0", "--simulated-machines=external"];
@@ -63,6 +63,21 @@ impl Process {
     pub fn operator(kubeconfig: &Path, leader_elect: bool) -> Self {
         let election = format!("--leader-elect={leader_elect}");
         Self::start(kubeconfig, &[&RUN[..], &[&election]].concat())
+    }
+
+    /// Starts the operator without leader election, and with its webhook on, as the chart has it.
+    pub fn operator_with_webhook(kubeconfig: &Path) -> Self {
+        Self::operator_with_webhook_and_aws(kubeconfig, NOWHERE)
+    }
+
+    pub fn operator_with_webhook_and_aws(kubeconfig: &Path, aws_url: &str) -> Self {
+        let listen = format!("127.0.0.1:{}", next_port());
+        let url = format!("https://{listen}");
+        Self::operator_with_aws(
+            kubeconfig,
+            aws_url,
+            &["--webhook-listen", &listen, "--webhook-address", &url],
+        )
     }
 
     /// Starts the operator without leader election, and with one more variable, given as `NAME=VALUE`.

@@ -10,7 +10,6 @@ use super::{
     elb::group_arn,
     eventually, found,
     manifests::*,
-    next_port,
 };
 
 pub const INJECT: &str = "tidegate.dev/pod-readiness-gate-inject";
@@ -27,9 +26,7 @@ pub fn opted_out(workload: Value) -> Value {
 impl Cluster {
     /// The operator with its webhook on, as the chart runs it.
     pub fn operator_with_webhook(&self, elb: &FakeElb) -> Process {
-        let listen = format!("127.0.0.1:{}", next_port());
-        let url = format!("https://{listen}");
-        self.operator_with_aws(&elb.url, &["--webhook-listen", &listen, "--webhook-address", &url])
+        Process::operator_with_webhook_and_aws(&self.operator_kubeconfig(), &elb.url)
     }
 }
 

@@ -33,6 +33,7 @@ mod retries;
 mod savings;
 mod scale_down;
 mod scale_up;
+mod steering;
 mod surges;
 mod tenants;
 mod volumes;

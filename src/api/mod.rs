@@ -56,7 +56,7 @@ pub use probe::{Prober, Remedy};
 pub use provider::{ClusterApiKind, ProviderKind};
 pub(crate) use provider::{ClusterApiProvider, ProviderSpec, SimulatedProvider};
 pub use quantity::Quantity;
-pub use removal_record::{Phase, RemovalReason, RemovalRecord, Repair};
+pub use removal_record::{Phase, PlannedSuccessor, PlannedSuccessors, RemovalReason, RemovalRecord, Repair};
 pub use retry::RetryPolicy;
 pub(crate) use retry::{LaunchRetry, RetryStatus};
 pub(crate) use selector::{LabelOperator, LabelSelector};

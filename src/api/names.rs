@@ -19,6 +19,10 @@ pub(crate) const AGENT_CONDITION: &str = "TidegateAgent";
 pub const LEAVING: &str = "tidegate.dev/leaving";
 /// On a pod whose successor starts first: a JSON [`SurgeRecord`](super::SurgeRecord).
 pub const SURGE: &str = "tidegate.dev/surge";
+/// On a pod: the node that Tidegate has nominated it for. This tells our nominations from the scheduler's.
+pub const NOMINATED: &str = "tidegate.dev/nominated";
+/// A label. `disabled` keeps a pod from being steered.
+pub const STEERING: &str = "tidegate.dev/steering";
 /// On a node or a pod: a binding's JSON [`Acknowledgement`](super::Acknowledgement).
 pub const ACKNOWLEDGEMENT_PREFIX: &str = "targets.tidegate.dev/";
 pub(crate) const FINALIZER: &str = "tidegate.dev/targets";

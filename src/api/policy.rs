@@ -58,6 +58,7 @@ pub struct AutoscalingPolicySpec {
     pub budgets: Vec<Budget>,
     #[garde(dive)]
     pub drain: Drain,
+    pub steering: Steering,
     /// Spare room to keep for pods that have yet to come.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(length(max = 32), custom(distinct_names), dive)]
@@ -82,6 +83,7 @@ impl Default for AutoscalingPolicySpec {
             scale_down: ScaleDown::default(),
             budgets: Vec::new(),
             drain: Drain::default(),
+            steering: Steering::default(),
             headroom: Vec::new(),
             interruption_taints: names::INTERRUPTION_TAINTS.map(String::from).into(),
             retry: RetryPolicy::default(),
@@ -166,8 +168,6 @@ pub struct ScaleUp {
     pub batch_window: Duration,
     /// How old a pod must be before a node is ordered for it.
     pub new_pod_delay: Duration,
-    /// A scale-up for hundreds of pods may order some nodes only after the others have been filled. This is the longest that those nodes wait. 0s orders all nodes at once.
-    pub max_stagger: Duration,
     /// How long a machine has, from its launch, to become a usable node.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
@@ -190,10 +190,25 @@ impl Default for ScaleUp {
             balance_ignore_labels: Vec::new(),
             batch_window: Duration::millis(100),
             new_pod_delay: Duration::ZERO,
-            max_stagger: Duration::minutes(5),
             max_provision_time: Duration::minutes(15),
             expendable_below_priority: -10,
         }
+    }
+}
+
+/// Which pods are pointed to the nodes that were planned for them. The scheduler may still choose another node.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Steering {
+    /// Gives the successor of a pod that a drain moves a preferred node affinity for its planned node. This needs the webhook.
+    pub moved_pods: bool,
+    /// Sets status.nominatedNodeName on a pod that waits for a new node, once that node has registered. The scheduler then keeps the pod's room from other pods.
+    pub waiting_pods: bool,
+}
+
+impl Default for Steering {
+    fn default() -> Self {
+        Self { moved_pods: true, waiting_pods: false }
     }
 }
 

@@ -1,6 +1,9 @@
 //! The record of a node's removal, which is stored in the Node's annotation `tidegate.dev/retirement`.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,10 +39,24 @@ pub struct RemovalRecord {
     /// The UIDs of the controllers of the pods that the drain began with. Their new pods are those pods' successors.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub owners: BTreeSet<String>,
+    /// Where the successors of the node's pods are to run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub successors: PlannedSuccessors,
     /// Since when every eviction has been refused.
     pub refused_since: Option<Time>,
     /// Since when the node's pods have been gone, and their volumes still attached.
     pub detaching_since: Option<Time>,
+}
+
+/// The successor of each pod, by the old pod's `namespace/name`.
+pub type PlannedSuccessors = BTreeMap<String, PlannedSuccessor>;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct PlannedSuccessor {
+    /// The UID of the controller that will make the successor.
+    pub owner: String,
+    /// The node that has room for the successor.
+    pub node: String,
 }
 
 /// What becomes of a broken node's place in its group.

@@ -42,7 +42,7 @@ pub struct Operator {
     /// Scales the cluster whose kubeconfig is in this Secret of the operator's namespace, with Cluster API's Machines in the operator's own cluster
     #[arg(long, value_name = "NAME", value_parser = secret_name)]
     workload_kubeconfig_secret: Option<String>,
-    /// Serves the webhook that gives pods their readiness gates and preStop sleeps, such as on :9443
+    /// Serves the webhook that gives pods their readiness gates and preStop sleeps, and steers moved pods, such as on :9443
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
     webhook_listen: Option<SocketAddr>,
     /// The Service in the operator's namespace whose port 443 leads to the webhook, or else an https URL

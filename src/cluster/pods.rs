@@ -105,6 +105,13 @@ async fn set_membership(
     unless_gone(api(client, pod).patch(&pod.name, &as_ourselves(), &patch).await)
 }
 
+/// Sets our nomination of the pod, or with `None` withdraws it. The status subresource takes annotations too.
+pub(crate) async fn nominate(client: &Client, pod: &Pod, node: Option<&str>) -> kube::Result<()> {
+    let metadata = json!({"uid": *pod.uid, "annotations": {names::NOMINATED: node}});
+    let patch = Patch::Merge(json!({"metadata": metadata, "status": {"nominatedNodeName": node}}));
+    unless_gone(api(client, pod).patch_status(&pod.name, &as_ourselves(), &patch).await)
+}
+
 /// Writes a binding's answer to the pod's mark.
 pub(crate) async fn acknowledge(client: &Client, pod: &Pod, answer: &Acknowledgement) -> kube::Result<()> {
     annotate(client, pod, as_annotation(answer)).await

@@ -5,6 +5,7 @@ mod binding;
 mod capacity;
 mod compat;
 mod health;
+mod nominations;
 mod orphaned_gates;
 mod policy;
 mod removal;
@@ -23,6 +24,7 @@ use self::{
     capacity::{Capacity, Trigger},
     compat::Compat,
     health::HealthSurvey,
+    nominations::Nominator,
     orphaned_gates::OrphanedGates,
     policy::Policies,
     removal::Removals,
@@ -35,7 +37,7 @@ use crate::{
     cloud::{fleet::Fleet, load_balancers::Balancers},
     cluster::{ClusterState, Connection, Freshness, Store, Term, Update},
     model::Symbol,
-    planner::{Permit, Plan},
+    planner::{Permit, Plan, steering::Nominations},
     queue::{Controller, Outcome, Queue},
 };
 
@@ -64,6 +66,8 @@ struct Context {
     plan: RwLock<(Arc<Plan>, Option<u64>)>,
     /// The permits are kept apart from the plan, because they are also renewed during a long search for savings.
     permits: RwLock<Permits>,
+    /// The latest pass's nominations, which do not wait for its search either. `None` before the first pass.
+    nominations: RwLock<Option<Arc<Nominations>>>,
 }
 
 /// Whether each removal that is under way may go on.
@@ -135,12 +139,14 @@ impl Operator {
             balancers: self.balancers.clone(),
             plan: RwLock::default(),
             permits: RwLock::default(),
+            nominations: RwLock::default(),
         });
         self.queue.start(term, Capacity::new(context.clone(), self.trigger.clone()));
         self.queue.start(term, Policies::new(context.clone()));
         self.queue.start(term, Templates::new(context.clone()));
         self.queue.start(term, Bindings::new(context.clone(), self.cluster_name.clone()));
         self.queue.start(term, OrphanedGates::new(context.clone()));
+        self.queue.start(term, Nominator::new(context.clone()));
         self.queue.start(term, Requests::new(context.clone()));
         self.queue.start(term, Surges::new(context.clone()));
         if self.stands_in {

@@ -216,6 +216,13 @@ impl Cluster {
         }
     }
 
+    /// Whether we have nominated the pod for a node that is open to it, and the scheduler has yet to try it there.
+    /// A failed try clears the nomination, unless the pod never preempts.
+    pub(crate) fn awaits_its_try(&self, pod: &Pod) -> bool {
+        let node = pod.handling.nomination.as_ref().and_then(|name| self.node(name));
+        !pod.shape.never_preempts && node.is_some_and(|node| pod.shape.is_admitted_by(node))
+    }
+
     /// A requirement of the pod that the simulator cannot check, if it has one.
     pub(crate) fn unsimulated(&self, pod: &Pod) -> Option<&'static str> {
         let has_unreadable_volumes = !pod.mounts.is_empty() && !self.unreadable_storage.is_empty();
@@ -288,6 +295,7 @@ impl Cluster {
             }
             Entry::Vacant(new) => (new.insert(Arc::new(pod)).clone(), None),
         };
+        let was_nominated = old.as_ref().is_some_and(|old| old.handling.nomination.is_some());
         old.into_iter().for_each(|old| self.unindex(&old));
         for claim in pod.claims() {
             self.claim_users.entry(claim.clone()).or_default().push(pod.clone());
@@ -302,7 +310,8 @@ impl Cluster {
             self.node_entries.entry(node.clone()).or_default().add(pod);
             return Change::Routine;
         }
-        let waits = pod.scheduling == Scheduling::Unschedulable && !pod.is_terminating();
+        let is_new_to_plan = !pod.is_terminating() && pod.handling.nomination.is_none() && !was_nominated;
+        let waits = pod.scheduling == Scheduling::Unschedulable && is_new_to_plan;
         self.unbound.insert(Arc::as_ptr(&pod).addr(), pod);
         if waits { Change::Urgent } else { Change::Routine }
     }

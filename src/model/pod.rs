@@ -189,6 +189,12 @@ pub struct Handling {
     pub scale_up_delay: Duration,
     /// The ProvisioningRequest that the pod consumes. The request, not the pod, orders the node.
     pub request: Option<Symbol>,
+    /// The pod has no node yet, and a soft rule of its own about which node it should get.
+    pub has_preferences: bool,
+    /// The node that Tidegate has nominated the pod for, until the scheduler binds the pod or clears the nomination.
+    pub nomination: Option<Symbol>,
+    /// The node of our last nomination of the pod, if the scheduler has cleared that.
+    pub cleared_nomination: Option<Symbol>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

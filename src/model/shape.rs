@@ -54,6 +54,13 @@ impl Shape {
         self.nodes.matches(node) && self.repelling_taints(node).next().is_none()
     }
 
+    /// Whether the node, as it is now, would take a pod of this shape if it were empty.
+    pub(crate) fn is_admitted_by(&self, node: &Node) -> bool {
+        self.nodes.matches(node)
+            && self.requests.fits_within(&node.allocatable)
+            && !node.taints.iter().any(|taint| taint.repels(&self.tolerations))
+    }
+
     /// The node's taints that the shape does not tolerate, apart from transient ones.
     pub(crate) fn repelling_taints<'n>(&self, node: &'n Node) -> impl Iterator<Item = &'n Taint> {
         node.taints.iter().filter(|taint| !taint.is_transient() && taint.repels(&self.tolerations))

@@ -48,7 +48,7 @@ pub(super) fn group_change(
 /// The order for the nodes that this pass adds.
 fn order(group: &GroupView<'_>, draft: &Draft<'_>, moves: &MoveMemory, now: Time) -> Option<Action> {
     let additions = draft.additions(group);
-    let nodes = additions.to_order();
+    let nodes = additions.all();
     if nodes.is_empty() || !group.can_order() {
         return None;
     }

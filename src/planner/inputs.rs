@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{ownership::name_of, stage::PassStage};
+use super::{ownership::name_of, stage::PassStage, steering::Nominations};
 use crate::{
     api::{AutoscalingPolicy, Mode, NodeGroupTemplate, Phase, RemovalReason, RetryPolicy, Time},
     model::{AutoscalerEvidence, Cluster, Group, Ledger, Node, OtherAutoscalers, Symbol},
@@ -18,6 +18,8 @@ pub struct Inputs<'a> {
     pub begun: BTreeMap<Symbol, RemovalReason>,
     /// The nodes whose last write has failed.
     pub write_failures: BTreeMap<Symbol, WriteFailure>,
+    /// The nominations of the last pass, which the pods may not show yet.
+    pub nominations: Arc<Nominations>,
     pub other_autoscalers: OtherAutoscalers,
     pub now: Time,
 }

@@ -150,10 +150,6 @@ memory_part! {
     struct ScaleUpMemory {
         /// The UIDs of pending pods that have room on a real node.
         fitting_pods: TimerSet<Arc<str>>,
-        /// Groups that have new nodes waiting to be ordered.
-        staggered: TimerSet<GroupId>,
-        /// Groups whose new nodes would be taken by smaller pods.
-        crowded: TimerSet<GroupId>,
     }
 }
 

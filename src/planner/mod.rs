@@ -24,6 +24,7 @@ mod requests;
 mod scale_down;
 mod scale_up;
 mod stage;
+pub mod steering;
 pub mod targets;
 mod timers;
 pub mod writer;

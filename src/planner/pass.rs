@@ -18,9 +18,9 @@ use super::{
     scale_down::{
         Budgets, Decisions, LazyUnboundPods, PermitReview, Repairs, RunningSwaps, Search, leaving_nodes,
     },
-    scale_up,
     scale_up::{Explainer, PodsToPlace, WaitingPods},
     stage::PassStage,
+    steering::Nominations,
     timers::MemoryPart,
 };
 use crate::{api::Time, model::Symbol};
@@ -58,7 +58,6 @@ impl<'a> Surveyed<'a> {
         let mut draft = Draft::new(&context);
         let mut waiting = WaitingPods::place(to_place, &context, &mut draft, &mut memory.parts.scale_up);
         waiting.scale_up(PassStage::Active, &context, &mut draft);
-        scale_up::stagger(&waiting, &context, &mut draft, &mut memory.parts.scale_up);
         PodsPlaced { surveyed: Self { context, memory, budgets, repairs, requests }, draft, waiting }
     }
 }
@@ -117,6 +116,11 @@ impl<'a> Pass<'a> {
         (pass, changes)
     }
 
+    /// The nodes to nominate the waiting pods for. The next pass takes them among its inputs.
+    pub fn nominations(&self) -> Nominations {
+        self.waiting.nominations(&self.context, &self.draft)
+    }
+
     /// The memory for short passes that run while this pass concludes.
     pub fn interim_memory(&self) -> InterimMemory {
         InterimMemory::new(self.memory)
@@ -135,7 +139,6 @@ impl<'a> Pass<'a> {
         let plan = Plan {
             permits: self.permits(),
             unplaced: if is_active { self.explain(MAX_REASONS) } else { Vec::new() },
-            staggered: scale_up::staggered_pods(&self.context.groups, &self.draft),
             pending_pods: self.waiting.pending_pods(),
             unplaced_pods: self.waiting.unplaced_pods(),
             ..Plan::default()

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::{EvictionRules, PolicyReport, StayReason, TemplateReport};
 use crate::{
-    api::{LaunchRetry, RemovalRecord, Time},
+    api::{LaunchRetry, PlannedSuccessors, RemovalRecord, Time},
     model::{GroupId, Ledger, Node, Order, Pod, ProvisioningRequest, Symbol},
 };
 
@@ -80,8 +80,6 @@ pub struct Plan {
     /// The nodes whose machines the provider is terminating.
     pub ending: BTreeSet<Symbol>,
     pub unplaced: Vec<Unplaced>,
-    /// The pods whose nodes are planned, but will be ordered later.
-    pub staggered: Vec<Unplaced>,
     /// The updates for ProvisioningRequests, by `namespace/name`. A request that needs none is absent.
     pub replies: BTreeMap<String, RequestReply>,
     pub pending_pods: u32,
@@ -111,6 +109,8 @@ pub struct Permit {
     pub may_end: bool,
     /// The UIDs of the pods that the pass saw on the node. No room has been found for any other pod.
     pub pods: FxHashSet<Arc<str>>,
+    /// Where the successors of those pods have room.
+    pub successors: PlannedSuccessors,
 }
 
 #[derive(Clone, Debug, PartialEq)]

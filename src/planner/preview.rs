@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::{
     Inputs, NewRemoval, Pass, PlannerMemory, RequestCondition, StayReason, Unplaced, concerns,
     context::PassContext,
-    draft::Draft,
     groups::{GroupIndex, GroupView},
     pass::Searched,
     report::hourly_cost,
@@ -39,8 +38,6 @@ pub struct GroupSummary {
     pub template: String,
     pub name: String,
     pub hourly_price: f64,
-    /// Some of the group's new nodes are ordered only after the first ones have been filled.
-    pub is_staggered: bool,
     pub scale_down: api::ScaleDown,
 }
 
@@ -53,12 +50,11 @@ pub enum Destination {
 /// The most pairs of a pod group and a node group that a preview gives a reason for.
 const MAX_REASONS: usize = 2_000_000;
 
-fn summary(group: &GroupView<'_>, draft: &Draft<'_>) -> GroupSummary {
+fn summary(group: &GroupView<'_>) -> GroupSummary {
     GroupSummary {
         template: group.template_name().into(),
         name: group.cloud.id.name.clone(),
         hourly_price: group.expected.price,
-        is_staggered: !draft.additions(group).staggered().is_empty(),
         scale_down: group.settings.scale_down,
     }
 }
@@ -87,12 +83,12 @@ impl Preview {
         };
         Self {
             additions: added
-                .map(|(group, host)| (summary(group, &draft), host.map(pods_on).unwrap_or_default()))
+                .map(|(group, host)| (summary(group), host.map(pods_on).unwrap_or_default()))
                 .collect(),
             removals: decisions
                 .removals
                 .into_iter()
-                .map(|(group, removal)| (summary(&groups[group], &draft), removal))
+                .map(|(group, removal)| (summary(&groups[group]), removal))
                 .collect(),
             stays: decisions.stays.into_iter().map(stay).collect(),
             destinations,

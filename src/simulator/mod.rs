@@ -41,11 +41,6 @@ impl Rules {
         self.pods.depend_on_other_pods()
     }
 
-    /// Whether placing the pod can affect a rule of any pod that was [introduced](Simulation::introduce).
-    pub(crate) fn is_counted(&self) -> bool {
-        self.pods.is_counted()
-    }
-
     /// Whether this pod satisfies a pod affinity of `other`.
     pub(crate) fn attracts(&self, other: &Self) -> bool {
         self.pods.attracts(&other.pods)

@@ -2,7 +2,10 @@
 
 use proptest::prelude::*;
 use tidegate::{
-    api::{Acknowledgement, AgentReport, Diagnosis, Duration, Phase, Quantity, RemovalRecord, SurgeRecord},
+    api::{
+        Acknowledgement, AgentReport, AutoscalingPolicy, Diagnosis, Duration, Phase, Quantity, RemovalRecord,
+        SurgeRecord, parse,
+    },
     cloud::simulated::CloudGroup,
     model::{Attribution, Ledger, OwnedResources},
 };
@@ -83,6 +86,14 @@ proptest! {
     }
 }
 
+/// The API server wrote the default of `maxStagger` into every policy, until that field was removed.
+#[test]
+fn a_stored_policy_with_a_removed_field_keeps_its_other_settings() {
+    let stored = policy().with_spec(json!({"scaleUp": {"maxStagger": "5m", "newPodDelay": "1m"}}));
+    let read: AutoscalingPolicy = parse(stored.with(json!({"apiVersion": "tidegate.dev/v1"}))).unwrap();
+    assert_eq!(read.spec.scale_up.new_pod_delay, Duration::minutes(1));
+}
+
 /// Records in these formats exist in users' clusters, so every later version must read and write them unchanged.
 #[test]
 fn stored_records_keep_their_format() {
@@ -109,7 +120,7 @@ fn stored_records_keep_their_format() {
     }));
     assert_eq!(removal_record.phase, Phase::Draining);
     assert_kept::<RemovalRecord>(json!(removal_record).with(json!({
-        "owners": ["uid"],
+        "owners": ["uid"], "successors": {"default/web-0": {"owner": "uid", "node": "n"}},
         "labels": ["node.kubernetes.io/exclude-from-external-load-balancers"],
         "departure": {"since": time, "addresses": {"default/web": ["10.0.0.1"]}, "emptiedSince": time, "reported": time},
     })));

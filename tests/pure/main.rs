@@ -33,6 +33,7 @@ mod simulation;
 mod simulator;
 mod slow_removals;
 mod stalled_drains;
+mod steering;
 mod successors;
 mod swaps;
 mod tags;

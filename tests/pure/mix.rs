@@ -139,72 +139,12 @@ fn among_many_groups_the_next_cheapest_follows_one_that_runs_out() {
 }
 
 #[test]
-fn a_node_that_other_pods_wait_for_is_never_held_back() {
+fn a_large_plan_is_ordered_at_once() {
     let mut world = World::new(policy());
-    world
-        .add_template(roomy(in_zone(sized("small", 4, 1.0), "a")))
-        .add_template(in_zone(sized("large", 16, 8.0), "a"));
-    world.pend(1, app(pod("leader", "16")));
-    world.pend(400, pod("worker", "1").with_spec(required("podAffinity", &json!({"app": "leader"}), ZONE)));
-    assert_eq!(world.pass().ordered(), [("large", 1), ("small", 100)]);
-}
-
-fn small_and_large(settings: Value, small_pods: usize) -> World {
-    let mut world = World::new(policy().with_spec(json!({"scaleUp": settings})));
     world.add_template(roomy(sized("small", 4, 1.0))).add_template(roomy(sized("large", 16, 8.0)));
-    world.pend(small_pods, pod("web", "1"));
+    world.pend(400, pod("web", "1"));
     world.pend(5, pod("db", "16"));
-    world
-}
-
-#[test]
-fn large_nodes_are_ordered_once_the_small_pods_that_would_take_them_are_bound() {
-    let mut world = small_and_large(json!({}), 400);
-    let first = world.pass();
-    assert_eq!((first.ordered(), first.plan.staggered[0].pods.len()), (vec![("small", 100)], 5));
-    world.advance(60);
-    world.restart();
-    assert_eq!(world.pass().ordered(), []);
-    (0..100).for_each(|index| world.join("small", node(&format!("n{index}"))));
-    assert_eq!(world.pass().ordered(), []);
-    for (pods, ordered) in [(0..390, vec![]), (390..400, vec![("large", 5)])] {
-        pods.for_each(|index| world.bind(&format!("n{}", index / 4), pod(&format!("web-{index}"), "1")));
-        assert_eq!(world.pass().ordered(), ordered);
-    }
-}
-
-#[test]
-fn half_of_the_small_nodes_wait_where_their_pods_will_stray_onto_larger_ones() {
-    let mut world = small_and_large(json!({}), 400);
-    world.pend(500, pod("batch", "8"));
-    assert_eq!(world.pass().ordered(), [("large", 255), ("small", 50)]);
-    assert_eq!(world.pass().ordered(), []);
-    world.advance(300);
-    assert_eq!(world.pass().ordered(), [("small", 50)]);
-}
-
-#[test]
-fn the_rounding_remainder_of_staggered_nodes_is_not_ordered_in_each_pass() {
-    let mut world = small_and_large(json!({}), 401);
-    world.add_template(roomy(sized("tiny", 1, 0.4)));
-    world.pend(500, pod("batch", "8"));
-    assert_eq!(world.pass().ordered(), [("large", 255), ("small", 50)]);
-    world.bind("elsewhere", pod("web-0", "1"));
-    world.pend(1, pod("late", "1"));
-    assert_eq!(world.pass().ordered(), []);
-}
-
-#[test]
-fn staggering_is_bounded_in_time_and_applies_only_to_many_pods() {
-    let mut world = small_and_large(json!({}), 400);
-    world.pass();
-    world.advance(300);
-    assert_eq!(world.pass().ordered(), [("large", 5)]);
-    assert_eq!(
-        small_and_large(json!({"maxStagger": "0s"}), 400).pass().ordered(),
-        [("large", 5), ("small", 100)]
-    );
-    assert_eq!(small_and_large(json!({}), 100).pass().ordered(), [("large", 5), ("small", 25)]);
+    assert_eq!(world.pass().ordered(), [("large", 5), ("small", 100)]);
 }
 
 proptest! {
@@ -214,7 +154,7 @@ proptest! {
     #[test]
     fn a_plan_is_within_three_percent_of_a_planted_optimum_and_overfills_no_node(seed: u64) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut world = World::new(policy().with_spec(json!({"scaleUp": {"maxStagger": "0s"}})));
+        let mut world = World::new(policy());
         let types = [(16, 32), (16, 128), (32, 128), (64, 128), (64, 512)];
         let price = |(cpu, memory): (u32, u32)| 0.032 * f64::from(cpu) + 0.004 * f64::from(memory);
         for (index, (cpu, memory)) in types.into_iter().enumerate() {

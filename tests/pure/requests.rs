@@ -190,7 +190,7 @@ fn dry_run_shows_its_nodes_and_answers_nothing() {
     let mut world = with_nodes(&[]);
     world.set_policy(json!({"mode": "DryRun"}));
     submit(&mut world, provisioning_request("r", ATOMIC_SCALE_UP, 6));
-    let Decisions { changes, plan } = world.pass();
+    let Decisions { changes, plan, .. } = world.pass();
     assert_eq!((changes.len(), plan.replies.len(), plan.policies["default"].would_add["general"]), (0, 0, 6));
 }
 

@@ -16,7 +16,7 @@ use tidegate::{
     },
     planner::{
         Access, Action, GroupChange, GroupState, Inputs, Pass, Plan, PlannerMemory, TemplateState, Verdict,
-        WriteFailure,
+        WriteFailure, steering::Nominations,
     },
 };
 
@@ -32,6 +32,7 @@ pub struct World {
     policies: BTreeMap<String, Value>,
     nodes: BTreeMap<String, Value>,
     memory: PlannerMemory,
+    nominations: Arc<Nominations>,
 }
 
 pub struct Managed {
@@ -46,6 +47,7 @@ pub struct Managed {
 pub struct Decisions {
     pub changes: Vec<GroupChange>,
     pub plan: Plan,
+    pub nominations: Arc<Nominations>,
 }
 
 pub fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
@@ -113,6 +115,7 @@ impl World {
             policies: BTreeMap::from([("default".into(), policy)]),
             nodes: BTreeMap::new(),
             memory: PlannerMemory::default(),
+            nominations: Arc::default(),
         }
     }
 
@@ -130,7 +133,7 @@ impl World {
     }
 
     pub fn restart(&mut self) {
-        self.memory = PlannerMemory::default();
+        (self.memory, self.nominations) = Default::default();
         self.memory.trust_diagnoses_from(self.now);
     }
 
@@ -291,6 +294,7 @@ impl World {
             templates: self.groups.values().map(state).collect(),
             begun: BTreeMap::new(),
             write_failures: self.write_failures.clone(),
+            nominations: self.nominations.clone(),
             other_autoscalers: self.other_autoscalers.clone(),
             now: self.now,
         };
@@ -302,28 +306,30 @@ impl World {
         self.with_inputs(|inputs, memory| {
             let start = Instant::now();
             let (pass, changes) = Pass::scale_up(inputs, memory);
+            let nominations = Arc::new(pass.nominations());
             let first_half = start.elapsed();
             let plan = pass.conclude();
-            (Decisions { changes, plan }, [first_half, start.elapsed() - first_half])
+            (Decisions { changes, plan, nominations }, [first_half, start.elapsed() - first_half])
         })
     }
 
     /// Runs a pass, and then stores its ledgers, orders and removals as the operator would.
     pub fn pass(&mut self) -> Decisions {
-        let (Decisions { changes, plan }, _) = self.decide();
-        for change in &changes {
+        let (decisions, _) = self.decide();
+        self.nominations = decisions.nominations.clone();
+        for change in &decisions.changes {
             let managed = self.group(&change.group.name);
             managed.ledger = typed(json!(change.intent()));
             if let Some(Action::Grow { order, .. }) = &change.action {
                 managed.group.size = order.wanted;
             }
         }
-        for removal in &plan.removals {
+        for removal in &decisions.plan.removals {
             let record =
                 json!({}).annotated("tidegate.dev/retirement", &json!(removal.removal_record).to_string());
             self.change_node(&removal.node.name, record);
         }
-        Decisions { changes, plan }
+        decisions
     }
 }
 

@@ -531,7 +531,6 @@ spec:
                   batchWindow: 100ms
                   expendableBelowPriority: -10
                   maxProvisionTime: 15m
-                  maxStagger: 5m
                   newPodDelay: 0s
                   strategy: Cheapest
                 description: How nodes are chosen for pending pods.
@@ -577,15 +576,6 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than 0s
                       rule: duration(self) > duration('0s')
-                  maxStagger:
-                    default: 5m
-                    description: >-
-                      A scale-up for hundreds of pods may order some nodes only after the others have
-                      been filled. This is the longest that those nodes wait. 0s orders all nodes at
-                      once.
-                    maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
-                    type: string
                   newPodDelay:
                     default: 0s
                     description: How old a pod must be before a node is ordered for it.
@@ -600,6 +590,27 @@ spec:
                     - LeastWaste
                     - FewestNodes
                     type: string
+                type: object
+              steering:
+                default:
+                  movedPods: true
+                  waitingPods: false
+                description: >-
+                  Which pods are pointed to the nodes that were planned for them. The scheduler
+                  may still choose another node.
+                properties:
+                  movedPods:
+                    default: true
+                    description: >-
+                      Gives the successor of a pod that a drain moves a preferred node affinity for
+                      its planned node. This needs the webhook.
+                    type: boolean
+                  waitingPods:
+                    default: false
+                    description: >-
+                      Sets status.nominatedNodeName on a pod that waits for a new node, once that
+                      node has registered. The scheduler then keeps the pod's room from other pods.
+                    type: boolean
                 type: object
             type: object
           status:

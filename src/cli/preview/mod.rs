@@ -91,6 +91,7 @@ impl Scenario {
             templates: self.templates.iter().map(template).collect(),
             begun: BTreeMap::new(),
             write_failures: BTreeMap::new(),
+            nominations: Arc::default(),
             other_autoscalers: OtherAutoscalers::default(),
             now: Utc::now(),
         })

@@ -82,7 +82,6 @@ struct Request {
 
 impl Report {
     pub(super) fn new(preview: Preview, mut notes: Vec<String>) -> Self {
-        notes.extend(staggering_note(&preview));
         let (keep_nodes, unplaced) = (kept_nodes(&preview), unplaced_pods(&preview));
         let add_nodes: Vec<_> = (preview.additions.into_iter())
             .map(|(group, pods)| AddedNode {
@@ -160,18 +159,6 @@ impl Report {
         };
         by_reason.into_iter().map(row).collect()
     }
-}
-
-fn staggering_note(preview: &Preview) -> Option<String> {
-    let mut later: Vec<_> =
-        preview.additions.iter().filter(|(it, _)| it.is_staggered).map(|(it, _)| &it.name).collect();
-    later.dedup();
-    (!later.is_empty()).then(|| {
-        format!(
-            "some nodes of {} wait until the first have been filled, and are planned again then",
-            first_few(&later)
-        )
-    })
 }
 
 fn kept_nodes(preview: &Preview) -> Vec<KeptNode> {

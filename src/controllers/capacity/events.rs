@@ -29,7 +29,7 @@ impl PlanEvents {
     fn record_on_pods(&mut self, context: &Context, plan: &Plan, now: Time) -> Option<Time> {
         const CODE: &str = "NotTriggerScaleUp";
         let mut pods = Vec::new();
-        for unplaced in plan.unplaced.iter().chain(&plan.staggered) {
+        for unplaced in &plan.unplaced {
             let message: Arc<str> = format!("pod didn't trigger scale-up: {unplaced}").into();
             pods.extend(
                 unplaced.pods.iter().map(|pod| (pod, Reason { code: CODE, message: message.clone() })),

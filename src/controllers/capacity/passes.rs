@@ -8,7 +8,7 @@ use std::{
 use super::Dispatcher;
 use crate::{
     api::Time,
-    controllers::Context,
+    controllers::{Context, nominations::Nominator},
     model::{Cluster, GroupId, Symbol},
     planner::{Action, Inputs, InterimMemory, NewRemoval, Pass, Permit, Plan, PlannerMemory},
 };
@@ -59,6 +59,7 @@ impl Passes {
         let inputs = self.observe(cluster, memory, now);
         let (pass, changes) = Pass::scale_up(&inputs, memory);
         self.dispatcher.change_groups(self.context.fleet.reserve(changes, &inputs.templates));
+        Nominator::publish(&self.context, pass.nominations());
         orders_sent(pass.interim_memory());
         pass.conclude()
     }
@@ -77,6 +78,7 @@ impl Passes {
             let growing = changes.iter().filter(|change| matches!(change.action, Some(Action::Grow { .. })));
             interim.grown.extend(growing.map(|change| change.group.clone()));
             self.dispatcher.change_groups(changes);
+            Nominator::publish(&self.context, pass.nominations());
             pass.review_removals()
         });
         (interim.next_pass, interim.has_run) = (next_pass, true);
@@ -94,6 +96,7 @@ impl Passes {
                 .snapshot(state.templates.resources(), |name| state.templates.get(name).is_some()),
             begun: self.dispatcher.begun(cluster),
             write_failures: self.dispatcher.write_failures(cluster, now),
+            nominations: self.context.nominations.read().clone().unwrap_or_default(),
             other_autoscalers: state.autoscalers.seen(),
             now,
         }

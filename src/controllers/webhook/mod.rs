@@ -1,11 +1,13 @@
-//! Gives new pods their readiness gates and preStop sleeps. Every replica serves the webhook, and the leader keeps its
-//! certificate and registration.
+//! Gives new pods their readiness gates and preStop sleeps, and steers the successors of moved pods. Every replica serves
+//! the webhook, and the leader keeps its certificate and registration.
 
 mod certificate;
+mod gates;
 mod registration;
 mod review;
 mod scope;
 mod server;
+mod steering;
 
 use std::sync::Arc;
 
@@ -14,7 +16,7 @@ use kube::{Api, ResourceExt, runtime::watcher::Config};
 use tokio::{net::TcpListener, sync::watch};
 
 pub(crate) use self::registration::Address;
-use self::{certificate::Certificate, registration::Registration, scope::BoundNamespaces};
+use self::{certificate::Certificate, registration::Registration, scope::Scope};
 use crate::{
     cluster::{ClusterState, Connection, Freshness, Table, Term, follow},
     queue::{Controller, Queue},
@@ -25,7 +27,7 @@ const NAME: &str = "tidegate-webhook";
 
 pub(crate) struct Webhook {
     address: Address,
-    namespaces: watch::Receiver<BoundNamespaces>,
+    scope: watch::Receiver<Scope>,
     queue: Queue,
 }
 
@@ -48,14 +50,16 @@ impl Webhook {
         let registrations =
             Table::default().feed(MutatingWebhookConfiguration::name_any, |_| Some(()), wake(queue.clone()));
         tokio::spawn(follow(&freshness, "mutatingwebhookconfigurations", Api::all, named, registrations));
-        let ((sender, namespaces), changed) = (watch::channel(None), wake(queue.clone()));
-        tokio::spawn(scope::follow_namespaces(state.traffic.clone(), sender, move || changed(None)));
+        let ((sender, scope), changed) = (watch::channel(Scope::default()), wake(queue.clone()));
+        let changed = move || changed(None);
+        tokio::spawn(scope::follow_bindings(state.traffic.clone(), sender.clone(), changed.clone()));
+        tokio::spawn(steering::follow_namespaces(state.clone(), sender, changed));
         tokio::spawn(server::serve(listener, servers, state));
-        Self { address, namespaces, queue }
+        Self { address, scope, queue }
     }
 
     pub(crate) fn begin(&self, term: &Term) {
-        let (address, namespaces) = (self.address.clone(), self.namespaces.clone());
-        self.queue.start(term, Registration { client: term.client.clone(), address, namespaces });
+        let (address, scope) = (self.address.clone(), self.scope.clone());
+        self.queue.start(term, Registration { client: term.client.clone(), address, scope });
     }
 }

@@ -1,6 +1,6 @@
 //! Makes and renews the certificate, and tells the API server where the webhook is.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::Utc;
@@ -20,8 +20,7 @@ use tracing::info;
 use super::{
     NAME,
     certificate::Certificate,
-    scope::{self, BoundNamespaces},
-    server::PATH,
+    scope::{Entry, Scope},
 };
 use crate::{
     api::names,
@@ -52,7 +51,7 @@ enum RegistrationError {
 pub(super) struct Registration {
     pub client: Client,
     pub address: Address,
-    pub namespaces: watch::Receiver<BoundNamespaces>,
+    pub scope: watch::Receiver<Scope>,
 }
 
 #[async_trait]
@@ -65,9 +64,8 @@ impl Controller for Registration {
     }
 
     async fn reconcile(&self, _: &str) -> Outcome {
-        // Until the bindings are listed, a new leader would take every namespace out of the registration.
-        let Some(namespaces) = self.namespaces.borrow().clone() else { return Outcome::POSTPONED };
-        match self.register(&namespaces).await {
+        let Some(entries) = self.scope.borrow().entries() else { return Outcome::POSTPONED };
+        match self.register(&entries).await {
             Ok(()) => Outcome::DONE.again_in(CHECK_PERIOD),
             Err(error) => Outcome::failed("WebhookNotRegistered", error.to_string()),
         }
@@ -75,7 +73,7 @@ impl Controller for Registration {
 }
 
 impl Registration {
-    async fn register(&self, namespaces: &BTreeSet<String>) -> Result<(), RegistrationError> {
+    async fn register(&self, entries: &[Entry]) -> Result<(), RegistrationError> {
         let (secrets, host, now) =
             (Api::<Secret>::default_namespaced(self.client.clone()), self.host(), Utc::now());
         let apply = PatchParams::apply(names::MANAGER).force();
@@ -87,7 +85,7 @@ impl Registration {
         };
         // A new certificate is trusted before any replica can serve it.
         let registrations = Api::<MutatingWebhookConfiguration>::all(self.client.clone());
-        let manifest = self.manifest(&certificate, namespaces, &owners);
+        let manifest = self.manifest(&certificate, entries, &owners);
         registrations.patch(NAME, &apply, &Patch::Apply(manifest)).await?;
         if is_new || secret.is_some_and(|it| it.metadata.owner_references != owners) {
             secrets.patch(NAME, &apply, &Patch::Apply(certificate.to_secret(NAME, &owners))).await?;
@@ -118,22 +116,24 @@ impl Registration {
     fn manifest(
         &self,
         certificate: &Certificate,
-        namespaces: &BTreeSet<String>,
+        entries: &[Entry],
         owners: &Option<Vec<OwnerReference>>,
     ) -> Value {
-        let mut client = match &self.address {
-            Address::Service(name) => {
-                json!({"service": {"namespace": self.client.default_namespace(), "name": name, "path": PATH}})
-            }
-            Address::Url(url) => json!({"url": format!("{}{PATH}", url.to_string().trim_end_matches('/'))}),
-        };
-        client["caBundle"] = json!(certificate.bundle());
-        let webhook = |(name, namespace_selector): (&str, Value)| {
+        let webhook = |Entry { name, path, namespace, pod }: &Entry| {
+            let mut client = match &self.address {
+                Address::Service(name) => {
+                    json!({"service": {"namespace": self.client.default_namespace(), "name": name, "path": path}})
+                }
+                Address::Url(url) => {
+                    json!({"url": format!("{}{path}", url.to_string().trim_end_matches('/'))})
+                }
+            };
+            client["caBundle"] = json!(certificate.bundle());
             json!({
                 "name": name,
                 "clientConfig": client,
-                "namespaceSelector": namespace_selector,
-                "objectSelector": scope::pod_selector(),
+                "namespaceSelector": {"matchExpressions": namespace},
+                "objectSelector": {"matchExpressions": pod},
                 "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "scope": "Namespaced"}],
                 "failurePolicy": "Ignore",
                 "timeoutSeconds": TIMEOUT_SECONDS,
@@ -146,7 +146,7 @@ impl Registration {
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "MutatingWebhookConfiguration",
             "metadata": {"name": NAME, "ownerReferences": owners},
-            "webhooks": Vec::from_iter(scope::namespace_selectors(namespaces).into_iter().map(webhook)),
+            "webhooks": Vec::from_iter(entries.iter().map(webhook)),
         })
     }
 }

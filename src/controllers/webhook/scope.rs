@@ -1,12 +1,13 @@
 //! Which pods the API server shows to the webhook. Other pods never wait for it, even while it is down.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
+use super::server::{GATES_PATH, STEERING_PATH};
 use crate::{
-    api::names::{AWS_INJECT, INJECT, NAMESPACE_NAME},
+    api::names::{AWS_INJECT, INJECT, NAMESPACE_NAME, STEERING},
     cluster::Traffic,
 };
 
@@ -14,21 +15,22 @@ const FIRST_LIST_POLL: Duration = Duration::from_millis(100);
 /// Every API server reloads the registration when it changes, so no team's bindings may change it more often.
 const MIN_CHANGE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The namespaces whose bindings may register pods. `None` until the bindings have been listed.
-pub(super) type BoundNamespaces = Option<BTreeSet<String>>;
+#[derive(Clone, Default)]
+pub(super) struct Scope {
+    /// The namespaces whose bindings may register pods. `None` until the bindings have been listed.
+    pub bound: Option<BTreeSet<String>>,
+    /// The namespaces whose pods are being moved.
+    pub steered: BTreeSet<String>,
+}
 
-/// Keeps `namespaces` up to date for as long as the runtime lives, and calls `changed` after each change.
-pub(super) async fn follow_namespaces(
-    traffic: Arc<Traffic>,
-    namespaces: watch::Sender<BoundNamespaces>,
-    changed: impl Fn(),
-) {
+/// Keeps the scope's bound namespaces up to date for as long as the runtime lives, and calls `changed` after each change.
+pub(super) async fn follow_bindings(traffic: Arc<Traffic>, scope: watch::Sender<Scope>, changed: impl Fn()) {
     while !traffic.freshness.is_fresh() {
         sleep(FIRST_LIST_POLL).await;
     }
     loop {
         let current = Some(traffic.namespaces_with_injections());
-        if namespaces.send_replace(current.clone()) != current {
+        if scope.send_if_modified(|scope| mem::replace(&mut scope.bound, current) != scope.bound) {
             changed();
             sleep(MIN_CHANGE_INTERVAL).await;
         }
@@ -44,25 +46,50 @@ fn is_not(key: &str, values: &[&str]) -> Value {
     json!({"key": key, "operator": "NotIn", "values": values})
 }
 
-/// Each webhook's name and namespace selector. A selector cannot say "or", so each way in has a webhook of its own.
-/// No namespace matches two of them, and Tidegate's label beats AWS's.
-pub(super) fn namespace_selectors(bound: &BTreeSet<String>) -> Vec<(&'static str, Value)> {
-    let is_unset = |key| is_not(key, &["enabled", "disabled"]);
-    let mut selectors = vec![
-        ("gates.tidegate.dev", vec![is(INJECT, &["enabled"])]),
-        ("aws-label.gates.tidegate.dev", vec![is(AWS_INJECT, &["enabled"]), is_unset(INJECT)]),
-    ];
-    // The cluster's own pods depend on no webhook unless the administrator labels their namespace.
-    let bound: Vec<_> = bound.iter().map(String::as_str).filter(|name| *name != "kube-system").collect();
-    if !bound.is_empty() {
-        let terms = vec![is(NAMESPACE_NAME, &bound), is_unset(INJECT), is_unset(AWS_INJECT)];
-        selectors.push(("bound.gates.tidegate.dev", terms));
-    }
-    selectors.into_iter().map(|(name, terms)| (name, json!({"matchExpressions": terms}))).collect()
+/// One entry of the registration.
+pub(super) struct Entry {
+    pub name: &'static str,
+    pub path: &'static str,
+    /// The requirements on the pod's namespace.
+    pub namespace: Vec<Value>,
+    /// The requirements on the pod. They leave out the pods that opt out, and Tidegate's own, which must never wait
+    /// for Tidegate.
+    pub pod: Vec<Value>,
 }
 
-/// Leaves out the pods that opt out, and Tidegate's own, which must never wait for Tidegate.
-pub(super) fn pod_selector() -> Value {
-    let own = ["tidegate", "tidegate-agent"];
-    json!({"matchExpressions": [is_not(INJECT, &["disabled"]), is_not("app.kubernetes.io/name", &own)]})
+impl Entry {
+    fn new(name: &'static str, path: &'static str, namespace: Vec<Value>, opt_out: &str) -> Self {
+        let own = ["tidegate", "tidegate-agent"];
+        let pod = vec![is_not(opt_out, &["disabled"]), is_not("app.kubernetes.io/name", &own)];
+        Self { name, path, namespace, pod }
+    }
+}
+
+/// The cluster's own pods depend on no webhook, unless the administrator labels their namespace for gates.
+fn is_among(namespaces: &BTreeSet<String>) -> Option<Value> {
+    let names: Vec<_> = namespaces.iter().map(String::as_str).filter(|name| *name != "kube-system").collect();
+    (!names.is_empty()).then(|| is(NAMESPACE_NAME, &names))
+}
+
+impl Scope {
+    /// `None` until the bindings are listed, since a new leader would otherwise take every namespace out.
+    pub(super) fn entries(&self) -> Option<Vec<Entry>> {
+        // A selector cannot say "or", so each way in has an entry of its own. No namespace matches two of them, and
+        // Tidegate's label beats AWS's.
+        let is_unset = |key| is_not(key, &["enabled", "disabled"]);
+        let gates = |name, namespace| Entry::new(name, GATES_PATH, namespace, INJECT);
+        let mut entries = vec![
+            gates("gates.tidegate.dev", vec![is(INJECT, &["enabled"])]),
+            gates("aws-label.gates.tidegate.dev", vec![is(AWS_INJECT, &["enabled"]), is_unset(INJECT)]),
+        ];
+        if let Some(is_bound) = is_among(self.bound.as_ref()?) {
+            let namespace = vec![is_bound, is_unset(INJECT), is_unset(AWS_INJECT)];
+            entries.push(gates("bound.gates.tidegate.dev", namespace));
+        }
+        if let Some(is_steered) = is_among(&self.steered) {
+            let namespace = vec![is_steered, is_not(STEERING, &["disabled"])];
+            entries.push(Entry::new("steering.tidegate.dev", STEERING_PATH, namespace, STEERING));
+        }
+        Some(entries)
+    }
 }

@@ -2,7 +2,14 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::{Json, Router, extract::DefaultBodyLimit, routing::post, serve::Listener};
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State},
+    routing::post,
+    serve::Listener,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
@@ -10,10 +17,14 @@ use tokio::{
 };
 use tokio_rustls::{TlsAcceptor, rustls::ServerConfig, server::TlsStream};
 
-use super::{NAME, review};
-use crate::cluster::{ClusterState, Table};
+use super::{NAME, gates, review, steering};
+use crate::{
+    cluster::{ClusterState, Table},
+    planner::steering::SuccessorSteering,
+};
 
-pub(crate) const PATH: &str = "/gates";
+pub(super) const GATES_PATH: &str = "/gates";
+pub(super) const STEERING_PATH: &str = "/steering";
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 /// The API server takes no larger object.
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -23,9 +34,27 @@ pub(super) async fn serve(
     servers: Table<ServerConfig>,
     state: Arc<ClusterState>,
 ) -> io::Result<()> {
-    let answer = move |Json(body)| async move { Json(review::answer(body, &state).await) };
-    let routes = Router::new().route(PATH, post(answer)).layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    let routes = Router::new()
+        .route(GATES_PATH, post(inject_gates))
+        .route(STEERING_PATH, post(steer))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(Arc::new(Shared { state, steering: Mutex::default() }));
     axum::serve(Tls { listener, servers, handshakes: JoinSet::new() }, routes).await
+}
+
+struct Shared {
+    state: Arc<ClusterState>,
+    steering: Mutex<SuccessorSteering>,
+}
+
+async fn inject_gates(shared: State<Arc<Shared>>, Json(body): Json<Value>) -> Json<Value> {
+    let request = &body["request"];
+    Json(review::reply(request, gates::patch(request, &shared.state).await))
+}
+
+async fn steer(shared: State<Arc<Shared>>, Json(body): Json<Value>) -> Json<Value> {
+    let request = &body["request"];
+    Json(review::reply(request, steering::patch(request, &shared.steering, &shared.state).await))
 }
 
 /// Each connection gets the latest certificate, and a slow handshake holds up no other.

@@ -146,13 +146,20 @@ impl PodObject {
             Scheduling::Bound(node)
         } else if !self.spec.scheduling_gates.is_empty() {
             Scheduling::Gated
-        } else if let Some(node) = named(&self.status.nominated_node_name) {
+        } else if let Some(node) =
+            named(&self.status.nominated_node_name).filter(|_| self.our_nomination().is_none())
+        {
             Scheduling::Nominated(node)
         } else if self.status.conditions.iter().any(is_unschedulable) {
             Scheduling::Unschedulable
         } else {
             Scheduling::Queued
         }
+    }
+
+    fn our_nomination(&self) -> Option<&Symbol> {
+        let is_ours = |node: &&Symbol| annotation(&self.metadata, names::NOMINATED) == Some(node);
+        self.status.nominated_node_name.as_ref().filter(is_ours).filter(|_| self.spec.node_name.is_none())
     }
 
     fn handling(&self, identity: &Identity) -> Handling {
@@ -194,6 +201,11 @@ impl PodObject {
                 .and_then(|text| text.parse().ok())
                 .unwrap_or_default(),
             request: request.map(Symbol::from),
+            has_preferences: self.spec.node_name.is_none() && self.spec.has_preferences(),
+            nomination: self.our_nomination().cloned(),
+            cleared_nomination: annotation(names::NOMINATED)
+                .filter(|_| self.spec.node_name.is_none() && self.status.nominated_node_name.is_none())
+                .map(Symbol::from),
         }
     }
 }

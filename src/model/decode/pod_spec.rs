@@ -99,6 +99,20 @@ impl PodSpec {
         self.scheduling_group.as_ref().map(|group| group.pod_group_name.as_str()).or_else(by_label)
     }
 
+    pub(super) fn has_preferences(&self) -> bool {
+        fn has_any<T>(terms: &Option<Vec<T>>) -> bool {
+            terms.as_ref().is_some_and(|terms| !terms.is_empty())
+        }
+        let prefers = |rules: &Affinity| {
+            let Affinity { node_affinity: nodes, pod_affinity: near, pod_anti_affinity: apart } = rules;
+            nodes.iter().any(|it| has_any(&it.preferred_during_scheduling_ignored_during_execution))
+                || near.iter().any(|it| has_any(&it.preferred_during_scheduling_ignored_during_execution))
+                || apart.iter().any(|it| has_any(&it.preferred_during_scheduling_ignored_during_execution))
+        };
+        self.affinity.as_deref().is_some_and(prefers)
+            || self.topology_spread_constraints.iter().any(|rule| rule.when_unsatisfiable == "ScheduleAnyway")
+    }
+
     fn dependencies(&self, pod: &Identity) -> Option<Symbol> {
         let claims = self.resource_claims.iter().filter_map(|claim| {
             claim.resource_claim_name.as_deref().or(claim.resource_claim_template_name.as_deref())

@@ -124,13 +124,11 @@ impl<'a> Draft<'a> {
         self.simulation.host(host).is_real()
     }
 
-    /// The reliable hosts that exist or are being ordered now, and that `admits` accepts.
+    /// The reliable hosts that exist or are planned, and that `admits` accepts.
     pub(crate) fn usable_hosts(&self, admits: impl Fn(&Host<'_>, Option<GroupIndex>) -> bool) -> Vec<HostId> {
-        let staggered: FxHashSet<_> =
-            self.additions.iter().flat_map(|it| it.staggered().iter().flatten()).collect();
         let is_usable = |id: &HostId| {
             let host = self.simulation.host(*id);
-            host.is_reliable() && !staggered.contains(id) && admits(host, self.group_of(*id))
+            host.is_reliable() && admits(host, self.group_of(*id))
         };
         (0..self.simulation.host_count()).map(HostId).filter(is_usable).collect()
     }
@@ -210,11 +208,6 @@ impl<'a> Draft<'a> {
 
     pub(crate) fn additions(&self, group: &GroupView<'_>) -> &Additions {
         &self.additions[group.index]
-    }
-
-    /// Holds back the orders for the last `nodes` of the group's new nodes.
-    pub(crate) fn stagger(&mut self, group: GroupIndex, nodes: usize) {
-        self.additions[group].stagger(nodes);
     }
 
     /// Notes that this many more of the group's new nodes are to replace others.

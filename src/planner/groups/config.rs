@@ -120,6 +120,11 @@ impl<'a> GroupConfig<'a> {
         self.policy.spec.scale_up.expendable_below_priority
     }
 
+    /// Whether waiting pods are nominated for the group's new nodes.
+    pub(crate) fn nominates(&self) -> bool {
+        self.mode == Mode::Active && self.policy.spec.steering.waiting_pods
+    }
+
     pub(crate) fn is_fresh(&self) -> bool {
         self.access == Access::Fresh && !matches!(self.cloud.fault, Some(Fault::Unreadable(_)))
     }

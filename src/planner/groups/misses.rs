@@ -57,7 +57,8 @@ impl Misses<'_> {
         };
         let on_nodes = nodes.iter().flat_map(|node| workloads(node, cluster));
         let bound = oldest_by_shape(on_nodes.chain(cluster.unbound_pods().filter(is_provisioning)));
-        let waiting = oldest_by_shape(cluster.unbound_pods().filter(|pod| cluster.is_unschedulable(pod)));
+        let is_waiting = |pod: &&Arc<Pod>| cluster.is_unschedulable(pod) && !cluster.awaits_its_try(pod);
+        let waiting = oldest_by_shape(cluster.unbound_pods().filter(is_waiting));
         let shapes: BTreeSet<_> = order.layouts.iter().flat_map(|layout| layout.pods.keys()).collect();
         for shape in shapes {
             if bound.contains_key(shape) {

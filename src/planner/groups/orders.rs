@@ -2,6 +2,8 @@
 
 use std::{cmp::Reverse, time::Duration};
 
+use rustc_hash::FxHashSet;
+
 use super::{
     arrivals::{Arrival, assign_by_count, assign_by_zone},
     backlog::{Backlog, Delay},
@@ -14,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{Time, names},
-    model::{Cluster, Ledger, Order},
+    model::{Cluster, Ledger, Node, Order, Symbol},
     planner::{Notice, clock::Clock, memory::GroupMemory},
 };
 
@@ -59,6 +61,8 @@ pub(super) struct OpenOrders<'s, 'a> {
     pub config: &'s GroupConfig<'a>,
     pub machines: &'s Inventory<'a>,
     pub zones: Option<&'s Zones>,
+    /// The nodes that waiting pods are nominated for.
+    pub nominated: &'s FxHashSet<&'a Symbol>,
     pub update: &'s mut GroupUpdate,
     pub cluster: &'s Cluster,
     pub clock: &'s Clock,
@@ -121,11 +125,25 @@ impl<'a> OpenOrders<'_, 'a> {
         }
         // Ready nodes that no order accounts for are ordinary nodes.
         arrivals.truncate(unusable.max(ordered));
+        // Each node that has its pods has used up a layout. Those nodes go last, so that the others get the layouts
+        // that are left.
+        let has_pods =
+            |arrival: &Arrival<'_>| arrival.node.is_some_and(|node| self.has_been_given_pods(node));
+        arrivals.sort_by_cached_key(|arrival| (arrival.node.is_some(), has_pods(arrival)));
+        let open = arrivals.partition_point(|arrival| !has_pods(arrival));
         match self.zones {
-            Some(_) => assign_by_zone(&mut arrivals, orders, machines),
-            None => assign_by_count(&mut arrivals, orders),
+            Some(_) => assign_by_zone(&mut arrivals[..open], orders, machines),
+            None => assign_by_count(&mut arrivals[..open], orders),
         }
         (arrivals, filled)
+    }
+
+    /// Whether the node's pods are settled, by nomination or by binding. Without nominations they never are, because
+    /// the scheduler fills all new nodes at once.
+    fn has_been_given_pods(&self, node: &Node) -> bool {
+        self.config.nominates()
+            && (self.nominated.contains(&node.name)
+                || self.cluster.pods_on(&node.name).iter().any(|pod| pod.is_workload()))
     }
 
     /// The arrival for a ready machine, while the scheduler may still put an open order's pods on its node.

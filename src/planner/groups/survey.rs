@@ -1,5 +1,7 @@
 //! Brings each group's ledger up to date with what its provider and the cluster show.
 
+use rustc_hash::FxHashSet;
+
 use super::{
     GroupIndex, Groups, atomic,
     config::GroupConfig,
@@ -20,7 +22,7 @@ use super::{
 };
 use crate::{
     api::{Mode, RemovalReason},
-    model::Node,
+    model::{Node, Symbol},
     planner::{
         Inputs,
         clock::Clock,
@@ -28,6 +30,7 @@ use crate::{
         memory::{GroupMemory, MoveMemory},
         ownership::Owned,
         stage::PassStage,
+        steering,
     },
 };
 
@@ -48,7 +51,8 @@ pub(in crate::planner) fn survey<'a>(
     memory: &mut GroupMemory,
     moves: &mut MoveMemory,
 ) -> (Groups<'a>, ClusterHealth) {
-    let mut survey = GroupSurvey { inputs, lookup: NodeLookup::new(inputs.cluster, owned), clock, memory };
+    let (lookup, nominated) = (NodeLookup::new(inputs.cluster, owned), steering::nominated_nodes(inputs));
+    let mut survey = GroupSurvey { inputs, lookup, nominated, clock, memory };
     let configs = owned.iter().filter_map(|owned| GroupConfig::new(*owned, inputs));
     let counted: Vec<_> = configs.map(|config| survey.count(config)).collect();
     let ledgers = counted.iter().map(|group| (&group.config, &group.update.ledger));
@@ -78,6 +82,7 @@ fn starting_nodes<'a>(groups: &[CountedGroup<'a>]) -> Vec<&'a Node> {
 struct GroupSurvey<'s, 'a> {
     inputs: &'a Inputs<'a>,
     lookup: NodeLookup<'a>,
+    nominated: FxHashSet<&'a Symbol>,
     clock: &'s Clock,
     memory: &'s mut GroupMemory,
 }
@@ -124,6 +129,7 @@ impl<'a> GroupSurvey<'_, 'a> {
             config: &config,
             machines: &machines,
             zones: expected.zones.as_ref(),
+            nominated: &self.nominated,
             update: &mut update,
             cluster,
             clock,

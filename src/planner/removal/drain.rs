@@ -78,9 +78,9 @@ pub(super) fn drain(removal: &RemovalView<'_>) -> Next {
     }
 }
 
-/// Records the phase `Draining`, and the pods' owners and addresses, before any pod is touched.
+/// Records the phase `Draining`, and the pods' owners, addresses and planned successors, before any pod is touched.
 fn record_start(removal: &RemovalView<'_>) -> Flow {
-    let record = match removal.record.phase {
+    let mut record = match removal.record.phase {
         Phase::Tainted => {
             let workloads = removal.pods()?.iter().filter(|pod| pod.handling.role == Role::Workload);
             let owners = workloads.filter_map(|pod| Some(pod.handling.owner.as_ref()?.uid.to_string()));
@@ -88,6 +88,8 @@ fn record_start(removal: &RemovalView<'_>) -> Flow {
         }
         _ => removal.record.clone(),
     };
+    // The entries of evicted pods stay, because their successors may not have been made yet.
+    record.successors.extend(removal.permit.successors.clone());
     removal.save(RemovalRecord { departure: Some(load_balancers::departure(removal)?), ..record })
 }
 

@@ -15,7 +15,12 @@ use super::{
     stay::StayReason,
     surplus::{Surplus, Surpluses},
 };
-use crate::{api::RemovalReason, model::Pod, planner::scale_up::needs_room};
+use crate::{
+    api::RemovalReason,
+    model::Pod,
+    planner::{scale_up::needs_room, steering::planned_successors},
+    simulator::HostId,
+};
 
 /// Nodes that are removed together or not at all: a single node, or the nodes of an atomic group.
 type Unit<'u, 'a> = &'u [Candidate<'a>];
@@ -28,21 +33,21 @@ pub(super) fn consolidate(search: &mut Search<'_, '_>, surpluses: &mut Surpluses
     for unit in candidates.chunk_by(|a, b| a.group.index == b.group.index && a.group.is_atomic()) {
         let (group, now) = (unit[0].group, search.context.now());
         let decision = surplus_without(unit, surpluses[group.index], search.decisions).and_then(|less| {
-            let unfinished = vacate(unit, &mut relocation, search)?;
+            let Vacated { moved, unfinished } = vacate(unit, &mut relocation, search)?;
             surpluses[group.index] = less;
             search.decisions.unneeded.extend(unit.iter().map(|it| it.node.name.clone()));
-            release(unit, unfinished, search)
+            release(unit, unfinished, search).map(|()| moved)
         });
         for candidate in unit {
             match &decision {
-                Ok(()) => {
-                    _ = search.decisions.remove(
-                        candidate.node,
-                        candidate.instance,
-                        group,
-                        candidate.reason,
-                        now,
-                    )
+                Ok(moved) => {
+                    let Candidate { reason, .. } = *candidate;
+                    let own = moved.iter().filter(|(pod, _)| pod.node() == Some(&candidate.node.name));
+                    search
+                        .decisions
+                        .remove(candidate.node, candidate.instance, group, reason, now)
+                        .successors =
+                        planned_successors(own.map(|(pod, host)| (pod, *host)), &search.draft.simulation);
                 }
                 Err(stay) => search.decisions.keep(candidate.node, group, stay.clone()),
             }
@@ -118,13 +123,19 @@ fn surplus_without(
         .ok_or(StayReason::MinSize(group.min_size))
 }
 
-/// Moves the nodes' pods elsewhere in the simulation. `Ok(Some(_))` names a pod that must finish before the removal can
-/// start.
+struct Vacated {
+    /// Each pod that needs room, with its destination.
+    moved: Vec<(Arc<Pod>, HostId)>,
+    /// Names a pod that must finish before the removal can start.
+    unfinished: Option<StayReason>,
+}
+
+/// Moves the nodes' pods elsewhere in the simulation.
 fn vacate(
     unit: Unit<'_, '_>,
     relocation: &mut Relocation,
     search: &mut Search<'_, '_>,
-) -> Result<Option<StayReason>, StayReason> {
+) -> Result<Vacated, StayReason> {
     let (group, context) = (unit[0].group, search.context);
     let hosts: Vec<_> = unit.iter().map(|it| it.host).collect();
     if hosts.iter().any(|host| search.decisions.destinations.contains(host)) && !group.ledger.incomplete {
@@ -156,9 +167,10 @@ fn vacate(
     let (movers, cluster) = (pods().filter(must_fit).chain(&placeholders), context.inputs.cluster);
     let movers = movers.filter(|pod| !group.ledger.incomplete || cluster.has_budget(pod));
     let successors = movers.map(|pod| cluster.successor(pod)).collect();
-    let destinations = relocation.vacate(&hosts, successors, &mut search.draft.simulation);
-    search.decisions.destinations.extend(destinations.map_err(|stay| unfinished.clone().unwrap_or(stay))?);
-    Ok(unfinished)
+    let moved = relocation.vacate(&hosts, successors, &mut search.draft.simulation);
+    let moved = moved.map_err(|stay| unfinished.clone().unwrap_or(stay))?;
+    search.decisions.destinations.extend(moved.iter().map(|(_, host)| host));
+    Ok(Vacated { moved, unfinished })
 }
 
 /// Whether the node stays unneeded although a disruption budget has none left, as it has none whenever another node's

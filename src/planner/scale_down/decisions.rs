@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stay::StayReason;
 use crate::{
-    api::{AutoscalingPolicy, Phase, RemovalReason, RemovalRecord, RetryPolicy, Time},
+    api::{AutoscalingPolicy, Phase, PlannedSuccessors, RemovalReason, RemovalRecord, RetryPolicy, Time},
     model::{Instance, Node, Symbol},
     planner::{
         NewRemoval, Plan, SoftTaintChange,
@@ -57,6 +57,7 @@ impl Decisions {
             repair: None,
             departure: None,
             owners: BTreeSet::new(),
+            successors: PlannedSuccessors::new(),
             refused_since: None,
             detaching_since: None,
         };

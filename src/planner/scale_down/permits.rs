@@ -27,6 +27,7 @@ use crate::{
         index::IndexVec,
         memory::ScaleDownMemory,
         scale_up::{RoomStatus, WaitingPods},
+        steering::planned_successors,
     },
 };
 
@@ -93,6 +94,10 @@ impl<'p> PermitReview<'p, '_> {
                 true => PendingSuccessors::find(self.context, self.waiting, self.draft),
                 false => PendingSuccessors::default(),
             };
+        let mut moved = FxHashMap::<_, Vec<_>>::default();
+        for (pod, host) in self.waiting.placed_from_leaving_nodes().chain(self.swaps.placed()) {
+            moved.entry(pod.node()).or_default().push((pod, host));
+        }
         for open in open {
             let OpenRemoval { node, pods, record, group, is_interrupted, .. } = open;
             let (verdict, rules) = (
@@ -108,6 +113,10 @@ impl<'p> PermitReview<'p, '_> {
                 may_end: record.repair.is_some() || group.is_none_or(is_drained),
                 min_size: group.map_or(u32::MAX, |group| group.min_size),
                 pods: pods.iter().map(|pod| pod.uid.clone()).collect(),
+                successors: planned_successors(
+                    moved.remove(&Some(&node.name)).unwrap_or_default(),
+                    &self.draft.simulation,
+                ),
             };
             permits.insert(node.name.clone(), Arc::new(permit));
         }
@@ -242,7 +251,7 @@ impl<'p> PermitReview<'p, '_> {
                 || repair::may_relaunch(node, group, &[], self.context, self.waiting, self.draft).is_ok())
     }
 
-    /// Records that a removal was called off for lack of room. The search and this check pack pods differently and may
+    /// Records that a removal was called off for lack of room. The search for a swap and this check may
     /// disagree for ever, so after the second call-off the node is left alone for a while.
     fn note_call_off(&mut self, &OpenRemoval { node, record, .. }: &OpenRemoval<'_>) {
         let (memory, now) = (&mut *self.memory, self.context.now());

@@ -41,14 +41,14 @@ impl Relocation {
         Self { destinations, hints: FxHashMap::default(), start: 0, steps: 0 }
     }
 
-    /// Takes the hosts out of the simulation, places `pods`, and returns their destinations. If a pod does not fit,
+    /// Takes the hosts out of the simulation, places `pods`, and returns each with its destination. If a pod does not fit,
     /// nothing is changed.
     pub(crate) fn vacate(
         &mut self,
         hosts: &[HostId],
         mut pods: Vec<Arc<Pod>>,
         simulation: &mut Simulation<'_>,
-    ) -> Result<Vec<HostId>, StayReason> {
+    ) -> Result<Vec<(Arc<Pod>, HostId)>, StayReason> {
         if self.steps > STEP_LIMIT && !pods.is_empty() {
             return Err(StayReason::NotExamined);
         }
@@ -63,16 +63,17 @@ impl Relocation {
                 false => simulation.drain(host),
             }
         }
-        let mut used = Vec::new();
-        for pod in &pods {
-            let Some(destination) = self.relocate(pod, simulation) else {
+        let mut moved = Vec::<(_, HostId)>::with_capacity(pods.len());
+        for pod in pods {
+            let Some(destination) = self.relocate(&pod, simulation) else {
                 simulation.roll_back(checkpoint);
-                used.iter().chain(hosts).for_each(|host| self.destinations.reopen(*host));
-                return Err(StayReason::NoRoom(pod.clone()));
+                let used = moved.iter().map(|(_, host)| host);
+                used.chain(hosts).for_each(|host| self.destinations.reopen(*host));
+                return Err(StayReason::NoRoom(pod));
             };
-            used.extend((used.last() != Some(&destination)).then_some(destination));
+            moved.push((pod, destination));
         }
-        Ok(used)
+        Ok(moved)
     }
 
     fn relocate(&mut self, pod: &Arc<Pod>, simulation: &mut Simulation<'_>) -> Option<HostId> {

@@ -13,8 +13,14 @@ use crate::{
     api::{Phase, RemovalReason},
     model::{Node, Pod, Symbol},
     planner::{
-        Inputs, context::PassContext, draft::Draft, headroom::Headroom, scale_up::Need, stage::PassStage,
+        Inputs,
+        context::PassContext,
+        draft::Draft,
+        headroom::Headroom,
+        scale_up::{Need, Placement},
+        stage::PassStage,
     },
+    simulator::HostId,
 };
 
 /// Why the nodes of a swap cannot be drained.
@@ -33,6 +39,8 @@ pub(crate) struct RunningSwaps<'a> {
     statuses: FxHashMap<Symbol, SwapStatus>,
     /// The policies with a running swap that has evicted nothing yet.
     awaited: FxHashSet<&'a str>,
+    /// Where the pods go of the swaps that are ready to be drained.
+    placements: Vec<Placement>,
 }
 
 impl<'a> RunningSwaps<'a> {
@@ -62,7 +70,10 @@ impl<'a> RunningSwaps<'a> {
             let replacement = replace(&missing).or_else(|| (!missing.is_empty()).then(|| replace(&[]))?);
             replacement.iter().for_each(|replacement| replacement.record(draft));
             let status = match replacement {
-                Some(it) if it.placement.hosts().all(|host| draft.is_real(host)) => continue,
+                Some(it) if it.placement.hosts().all(|host| draft.is_real(host)) => {
+                    swaps.placements.push(it.placement);
+                    continue;
+                }
                 Some(_) => SwapStatus::Coming,
                 None => SwapStatus::NoReplacement,
             };
@@ -73,6 +84,11 @@ impl<'a> RunningSwaps<'a> {
 
     pub(super) fn status(&self, node: &Node) -> Option<SwapStatus> {
         self.statuses.get(&node.name).copied()
+    }
+
+    /// The pods of the swaps that are ready to be drained, each with its host.
+    pub(super) fn placed(&self) -> impl Iterator<Item = (&Arc<Pod>, HostId)> {
+        self.placements.iter().flat_map(Placement::placed)
     }
 
     /// Whether the policy has a swap that has evicted nothing yet.

@@ -9,12 +9,7 @@ use super::{
 use crate::{
     api::Mode,
     model::Pod,
-    planner::{
-        GrowthBlocker, Unplaced,
-        context::PassContext,
-        draft::Draft,
-        groups::{GroupView, Groups},
-    },
+    planner::{GrowthBlocker, Unplaced, context::PassContext, draft::Draft, groups::GroupView},
     simulator::HostId,
 };
 
@@ -156,26 +151,4 @@ impl Explainer<'_, '_> {
             })
         }
     }
-}
-
-/// The pods whose nodes are planned but not ordered yet.
-pub(crate) fn staggered_pods(groups: &Groups<'_>, draft: &Draft<'_>) -> Vec<Unplaced> {
-    let of_group = |group: &GroupView<'_>| {
-        let pods = draft
-            .additions(group)
-            .staggered()
-            .iter()
-            .flatten()
-            .flat_map(|host| draft.simulation.host(*host).placed());
-        let remark = format!(
-            "its node, of group {}, is ordered once the scheduler has filled the nodes that come first (scaleUp.maxStagger)",
-            group.cloud.id
-        );
-        let pods = pods
-            .filter(|pod| pod.is_workload() && pod.node().is_none() && !pod.is_placeholder())
-            .cloned()
-            .collect();
-        Unplaced { pods, reasons: BTreeMap::new(), remark: Some(remark) }
-    };
-    groups.iter().filter(|group| !draft.additions(group).staggered().is_empty()).map(of_group).collect()
 }

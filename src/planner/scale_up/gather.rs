@@ -12,7 +12,7 @@ use super::pod_group::{Need, PodGroup, eligible_at, needs_room};
 use crate::{
     api::Time,
     model::{Cluster, Identity, Interned, Node, Pod, Scheduling, Shape},
-    planner::{Inputs, draft::Draft},
+    planner::{Inputs, draft::Draft, steering::nomination_of},
     simulator::Simulation,
 };
 
@@ -44,14 +44,14 @@ pub(crate) fn gather(
     }
     let mut buckets = Buckets::default();
     successors.iter().chain(to_place.booked).for_each(|(need, pod)| buckets.add(*need, pod));
-    let mut all = waiting(cluster, inputs.expendable_below().., to_place.is_handled_elsewhere);
+    let mut all = waiting(inputs, inputs.expendable_below().., to_place.is_handled_elsewhere);
     all.append(&mut buckets.all);
     sort(all, &mut draft.simulation)
 }
 
 /// Only the pending pods with a priority in this range.
 pub(super) fn pending(
-    cluster: &Cluster,
+    inputs: &Inputs<'_>,
     priorities: Range<i32>,
     is_handled_elsewhere: fn(&Pod, &Cluster) -> bool,
     simulation: &mut Simulation<'_>,
@@ -59,15 +59,16 @@ pub(super) fn pending(
     if priorities.is_empty() {
         Vec::new()
     } else {
-        sort(waiting(cluster, priorities, is_handled_elsewhere), simulation)
+        sort(waiting(inputs, priorities, is_handled_elsewhere), simulation)
     }
 }
 
-fn waiting(
-    cluster: &Cluster,
+fn waiting<'a>(
+    inputs: &Inputs<'a>,
     priorities: impl RangeBounds<i32>,
     is_handled_elsewhere: fn(&Pod, &Cluster) -> bool,
-) -> Vec<Bucket<'_>> {
+) -> Vec<Bucket<'a>> {
+    let cluster = inputs.cluster;
     let (mut buckets, mut refused) = (Buckets::default(), FxHashSet::default());
     for pod in cluster.unbound_pods() {
         let counts = pod.is_workload()
@@ -75,7 +76,9 @@ fn waiting(
             && priorities.contains(&pod.shape.priority);
         let is_unschedulable = cluster.is_unschedulable(pod);
         if counts && (is_unschedulable || pod.scheduling == Scheduling::Queued) {
-            refused.extend(is_unschedulable.then_some(&pod.shape));
+            // A nominated pod stands for the refused ones that its node was ordered with, which may be bound by now.
+            let is_refused = is_unschedulable || nomination_of(pod, inputs).is_some();
+            refused.extend(is_refused.then_some(&pod.shape));
             buckets.add(Need::Pending, pod);
         }
     }

@@ -12,17 +12,15 @@ mod placement;
 mod pod_group;
 mod request;
 mod similar;
-mod stagger;
 mod tier;
 mod waiting;
 
 pub(super) use self::{
     expansion::SearchOptions,
-    explain::{Explainer, staggered_pods},
+    explain::Explainer,
     gather::PodsToPlace,
     placement::Placement,
     pod_group::{Need, needs_room},
     request::PlacementRequest,
-    stagger::stagger,
     waiting::{RoomStatus, SCHEDULER_PATIENCE, WaitingPods},
 };

@@ -8,7 +8,7 @@ use super::pod_group::{Need, PodGroup, PodGroupIndex};
 use crate::{
     model::{Pod, ShapeId},
     planner::{context::PassContext, draft::Draft, index::IndexVec},
-    simulator::{HostId, Vacancies},
+    simulator::{HostId, Rules, Simulation, Vacancies},
 };
 
 /// Some pod groups, and the hosts that their pods have found.
@@ -40,25 +40,47 @@ impl Placement {
 
     /// The host of each placed pod.
     pub(crate) fn hosts(&self) -> impl Iterator<Item = HostId> {
-        self.pod_groups.iter().flat_map(PodGroup::placed).map(|(_, host)| host)
+        self.placed().map(|(_, host)| host)
+    }
+
+    pub(crate) fn placed(&self) -> impl Iterator<Item = (&Arc<Pod>, HostId)> {
+        self.pod_groups.iter().flat_map(PodGroup::placed)
+    }
+
+    /// Places each waiting pod with this need for which `choose` names a host.
+    pub(super) fn place_each(
+        &mut self,
+        need: Need,
+        draft: &mut Draft<'_>,
+        choose: impl Fn(&Pod, &Rules, &Simulation<'_>) -> Option<HostId>,
+    ) {
+        for pod_group in self.pod_groups.iter_mut().filter(|it| it.need == need) {
+            pod_group.place_each(&mut draft.simulation, &choose);
+        }
     }
 
     /// Gives each machine on its way the pods that it was ordered for, without packing them again.
-    pub(super) fn serve_orders<'c>(
+    pub(super) fn serve_orders(
         &mut self,
-        context: &PassContext<'c>,
+        context: &PassContext<'_>,
         draft: &mut Draft<'_>,
         admits: impl Fn(HostId) -> bool,
     ) {
         let arrivals = draft.arrivals().iter().filter(|it| admits(it.host));
-        let arrivals: Vec<_> = arrivals.map(|it| (it.host, it.arrival(&context.groups))).collect();
+        let mut arrivals: Vec<_> = arrivals.map(|it| (it.host, it.arrival(&context.groups))).collect();
         let mut by_shape = self.by_shape(arrivals.iter().map(|(host, _)| *host).collect(), draft);
+        // An order serves no pod that is newer than itself, so the oldest order must get the oldest pods. Within an
+        // order, they go to the nodes that come first.
+        arrivals.sort_by_key(|(_, arrival)| (arrival.newest_pod, arrival.node.is_none()));
         let mut ids = FxHashMap::default();
         for (host, arrival) in arrivals {
             let bound = arrival.node.map_or(&[][..], |node| context.cluster.pods_on(&node.name));
-            let mut id_of =
-                |pod: &'c Arc<Pod>| ids.entry(&pod.shape).or_insert_with(|| pod.shape.id()).clone();
-            let bound: Vec<_> = bound.iter().filter(|pod| pod.is_workload()).map(&mut id_of).collect();
+            // The successors of a drain that has begun have their places already.
+            let moving = draft.simulation.host(host).placed().iter().filter(|_| arrival.is_usable);
+            let id_of =
+                |pod: &Arc<Pod>| ids.entry(pod.shape.clone()).or_insert_with(|| pod.shape.id()).clone();
+            let bound: Vec<_> =
+                bound.iter().chain(moving).filter(|pod| pod.is_workload()).map(id_of).collect();
             for (shape, count) in &arrival.pods {
                 let Some(pod_groups) = by_shape.get_mut(shape) else { continue };
                 let mut owed =

@@ -19,7 +19,7 @@ pub(super) struct PodGroup {
     pub shape: ShapeId,
     pub rules: Rules,
     pub need: Need,
-    /// The pods, in the order in which they become old enough for a new node.
+    /// The pods. The waiting ones are in the order in which they become old enough for a new node.
     pub pods: Vec<Arc<Pod>>,
     /// Whether any pod has an annotation that delays its scale-up.
     has_delays: bool,
@@ -123,6 +123,26 @@ impl PodGroup {
         simulation.place_all(&self.waiting()[..served], host);
         self.assign(served, host);
         served
+    }
+
+    /// Places each waiting pod for which `choose` names a host. The other pods keep their order.
+    pub(super) fn place_each(
+        &mut self,
+        simulation: &mut Simulation<'_>,
+        choose: impl Fn(&Pod, &Rules, &Simulation<'_>) -> Option<HostId>,
+    ) {
+        let mut left = Vec::new();
+        for pod in self.pods.split_off(self.hosts.len()) {
+            match choose(&pod, &self.rules, simulation) {
+                Some(host) => {
+                    simulation.place(&pod, host);
+                    self.pods.push(pod);
+                    self.hosts.push(host);
+                }
+                None => left.push(pod),
+            }
+        }
+        self.pods.append(&mut left);
     }
 
     /// Places up to `most` waiting pods on a host. Returns how many were placed, and why the next one was not.

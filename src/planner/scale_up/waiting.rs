@@ -16,14 +16,14 @@ use crate::{
     model::{Cluster, Node, Pod, Scheduling, Symbol},
     planner::{
         Destination,
-        clock::Clock,
         context::PassContext,
         draft::Draft,
         groups::{GroupView, Groups, MachineState},
         memory::ScaleUpMemory,
         stage::PassStage,
+        steering::{self, NewNodes, Nominations},
     },
-    simulator::HostId,
+    simulator::{HostId, Rules, Simulation},
 };
 
 /// How long a pod may have room without the scheduler using it, before that is reported.
@@ -68,9 +68,19 @@ impl WaitingPods {
         for group in context.groups.iter().filter(|group| stage.sees(group.mode)) {
             draft.add_arrivals(group, context.cluster);
         }
+        // Pods keep the places that earlier passes gave them, since the scheduler is being steered there.
+        let recorded = |pod: &Pod, rules: &Rules, simulation: &Simulation<'_>| {
+            steering::recorded_host(pod, rules, simulation, context.cluster)
+        };
+        if let Some(nodes) = NewNodes::find(context, draft) {
+            placement.place_each(Need::Pending, draft, |pod, rules, it| nodes.nominated_host(pod, rules, it));
+        }
+        placement.place_each(Need::Displaced, draft, recorded);
         placement.serve_orders(context, draft, |_| true);
+        placement.fit(context, draft, |pod_group| pod_group.need != Need::Tentative);
+        placement.place_each(Need::Tentative, draft, recorded);
         placement.fit_all(context, draft);
-        let ignored = reserve_hosts(&placement, &context.clock, draft, memory);
+        let ignored = reserve_hosts(&placement, context, draft, memory);
         Self { placement, ignored, immovable, is_handled_elsewhere: to_place.is_handled_elsewhere }
     }
 
@@ -84,7 +94,7 @@ impl WaitingPods {
         };
         let priorities = lowest..context.inputs.expendable_below();
         let pending =
-            gather::pending(context.cluster, priorities, self.is_handled_elsewhere, &mut draft.simulation);
+            gather::pending(context.inputs, priorities, self.is_handled_elsewhere, &mut draft.simulation);
         self.placement.pod_groups.extend(pending);
         let known = draft.arrivals().len();
         dry_runs().for_each(|group| draft.add_arrivals(group, context.cluster));
@@ -144,6 +154,28 @@ impl WaitingPods {
         placed.map(|(pod, host)| (pod.clone(), destination(host))).collect()
     }
 
+    /// The nodes to nominate the pending pods for.
+    pub(crate) fn nominations(&self, context: &PassContext<'_>, draft: &Draft<'_>) -> Nominations {
+        let Some(nodes) = NewNodes::find(context, draft) else { return Nominations::default() };
+        let nomination = |(pod, host): (&Arc<Pod>, HostId)| {
+            let node = nodes.name_of(host).or_else(|| {
+                // On a node that is no longer new, a nomination lasts until the scheduler has tried the pod.
+                let name = &draft.simulation.host(host).node.name;
+                pod.handling
+                    .nomination
+                    .as_ref()
+                    .filter(|it| *it == name && context.cluster.awaits_its_try(pod))
+            });
+            Some((pod.uid.clone(), node?.clone()))
+        };
+        self.pending().flat_map(PodGroup::placed).filter_map(nomination).collect()
+    }
+
+    /// The pods of leaving nodes that have room, each with its host.
+    pub(crate) fn placed_from_leaving_nodes(&self) -> impl Iterator<Item = (&Arc<Pod>, HostId)> {
+        self.displaced().flat_map(PodGroup::placed)
+    }
+
     fn displaced_without_room(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.displaced().flat_map(PodGroup::waiting).chain(&self.immovable)
     }
@@ -157,7 +189,7 @@ impl WaitingPods {
 
     /// For each leaving node whose pods do not all have room on real nodes: whether that room is coming or missing.
     pub(crate) fn room_by_node(&self, draft: &Draft<'_>) -> FxHashMap<Symbol, RoomStatus> {
-        let planned = self.displaced().flat_map(PodGroup::placed).filter(|(_, host)| !draft.is_real(*host));
+        let planned = self.placed_from_leaving_nodes().filter(|(_, host)| !draft.is_real(*host));
         let coming = planned.map(|(pod, _)| (pod, RoomStatus::Coming));
         let missing = self.displaced_without_room().map(|pod| (pod, RoomStatus::Missing(pod.clone())));
         coming.chain(missing).filter_map(|(pod, status)| Some((pod.node()?.clone(), status))).collect()
@@ -256,7 +288,7 @@ fn place_nominated(cluster: &Cluster, draft: &mut Draft<'_>) {
 /// because the scheduler has ignored their room for too long.
 fn reserve_hosts(
     placement: &Placement,
-    clock: &Clock,
+    PassContext { cluster, clock, .. }: &PassContext<'_>,
     draft: &mut Draft<'_>,
     memory: &mut ScaleUpMemory,
 ) -> Vec<(PodGroupIndex, HostId)> {
@@ -265,7 +297,7 @@ fn reserve_hosts(
         let Some((oldest, first_host)) = pod_group.placed().find(|(_, host)| draft.is_real(*host)) else {
             continue;
         };
-        if pod_group.need == Need::Pending {
+        if pod_group.need == Need::Pending && !cluster.awaits_its_try(oldest) {
             let since = memory.fitting_pods.keep_running(oldest.uid.clone(), clock.now);
             if clock.has_passed(since + SCHEDULER_PATIENCE) {
                 ignored.push((index, first_host));

@@ -42,10 +42,6 @@ impl PodRules {
             && self.repelled_by.is_empty())
     }
 
-    pub(crate) fn is_counted(&self) -> bool {
-        !self.counted_in.is_empty()
-    }
-
     pub(crate) fn attracts(&self, other: &Self) -> bool {
         other.affinity.iter().any(|counter| self.counted_in.contains(counter))
     }

@@ -81,6 +81,7 @@ impl Scene {
             is_interrupted: false,
             may_end: true,
             pods: Default::default(),
+            successors: Default::default(),
         };
         Self {
             world,

@@ -217,7 +217,7 @@ impl Simulation {
         }
         self.show_groups();
         self.operator.planned_revision = Some(self.revision);
-        let Decisions { changes, plan } = self.world.decide().0;
+        let Decisions { changes, plan, .. } = self.world.decide().0;
         *self.totals.entry("pass".into()).or_default() += 1;
         for change in changes {
             let task = self.reserve(change);

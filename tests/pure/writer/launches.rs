@@ -6,7 +6,7 @@ use super::*;
 
 /// Runs a pass, and has the writers carry out its changes. Also returns each order and warning, with its group.
 fn reconcile(world: &mut World) -> (Plan, Vec<String>) {
-    let Decisions { changes, plan } = world.decide().0;
+    let Decisions { changes, plan, .. } = world.decide().0;
     let mut log = Vec::new();
     for change in changes {
         let name = change.group.name.clone();
