@@ -217,10 +217,10 @@ impl Cluster {
     }
 
     /// Whether we have nominated the pod for a node that is open to it, and the scheduler has yet to try it there.
-    /// A failed try clears the nomination, unless the pod never preempts.
+    /// A failed try clears the nomination.
     pub(crate) fn awaits_its_try(&self, pod: &Pod) -> bool {
         let node = pod.handling.nomination.as_ref().and_then(|name| self.node(name));
-        !pod.shape.never_preempts && node.is_some_and(|node| pod.shape.is_admitted_by(node))
+        node.is_some_and(|node| pod.shape.is_admitted_by(node))
     }
 
     /// A requirement of the pod that the simulator cannot check, if it has one.

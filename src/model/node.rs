@@ -53,6 +53,10 @@ impl Node {
         &self.taints[..self.taints.len().saturating_sub(self.awaits_cordon_taint.into())]
     }
 
+    pub(crate) fn zone(&self) -> Option<&Symbol> {
+        self.labels.named(names::ZONE)
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key.as_str() == key)
     }

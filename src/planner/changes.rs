@@ -11,7 +11,7 @@ use super::{
     memory::MoveMemory,
 };
 use crate::{
-    api::{Time, names},
+    api::Time,
     model::{Layout, Order, ShapeId},
 };
 
@@ -64,8 +64,7 @@ fn order(group: &GroupView<'_>, draft: &Draft<'_>, moves: &MoveMemory, now: Time
             *layout.entry(id.clone()).or_default() += alike.len() as u32;
             pods.extend_from_slice(alike);
         }
-        let labels = &draft.simulation.host(*host).node.labels;
-        let zone = labels.named(names::ZONE).filter(|_| group.expected.zones.is_some());
+        let zone = draft.simulation.host(*host).node.zone().filter(|_| group.expected.zones.is_some());
         *layouts.entry((layout, zone.map(ToString::to_string))).or_default() += 1;
     }
     let recorded = group.ledger.orders.iter().flat_map(|order| &order.layouts);

@@ -118,6 +118,8 @@ memory_part! {
         registered: TimerSet<(GroupId, String)>,
         /// Young nodes that are usable.
         usable: TimerSet<Symbol>,
+        /// The nodes of open orders that waiting pods have been nominated for, and that have so used up a layout.
+        assigned: TimerSet<Symbol>,
         /// Instances whose provider names a node that the model lacks.
         missing_nodes: TimerSet<(GroupId, String)>,
         /// Young nodes that have the devices that the ordered pods need, and have lost their first taints.

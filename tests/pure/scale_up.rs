@@ -31,6 +31,20 @@ fn each_strategy_picks_its_group() {
 }
 
 #[test]
+fn each_of_several_open_orders_serves_the_pods_that_it_was_for() {
+    let mut world = World::new(policy());
+    world.add_template(with_cpu(template("g"), 10));
+    // First fit would need a third node for the pods of each order.
+    for batch in ["first", "second", "third"] {
+        world.pend(2, pod(&format!("{batch}-large"), "4"));
+        world.pend(4, pod(&format!("{batch}-small"), "3"));
+        assert_eq!(world.pass().ordered(), [("g", 2)]);
+        world.advance(1);
+    }
+    assert_eq!(world.pass().ordered(), []);
+}
+
+#[test]
 fn one_larger_node_is_taken_where_it_costs_less_than_two() {
     let mut world = World::new(policy());
     world.add_template(sized("small", 4, 1.0)).add_template(sized("medium", 6, 1.6));

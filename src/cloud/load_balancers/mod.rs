@@ -15,7 +15,7 @@ use tracing::warn;
 
 pub(crate) use self::limits::Limits;
 use crate::{
-    api::{TargetGroupBindingSpec, names},
+    api::TargetGroupBindingSpec,
     cloud::{CloudError, Result},
     model::{Healths, Node, SecurityGroupRule, Target, TargetGroup},
 };
@@ -81,7 +81,7 @@ impl Host {
         Self {
             target: target.clone(),
             instance: node.and_then(Node::instance_id).map(Into::into),
-            zone: node.and_then(|node| node.labels.named(names::ZONE)).map(ToString::to_string),
+            zone: node.and_then(|node| node.zone()).map(ToString::to_string),
         }
     }
 }

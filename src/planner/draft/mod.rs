@@ -17,7 +17,7 @@ use super::{
     index::IndexVec,
 };
 use crate::{
-    api::{Time, names},
+    api::Time,
     model::{Cluster, Node, Resources},
     simulator::{Checkpoint, Host, HostId, NewNode, Simulation},
 };
@@ -173,9 +173,7 @@ impl<'a> Draft<'a> {
         let zones = group.expected.zones.as_ref();
         let host = match zones.and_then(|zones| Some((zones, zones.position(arrival.zone.as_ref()?)?))) {
             // A node that shows its zone is in that zone's size already.
-            Some((zones, zone))
-                if arrival.node.is_some_and(|node| node.labels.named(names::ZONE).is_some()) =>
-            {
+            Some((zones, zone)) if arrival.node.is_some_and(|node| node.zone().is_some()) => {
                 self.open(group, &zones.nodes[zone])
             }
             Some((zones, zone)) => self.open_in_zone(group, zones, zone),

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::inventory::Inventory;
 use crate::{
-    api::{Time, names},
+    api::Time,
     model::{Layout, Node, Order, ShapeId, Symbol},
 };
 
@@ -22,10 +22,6 @@ pub(crate) struct Arrival<'a> {
     pub newest_pod: Option<Time>,
 }
 
-fn zone_of(node: &Node) -> Option<&Symbol> {
-    node.labels.named(names::ZONE)
-}
-
 /// One layout for each of the order's nodes that has one.
 fn layouts(order: &Order) -> impl Iterator<Item = (&Layout, &Order)> {
     order.layouts.iter().flat_map(move |layout| (0..layout.nodes).map(move |_| (layout, order)))
@@ -33,7 +29,7 @@ fn layouts(order: &Order) -> impl Iterator<Item = (&Layout, &Order)> {
 
 impl<'a> Arrival<'a> {
     pub(super) fn new(node: Option<&'a Arc<Node>>, is_usable: bool) -> Self {
-        let zone = node.and_then(|node| zone_of(node)).cloned();
+        let zone = node.and_then(|node| node.zone()).cloned();
         Self { node, is_usable, zone, pods: BTreeMap::new(), newest_pod: None }
     }
 
@@ -66,7 +62,7 @@ pub(super) fn assign_by_zone(arrivals: &mut [Arrival<'_>], orders: &[Order], mac
         Some(left.remove(index))
     };
     for node in filled_nodes(arrivals, orders, machines) {
-        take(zone_of(node));
+        take(node.zone());
     }
     let mut unassigned = Vec::new();
     for arrival in arrivals {

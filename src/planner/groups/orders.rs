@@ -15,8 +15,8 @@ use super::{
     zones::Zones,
 };
 use crate::{
-    api::{Time, names},
-    model::{Cluster, Ledger, Node, Order, Symbol},
+    api::Time,
+    model::{Cluster, Ledger, Order, Symbol},
     planner::{Notice, clock::Clock, memory::GroupMemory},
 };
 
@@ -61,7 +61,7 @@ pub(super) struct OpenOrders<'s, 'a> {
     pub config: &'s GroupConfig<'a>,
     pub machines: &'s Inventory<'a>,
     pub zones: Option<&'s Zones>,
-    /// The nodes that waiting pods are nominated for.
+    /// The nodes that the last pass nominated waiting pods for.
     pub nominated: &'s FxHashSet<&'a Symbol>,
     pub update: &'s mut GroupUpdate,
     pub cluster: &'s Cluster,
@@ -118,6 +118,7 @@ impl<'a> OpenOrders<'_, 'a> {
             .extend(ready.filter_map(|machine| self.being_filled(machine, &backlog, quiet_since, is_held)));
         arrivals[unusable..].sort_by_key(|arrival| Reverse(arrival.node.map(|node| node.created)));
 
+        let assigned = self.assigned_nodes();
         let (orders, mut ordered, mut filled) = (&self.update.ledger.orders, 0, 0);
         for order in orders.iter().rev() {
             filled += usize::from(ordered >= arrivals.len() || order.nodes() == 0);
@@ -125,12 +126,11 @@ impl<'a> OpenOrders<'_, 'a> {
         }
         // Ready nodes that no order accounts for are ordinary nodes.
         arrivals.truncate(unusable.max(ordered));
-        // Each node that has its pods has used up a layout. Those nodes go last, so that the others get the layouts
-        // that are left.
-        let has_pods =
-            |arrival: &Arrival<'_>| arrival.node.is_some_and(|node| self.has_been_given_pods(node));
-        arrivals.sort_by_cached_key(|arrival| (arrival.node.is_some(), has_pods(arrival)));
-        let open = arrivals.partition_point(|arrival| !has_pods(arrival));
+        // The assigned nodes go last, so that the others get the layouts that are left.
+        let is_assigned =
+            |arrival: &Arrival<'_>| arrival.node.is_some_and(|node| assigned.contains(&node.name));
+        arrivals.sort_by_cached_key(|arrival| (arrival.node.is_some(), is_assigned(arrival)));
+        let open = arrivals.partition_point(|arrival| !is_assigned(arrival));
         match self.zones {
             Some(_) => assign_by_zone(&mut arrivals[..open], orders, machines),
             None => assign_by_count(&mut arrivals[..open], orders),
@@ -138,12 +138,19 @@ impl<'a> OpenOrders<'_, 'a> {
         (arrivals, filled)
     }
 
-    /// Whether the node's pods are settled, by nomination or by binding. Without nominations they never are, because
-    /// the scheduler fills all new nodes at once.
-    fn has_been_given_pods(&self, node: &Node) -> bool {
-        self.config.nominates()
-            && (self.nominated.contains(&node.name)
-                || self.cluster.pods_on(&node.name).iter().any(|pod| pod.is_workload()))
+    /// The nodes whose pods have been nominated for them. Those pods keep their places without a layout.
+    fn assigned_nodes(&mut self) -> FxHashSet<&'a Symbol> {
+        let (timers, now) = (&mut self.memory.assigned, self.clock.now);
+        let is_in_play = self.config.nominates() && !self.update.ledger.orders.is_empty();
+        let names = self.machines.nodes().take_while(|_| is_in_play).map(|(node, _)| &node.name);
+        let is_assigned = |name: &&Symbol| {
+            if self.nominated.contains(name) {
+                timers.keep_running((*name).clone(), now);
+                return true;
+            }
+            timers.keep_if_running(name).is_some()
+        };
+        names.filter(is_assigned).collect()
     }
 
     /// The arrival for a ready machine, while the scheduler may still put an open order's pods on its node.
@@ -165,7 +172,7 @@ impl<'a> OpenOrders<'_, 'a> {
         if self.update.ledger.orders.is_empty() || usable < oldest {
             return None;
         }
-        let lacks_zone = self.zones.is_some() && node.labels.named(names::ZONE).is_none();
+        let lacks_zone = self.zones.is_some() && node.zone().is_none();
         let delay = backlog.delay_of(node, self.cluster).max(lacks_zone.then_some(Delay::LabelOrTaint));
         let (until, is_hidden) = match delay {
             Some(delay) => {

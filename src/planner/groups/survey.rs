@@ -30,7 +30,6 @@ use crate::{
         memory::{GroupMemory, MoveMemory},
         ownership::Owned,
         stage::PassStage,
-        steering,
     },
 };
 
@@ -51,7 +50,7 @@ pub(in crate::planner) fn survey<'a>(
     memory: &mut GroupMemory,
     moves: &mut MoveMemory,
 ) -> (Groups<'a>, ClusterHealth) {
-    let (lookup, nominated) = (NodeLookup::new(inputs.cluster, owned), steering::nominated_nodes(inputs));
+    let (lookup, nominated) = (NodeLookup::new(inputs.cluster, owned), inputs.nominations.values().collect());
     let mut survey = GroupSurvey { inputs, lookup, nominated, clock, memory };
     let configs = owned.iter().filter_map(|owned| GroupConfig::new(*owned, inputs));
     let counted: Vec<_> = configs.map(|config| survey.count(config)).collect();

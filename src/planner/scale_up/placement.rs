@@ -75,7 +75,7 @@ impl Placement {
         let mut ids = FxHashMap::default();
         for (host, arrival) in arrivals {
             let bound = arrival.node.map_or(&[][..], |node| context.cluster.pods_on(&node.name));
-            // The successors of a drain that has begun have their places already.
+            // A drain's successors and nominated pods have their places already.
             let moving = draft.simulation.host(host).placed().iter().filter(|_| arrival.is_usable);
             let id_of =
                 |pod: &Arc<Pod>| ids.entry(pod.shape.clone()).or_insert_with(|| pod.shape.id()).clone();

@@ -158,7 +158,7 @@ impl WaitingPods {
     pub(crate) fn nominations(&self, context: &PassContext<'_>, draft: &Draft<'_>) -> Nominations {
         let Some(nodes) = NewNodes::find(context, draft) else { return Nominations::default() };
         let nomination = |(pod, host): (&Arc<Pod>, HostId)| {
-            let node = nodes.name_of(host).or_else(|| {
+            let node = nodes.name_of(host, &draft.simulation).or_else(|| {
                 // On a node that is no longer new, a nomination lasts until the scheduler has tried the pod.
                 let name = &draft.simulation.host(host).node.name;
                 pod.handling

@@ -13,7 +13,7 @@ mod preference;
 mod successors;
 
 pub(super) use self::{
-    nominations::{NewNodes, nominated_nodes, nomination_of},
+    nominations::{NewNodes, nomination_of},
     successors::{planned_successors, recorded_host},
 };
 pub use self::{

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::may_steer;
 use crate::{
@@ -18,21 +18,15 @@ use crate::{
 /// The node of each pod, by the pod's UID.
 pub type Nominations = FxHashMap<Arc<str>, Symbol>;
 
-/// The pod's node by the last pass. After a restart, only the pod itself shows it.
+/// The pod's node by the last pass. After a restart, the orders' layouts are handed out anew, so a nomination that the
+/// pod shows holds only if the scheduler is about to use it.
 pub(crate) fn nomination_of<'i>(pod: &'i Pod, inputs: &'i Inputs<'_>) -> Option<&'i Symbol> {
-    inputs.nominations.get(&pod.uid).or(pod.handling.nomination.as_ref())
+    let shown = || pod.handling.nomination.as_ref().filter(|_| inputs.cluster.awaits_its_try(pod));
+    inputs.nominations.get(&pod.uid).or_else(shown)
 }
 
 fn is_wanted(inputs: &Inputs<'_>) -> bool {
     inputs.policies.values().any(|policy| policy.spec.steering.waiting_pods && inputs.acts(policy))
-}
-
-/// The nodes that waiting pods are nominated for.
-pub(crate) fn nominated_nodes<'i>(inputs: &'i Inputs<'_>) -> FxHashSet<&'i Symbol> {
-    if !is_wanted(inputs) {
-        return FxHashSet::default();
-    }
-    inputs.cluster.unbound_pods().filter_map(|pod| nomination_of(pod, inputs)).collect()
 }
 
 /// The nodes that pods may be nominated for: those of open orders that have registered, usable or not.
@@ -57,8 +51,10 @@ impl<'p> NewNodes<'p> {
         })
     }
 
-    pub(crate) fn name_of(&self, host: HostId) -> Option<&'p Symbol> {
-        self.names.get(&host).copied()
+    /// The node to nominate the host's pods for. A host has none while it counts more pods as served than it can hold.
+    pub(crate) fn name_of(&self, host: HostId, simulation: &Simulation<'_>) -> Option<&'p Symbol> {
+        let holds_all = || simulation.host(host).free.iter().all(|(_, left)| left >= 0);
+        self.names.get(&host).copied().filter(|_| holds_all())
     }
 
     /// The host of the node that the pod is nominated for, if the pod may stay there.
@@ -85,7 +81,9 @@ pub fn nomination_changes(nominations: &Nominations, cluster: &Cluster) -> Vec<(
         // A nomination by the scheduler is for a preemption, and must stay.
         let is_waiting =
             matches!(pod.scheduling, Scheduling::Queued | Scheduling::Unschedulable) && !pod.is_terminating();
-        let node = nominations.get(&pod.uid).filter(|_| is_waiting && may_steer(pod, cluster));
+        // The scheduler clears a nomination as part of preemption. One that it never clears could keep pods waiting.
+        let may_nominate = || is_waiting && !pod.shape.never_preempts && may_steer(pod, cluster);
+        let node = nominations.get(&pod.uid).filter(|_| may_nominate());
         // A pod that has failed although its node is open to it is not nominated again, so that the failure shows.
         let has_failed = node.filter(|name| pod.handling.cleared_nomination.as_ref() == Some(name));
         let has_failed =

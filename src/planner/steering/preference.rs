@@ -68,6 +68,13 @@ impl Slot<'_> {
     }
 }
 
+/// The places for one controller's successors on one node.
+struct Destination<'c> {
+    node: &'c Node,
+    hostname: &'c Symbol,
+    slots: Vec<Slot<'c>>,
+}
+
 /// The places that one replica of the webhook has handed out, by the leaving node and the pod that moves.
 /// The model shows a successor too late for the next one, which is often made in the same instant.
 #[derive(Clone, Debug, Default)]
@@ -86,16 +93,15 @@ impl SuccessorSteering {
         let owner =
             pod.handling.owner.as_ref().filter(|_| pod.node().is_none() && may_steer(pod, cluster))?;
         let (mut free, mut wanted, name) = (Vec::new(), Vec::new(), pod.to_string());
-        for (destination, mut slots) in slots_of(owner, &pod.identity.namespace, cluster, is_steered) {
-            let Some(node) = cluster.node(destination).filter(|node| !node.is_leaving()) else { continue };
-            let Some(hostname) = node.labels.named(names::HOSTNAME) else { continue };
+        let all = slots_of(owner, &pod.identity.namespace, cluster, is_steered);
+        let spread = ReplicaSpread::of(owner, &all, cluster);
+        for Destination { node, hostname, mut slots } in all {
             let since = slots.iter().map(|slot| slot.since).min().unwrap_or_default();
-            let siblings = || cluster.pods_on(destination).iter().filter(|it| is_replica_of(it, owner));
+            let siblings = || cluster.pods_on(&node.name).iter().filter(|it| is_replica_of(it, owner));
             let landed = siblings().filter(|it| it.created + CLOCK_SLACK > since).count();
             // Another replica of the webhook may have handed out places too, which show only once their pods have landed.
-            let handed_out = slots.iter().filter(|slot| self.0.contains(&slot.key())).count();
-            let used = landed.max(handed_out);
-            if crowds(siblings().count() - landed + used, owner, cluster) {
+            let used = landed.max(slots.iter().filter(|slot| self.0.contains(&slot.key())).count());
+            if !spread.allows(siblings().count() - landed + used + 1) || !spread.allows_zone_of(node) {
                 continue;
             }
             wanted.extend((landed < slots.len()).then_some(hostname));
@@ -105,9 +111,10 @@ impl SuccessorSteering {
                 slots.into_iter().enumerate().filter(|(index, slot)| *index >= used || slot.pod == name);
             free.extend(slots.map(|(_, slot)| (slot, hostname)));
         }
-        let (slot, planned) =
-            free.into_iter().min_by_key(|(slot, _)| (slot.pod != name, !slot.is_due(cluster)))?;
-        self.0.insert(slot.key());
+        let next = free.into_iter().min_by_key(|(slot, _)| (slot.pod != name, !slot.is_due(cluster)));
+        self.0.extend(next.as_ref().map(|(slot, _)| slot.key()));
+        // A place may have gone to a pod that the API server then refused, as for a quota.
+        let planned = next.map(|(_, hostname)| hostname).or(wanted.first().copied())?;
         let alternatives = wanted.into_iter().filter(|it| *it != planned).take(MAX_ALTERNATIVES);
         Some(Preference { planned: planned.clone(), alternatives: alternatives.cloned().collect() })
     }
@@ -133,14 +140,14 @@ fn steered_removals(
     leaving.filter(move |(_, record)| is_steered(record))
 }
 
-/// The places for a controller's successors, by the name of the node that they are on.
+/// The places for a controller's successors on the nodes that stay.
 /// Anyone can name any owner, so the namespace must match too.
 fn slots_of<'c>(
     owner: &Owner,
     namespace: &str,
     cluster: &'c Cluster,
     is_steered: impl Fn(&RemovalRecord) -> bool,
-) -> BTreeMap<&'c str, Vec<Slot<'c>>> {
+) -> Vec<Destination<'c>> {
     let mut slots = BTreeMap::<_, Vec<_>>::new();
     for (from, record) in steered_removals(cluster, is_steered) {
         for (pod, successor) in &record.successors {
@@ -150,16 +157,47 @@ fn slots_of<'c>(
             }
         }
     }
-    slots
+    let destination = |(name, slots)| {
+        let node = cluster.node(name).filter(|node| !node.is_leaving())?;
+        Some(Destination { node, hostname: node.labels.named(names::HOSTNAME)?, slots })
+    };
+    slots.into_iter().filter_map(destination).collect()
 }
 
 fn is_replica_of(pod: &Pod, owner: &Owner) -> bool {
     pod.is_workload() && pod.handling.owner.as_ref() == Some(owner)
 }
 
-/// Whether one more pod on a node that has this many would put more than half of the controller's pods there, rounded
-/// up. The scheduler spreads replicas so that one node's failure does not take them all, and a saving must not undo that.
-fn crowds(siblings: usize, owner: &Owner, cluster: &Cluster) -> bool {
-    let replicas = cluster.controller(owner).and_then(|controller| controller.replicas);
-    siblings > 0 && replicas.is_none_or(|replicas| siblings >= replicas.div_ceil(2) as usize)
+/// Keeps steering from putting more than half of a controller's pods, rounded up, on one node or into one zone.
+/// The scheduler spreads replicas so that one failure does not take them all, and a saving must not undo that.
+struct ReplicaSpread<'c> {
+    most: usize,
+    /// For each zone that the plan moves pods into from another, how many pods it would then have.
+    growing_zones: BTreeMap<&'c Symbol, usize>,
+}
+
+impl<'c> ReplicaSpread<'c> {
+    fn of(owner: &Owner, destinations: &[Destination<'c>], cluster: &'c Cluster) -> Self {
+        let mut growing_zones = BTreeMap::<&Symbol, usize>::new();
+        for Destination { node, slots, .. } in destinations {
+            let incoming = slots.iter().filter(|slot| slot.from.zone() != node.zone()).count();
+            if let Some(zone) = node.zone().filter(|_| incoming > 0) {
+                *growing_zones.entry(zone).or_default() += incoming;
+            }
+        }
+        for (zone, pods) in &mut growing_zones {
+            let nodes = cluster.replicas().ready(owner).filter_map(|pod| cluster.node(pod.node()?));
+            *pods += nodes.filter(|node| node.zone() == Some(zone)).count();
+        }
+        let replicas = cluster.controller(owner).and_then(|controller| controller.replicas);
+        Self { most: replicas.unwrap_or(1).div_ceil(2).max(1) as usize, growing_zones }
+    }
+
+    fn allows(&self, pods: usize) -> bool {
+        pods <= self.most
+    }
+
+    fn allows_zone_of(&self, node: &Node) -> bool {
+        node.zone().and_then(|zone| self.growing_zones.get(zone)).is_none_or(|pods| self.allows(*pods))
+    }
 }

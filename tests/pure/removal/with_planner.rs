@@ -32,6 +32,19 @@ fn a_freeze_holds_a_node_until_its_window_closes() {
 }
 
 #[test]
+fn a_drain_records_new_places_and_keeps_those_of_evicted_pods() {
+    let mut scene = Scene::new(&[replicated(pod("web", "1"))]);
+    let place = |node: &str| json!({"owner": "replica-set", "node": node});
+    scene.change_record(json!({"successors": {"default/evicted": place("a"), "default/web": place("a")}}));
+    scene.permit.successors = typed(json!({"default/web": place("b")}));
+    scene.reconcile();
+    assert_eq!(
+        json!(scene.record().successors),
+        json!({"default/evicted": place("a"), "default/web": place("b")})
+    );
+}
+
+#[test]
 fn nothing_is_removed_while_too_many_nodes_are_unready() {
     let mut scene = Scene::around(World::surplus(&["n", "a", "b", "c", "d"]));
     let ready = |status: &str| json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});

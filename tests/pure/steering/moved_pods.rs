@@ -78,10 +78,14 @@ fn a_swap_plans_its_successors_on_the_new_node() {
 
 #[test]
 fn each_place_is_handed_out_once_beginning_with_that_of_an_evicted_pod() {
-    let (mut world, mut steering) = (moving(2), SuccessorSteering::default());
+    let (mut world, mut steering) = (moving(10), SuccessorSteering::default());
     world.cluster.remove_pod("web-1");
     assert_eq!(admit(&mut steering, &world, successor()), ["y", "x"]);
+    assert_eq!(admit(&mut steering, &world, successor()), ["x", "y"]);
+    // The API server has refused the second pod, and its controller tries again.
+    world.bind("y", replicated(pod("web-2", "1")));
     assert_eq!(admit(&mut steering, &world, successor()), ["x"]);
+    world.bind("x", replicated(pod("web-3", "1")));
     assert_eq!(admit(&mut steering, &world, successor()), [""; 0]);
 }
 
@@ -108,6 +112,23 @@ fn steering_never_gathers_more_than_half_of_a_workload_on_one_node() {
         let long_ago = json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}});
         world.bind("x", replicated(pod("web-2", "0")).with(long_ago));
         assert_eq!(admit(&mut SuccessorSteering::default(), &world, successor())[0], first);
+    }
+}
+
+#[test]
+fn steering_never_gathers_more_than_half_of_a_workload_in_one_zone() {
+    for (replicas, expected) in [(3, vec!["y"]), (5, vec!["x", "y"])] {
+        let mut world = moving(replicas);
+        world.set_node(node("z"));
+        for (name, zone) in [("n", "b"), ("y", "b"), ("x", "a"), ("z", "a")] {
+            world.change_node(name, labelled(json!({}), json!({names::ZONE: zone})));
+        }
+        let ready =
+            json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+        ["web-2", "web-3"]
+            .into_iter()
+            .for_each(|name| world.bind("z", replicated(pod(name, "0")).with(ready.clone())));
+        assert_eq!(admit(&mut SuccessorSteering::default(), &world, successor()), expected);
     }
 }
 
