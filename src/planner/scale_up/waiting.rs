@@ -155,7 +155,11 @@ impl WaitingPods {
     }
 
     /// The nodes to nominate the pending pods for.
-    pub(crate) fn nominations(&self, context: &PassContext<'_>, draft: &Draft<'_>) -> Nominations {
+    pub(in crate::planner) fn nominations(
+        &self,
+        context: &PassContext<'_>,
+        draft: &Draft<'_>,
+    ) -> Nominations {
         let Some(nodes) = NewNodes::find(context, draft) else { return Nominations::default() };
         let nomination = |(pod, host): (&Arc<Pod>, HostId)| {
             let node = nodes.name_of(host, &draft.simulation).or_else(|| {

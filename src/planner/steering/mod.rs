@@ -10,6 +10,7 @@
 
 mod nominations;
 mod preference;
+mod replica_spread;
 mod successors;
 
 pub(super) use self::{

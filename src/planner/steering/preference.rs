@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::may_steer;
+use super::{may_steer, replica_spread::ReplicaSpread};
 use crate::{
     api::{RemovalRecord, Time, names},
     model::{Cluster, Node, Owner, Pod, Role, Symbol},
@@ -94,7 +94,8 @@ impl SuccessorSteering {
             pod.handling.owner.as_ref().filter(|_| pod.node().is_none() && may_steer(pod, cluster))?;
         let (mut free, mut wanted, name) = (Vec::new(), Vec::new(), pod.to_string());
         let all = slots_of(owner, &pod.identity.namespace, cluster, is_steered);
-        let spread = ReplicaSpread::of(owner, &all, cluster);
+        let moves = all.iter().flat_map(|it| it.slots.iter().map(|slot| (slot.from, it.node)));
+        let spread = ReplicaSpread::of(owner, moves, cluster);
         for Destination { node, hostname, mut slots } in all {
             let since = slots.iter().map(|slot| slot.since).min().unwrap_or_default();
             let siblings = || cluster.pods_on(&node.name).iter().filter(|it| is_replica_of(it, owner));
@@ -166,38 +167,4 @@ fn slots_of<'c>(
 
 fn is_replica_of(pod: &Pod, owner: &Owner) -> bool {
     pod.is_workload() && pod.handling.owner.as_ref() == Some(owner)
-}
-
-/// Keeps steering from putting more than half of a controller's pods, rounded up, on one node or into one zone.
-/// The scheduler spreads replicas so that one failure does not take them all, and a saving must not undo that.
-struct ReplicaSpread<'c> {
-    most: usize,
-    /// For each zone that the plan moves pods into from another, how many pods it would then have.
-    growing_zones: BTreeMap<&'c Symbol, usize>,
-}
-
-impl<'c> ReplicaSpread<'c> {
-    fn of(owner: &Owner, destinations: &[Destination<'c>], cluster: &'c Cluster) -> Self {
-        let mut growing_zones = BTreeMap::<&Symbol, usize>::new();
-        for Destination { node, slots, .. } in destinations {
-            let incoming = slots.iter().filter(|slot| slot.from.zone() != node.zone()).count();
-            if let Some(zone) = node.zone().filter(|_| incoming > 0) {
-                *growing_zones.entry(zone).or_default() += incoming;
-            }
-        }
-        for (zone, pods) in &mut growing_zones {
-            let nodes = cluster.replicas().ready(owner).filter_map(|pod| cluster.node(pod.node()?));
-            *pods += nodes.filter(|node| node.zone() == Some(zone)).count();
-        }
-        let replicas = cluster.controller(owner).and_then(|controller| controller.replicas);
-        Self { most: replicas.unwrap_or(1).div_ceil(2).max(1) as usize, growing_zones }
-    }
-
-    fn allows(&self, pods: usize) -> bool {
-        pods <= self.most
-    }
-
-    fn allows_zone_of(&self, node: &Node) -> bool {
-        node.zone().and_then(|zone| self.growing_zones.get(zone)).is_none_or(|pods| self.allows(*pods))
-    }
 }
