@@ -188,7 +188,12 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         None => None,
     };
     head.headers.remove(header::HOST);
-    let Ok(reply) = shared.upstream.send(Request::from_parts(head, body.into())).await else { return lost() };
+    // A call runs to its end even if its caller is killed. An eviction that is cut short may have spent its budget, which
+    // Kubernetes gives back only after 2 minutes.
+    let (upstream, request) = (shared.upstream.clone(), Request::from_parts(head, body.into()));
+    let Ok(Ok(reply)) = tokio::spawn(async move { upstream.send(request).await }).await else {
+        return lost();
+    };
     if let Some(done) = loses_reply {
         let (silence, broken) = oneshot::channel();
         _ = done.send(silence);

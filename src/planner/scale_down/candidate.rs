@@ -59,6 +59,8 @@ pub(super) struct Candidate<'a> {
     member: GroupNode<'a>,
     pub reason: RemovalReason,
     pub unfinished: Unfinished,
+    /// `Err` names a pod that keeps the node, and `Ok(Some(_))` a pod that only has to finish first.
+    pub pod_check: Result<Option<StayReason>, StayReason>,
 }
 
 /// The state of a node's pods that must finish by themselves, such as the pods of Jobs.
@@ -102,7 +104,7 @@ impl<'a> Candidate<'a> {
         };
 
         let threshold = group.settings.scale_down.utilization_threshold_percent;
-        let candidate = Self { member, reason, unfinished: Unfinished::None };
+        let candidate = Self { member, reason, unfinished: Unfinished::None, pod_check: Ok(None) };
         if group.ledger.incomplete {
             return Some(guards::protection(node, machine, group).map_or(Ok(candidate), Err));
         }

@@ -28,7 +28,10 @@ type Unit<'u, 'a> = &'u [Candidate<'a>];
 /// Finds the unneeded nodes. Each one is left out of the simulation while later candidates are tried.
 pub(super) fn consolidate(search: &mut Search<'_, '_>, surpluses: &mut Surpluses) {
     let candidates = candidates(search);
-    let hosts: Vec<_> = candidates.iter().map(|candidate| candidate.host).collect();
+    // A candidate that must stay is as good a destination as any, and pods that go there need not move again.
+    let may_go =
+        |it: &&Candidate<'_>| it.pod_check.is_ok() && surpluses[it.group.index].without(it.reason).is_some();
+    let hosts: Vec<_> = candidates.iter().filter(may_go).map(|candidate| candidate.host).collect();
     let mut relocation = Relocation::new(&search.draft.simulation, &hosts);
     for unit in candidates.chunk_by(|a, b| a.group.index == b.group.index && a.group.is_atomic()) {
         let (group, now) = (unit[0].group, search.context.now());
@@ -72,6 +75,7 @@ fn candidates<'p>(search: &mut Search<'p, '_>) -> Vec<Candidate<'p>> {
             match Candidate::of(machine, group, settling.contains(&node.name), search.draft) {
                 Some(Ok(mut candidate)) => {
                     candidate.note_unfinished(context, search.memory);
+                    candidate.pod_check = search.check_pods(&candidate, candidate.reason);
                     candidates.push(candidate);
                 }
                 Some(Err(stay)) => search.decisions.keep(node, group, stay),
@@ -138,7 +142,9 @@ fn vacate(
 ) -> Result<Vacated, StayReason> {
     let (group, context) = (unit[0].group, search.context);
     let hosts: Vec<_> = unit.iter().map(|it| it.host).collect();
-    if hosts.iter().any(|host| search.decisions.destinations.contains(host)) && !group.ledger.incomplete {
+    let is_destination = hosts.iter().any(|host| search.decisions.destinations.contains(host));
+    // A pod that keeps the node is the reason that a user can act on.
+    if is_destination && !group.ledger.incomplete && unit.iter().all(|it| it.pod_check.is_ok()) {
         return Err(StayReason::Destination);
     }
     let (mut unfinished, mut placeholders) = (None, Vec::new());
@@ -148,7 +154,7 @@ fn vacate(
         if candidate.reason == RemovalReason::Underutilized || !placeholders.is_empty() {
             guards::may_move_pods(candidate.node, group, &context.clock, search.memory)?;
         }
-        let stay = search.check_pods(candidate, candidate.reason)?;
+        let stay = candidate.pod_check.clone()?;
         if !awaits_its_turn(candidate, search) {
             search.check_budgets(candidate, candidate.reason, PodBudgets::standing_blocker)?;
         }

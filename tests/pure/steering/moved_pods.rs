@@ -53,6 +53,17 @@ fn later_passes_keep_the_recorded_places_for_as_long_as_they_have_room() {
 }
 
 #[test]
+fn pods_are_planned_onto_a_node_that_must_stay_rather_than_one_that_can_go_too() {
+    let mut world = World::new(eager_policy().with_spec(json!({"scaleDown": {"unneededFor": "0s"}})));
+    world.add_template(template("g"));
+    ["a", "b", "kept"].into_iter().for_each(|name| world.join("g", node(name)));
+    ["a", "b"].into_iter().for_each(|name| world.bind(name, replicated(pod(&format!("on-{name}"), "200m"))));
+    world.bind("kept", pod("bare", "100m"));
+    let decisions = world.pass();
+    assert_eq!((decisions.removed(), decisions.fate("kept")), (vec!["a", "b"], "NotReplicated"));
+}
+
+#[test]
 fn a_pending_pod_takes_a_recorded_place_before_a_node_is_added_for_it() {
     let mut world = moving(2);
     world.pend(1, pod("urgent", "1"));
