@@ -21,7 +21,9 @@ async fn a_small_pod_is_served_while_thousands_wait_on_a_sold_out_group() {
         .await;
     cluster.await_event("gpu", "ScaleUpFailed", "out of stock").await;
 
+    // The scheduler tries all 2,000 pods before it refuses this one, and again before it binds it.
     cluster.apply(pod("small", "2")).await;
+    eventually("its group grows", async || cluster.cloud("general").await.size > 0).await;
     assert_eq!(cluster.node_of("small").await, "general-1");
 }
 
