@@ -24,10 +24,16 @@ const POLL_PERIOD: Duration = Duration::from_millis(100);
 /// A pod is not written to again until the model shows a change to it, or for this long.
 const WATCH_LAG: Duration = Duration::from_secs(5);
 
+struct Write {
+    /// The pod as it was before the write.
+    before: Arc<Pod>,
+    at: Instant,
+}
+
 pub(super) struct Nominator {
     context: Arc<Context>,
-    /// The pods that were lately written to, by UID, each as it was before the write.
-    written: Mutex<FxHashMap<Arc<str>, (Arc<Pod>, Instant)>>,
+    /// The latest write to each pod, by the pod's UID, while the model may not show it.
+    written: Mutex<FxHashMap<Arc<str>, Write>>,
 }
 
 impl Nominator {
@@ -47,10 +53,11 @@ impl Nominator {
     /// The first of the changes whose pods have no write under way, which from now on they have.
     fn take_next(&self, mut changes: Vec<(Arc<Pod>, Option<Symbol>)>) -> Vec<(Arc<Pod>, Option<Symbol>)> {
         let (mut written, now) = (self.written.lock(), Instant::now());
-        written.retain(|_, (_, at)| now < *at + WATCH_LAG);
-        changes.retain(|(pod, _)| written.get(&pod.uid).is_none_or(|(before, _)| !Arc::ptr_eq(before, pod)));
+        written.retain(|_, write| now < write.at + WATCH_LAG);
+        changes.retain(|(pod, _)| written.get(&pod.uid).is_none_or(|write| !Arc::ptr_eq(&write.before, pod)));
         changes.truncate(WRITES_PER_RECONCILE);
-        written.extend(changes.iter().map(|(pod, _)| (pod.uid.clone(), (pod.clone(), now))));
+        written
+            .extend(changes.iter().map(|(pod, _)| (pod.uid.clone(), Write { before: pod.clone(), at: now })));
         changes
     }
 }
