@@ -3,7 +3,10 @@
 use anyhow::ensure;
 use clap::Args;
 
-use super::run::{Log, config, on_signal};
+use super::{
+    kubeconfig::Kubeconfig,
+    run::{Log, on_signal},
+};
 use crate::{
     api::Duration,
     cloud::simulated::machines,
@@ -23,7 +26,7 @@ impl Machines {
     pub async fn run(self) -> anyhow::Result<()> {
         ensure!(self.heartbeat >= Duration::seconds(1), "--heartbeat must be at least 1s");
         let shutdown = on_signal()?;
-        let connection = Connection::open(config().await?);
+        let connection = Connection::open(Kubeconfig::default().read().await?);
         run_terms(&connection, &Fence::Open, &shutdown, |term| {
             machines::begin(&connection, term, self.heartbeat.get())
         })

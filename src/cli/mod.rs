@@ -2,6 +2,7 @@
 
 mod files;
 mod import;
+mod kubeconfig;
 #[cfg(feature = "simulated")]
 mod machines;
 pub mod manifests;

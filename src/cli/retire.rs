@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Event;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use tokio::time::{Instant, sleep};
 
-use super::{print, printable, run::config};
+use super::{kubeconfig::Kubeconfig, print, printable};
 use crate::{
     api::{self, is_object_name, names},
     cluster::{Trimmed, api_code, describe, nodes, standalone},
@@ -31,6 +31,8 @@ pub struct Retire {
     /// Gives up waiting after this long, such as 30m. The removal goes on
     #[arg(long, value_name = "DURATION", requires = "wait")]
     timeout: Option<api::Duration>,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {
@@ -47,7 +49,8 @@ impl Retire {
 
     async fn request(self) -> anyhow::Result<()> {
         let name = &self.node;
-        let client = standalone(config().await?).map_err(|error| anyhow!("{}", describe(&error)))?;
+        let client =
+            standalone(self.kubeconfig.read().await?).map_err(|error| anyhow!("{}", describe(&error)))?;
         let earlier = if self.wait { events(&client, name).await } else { Vec::new() };
         let node = match nodes::request_removal(&client, name, &self.reason).await {
             Ok(object) => object.to_node(),

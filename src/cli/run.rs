@@ -9,10 +9,6 @@ use anyhow::{Context, anyhow};
 use clap::{ArgAction, Args, ValueEnum};
 use futures::{StreamExt, stream};
 use http::Uri;
-use kube::{
-    Config,
-    config::{KubeConfigOptions, KubeconfigError},
-};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -20,6 +16,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use super::kubeconfig::Kubeconfig;
 use crate::{
     api::{is_label_value, is_object_name},
     cloud,
@@ -148,7 +145,7 @@ pub(super) fn serve(
 impl Operator {
     pub async fn run(self) -> anyhow::Result<()> {
         let shutdown = on_signal()?;
-        let config = config().await?;
+        let config = Kubeconfig::default().read().await?;
         let listener = bind(self.listen, "--listen").await?;
         let (version, listen) = (env!("CARGO_PKG_VERSION"), listener.local_addr()?);
         info!(version, cluster = self.cluster_name, namespace = config.default_namespace, %listen, "starting");
@@ -198,7 +195,8 @@ impl Operator {
 impl Agent {
     pub async fn run(self) -> anyhow::Result<()> {
         let shutdown = on_signal()?;
-        let client = standalone(config().await?).map_err(|error| anyhow!("{}", describe(&error)))?;
+        let client = standalone(Kubeconfig::default().read().await?)
+            .map_err(|error| anyhow!("{}", describe(&error)))?;
         info!(version = env!("CARGO_PKG_VERSION"), node = self.node_name, "starting");
         let notices = match self.alibaba_spot_notice {
             true => cloud::alibaba_spot_notices().context("cannot use --alibaba-spot-notice")?,
@@ -207,22 +205,6 @@ impl Agent {
         shutdown.run_until_cancelled(agent::run(client, &self.node_name, self.runtime_socket, notices)).await;
         Ok(())
     }
-}
-
-/// A KUBECONFIG that cannot be used is an error. Falling back could aim the operator at another cluster.
-pub(super) async fn config() -> anyhow::Result<Config> {
-    let is_named = std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
-    if !is_named && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
-        return Config::incluster().context("cannot read this pod's service account");
-    }
-    Config::from_kubeconfig(&KubeConfigOptions::default()).await.map_err(|error| {
-        let cause = match error {
-            // The parser quotes the lines around the error, which may hold a token.
-            KubeconfigError::Parse(_) => "it is not a valid kubeconfig".into(),
-            error => telemetry::describe(&error),
-        };
-        anyhow!("cannot use the kubeconfig ({cause}): set KUBECONFIG to one that `kubectl version` accepts")
-    })
 }
 
 pub(super) fn on_signal() -> anyhow::Result<CancellationToken> {

@@ -22,7 +22,6 @@ mod preview;
 pub mod removal;
 mod report;
 mod requests;
-mod roll_report;
 mod scale_down;
 mod scale_up;
 mod stage;

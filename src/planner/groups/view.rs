@@ -74,6 +74,16 @@ impl<'a> GroupView<'a> {
         self.config.size_with(&self.ledger)
     }
 
+    /// What this node of the group costs for an hour.
+    pub(crate) fn price_of(&self, _node: &Node) -> f64 {
+        self.expected.price
+    }
+
+    /// What the group's machines cost for an hour, with those on order and without those that are leaving.
+    pub(crate) fn hourly_cost(&self) -> f64 {
+        f64::from(self.size()) * self.expected.price
+    }
+
     /// The size that the group grows to even when no pod is waiting.
     pub(crate) fn floor(&self) -> u32 {
         self.max_size.filter(|_| self.is_atomic() && self.size() > 0).unwrap_or(self.min_size)

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    cli::{files::Object, preview::load::check_quantities},
+    cli::{files::Object, preview::scenario::load::check_quantities},
     model::{
         Selector,
         decode::{PodObject, label_selector, storage::ClaimObject},

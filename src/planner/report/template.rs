@@ -1,51 +1,24 @@
-//! The results of a pass, as reports for the status of each policy and template.
+//! What a pass reports in the status of each template.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::SubsecRound;
 
-use super::{
-    Conflict, GrowthBlocker, PolicyConcerns,
-    context::PassContext,
-    draft::{Draft, PolicyLimits},
-    groups::{ExpectedNode, GroupView, Groups},
-    headroom::Headroom,
-    ownership::name_of,
-    roll_report::roll_status,
-    scale_down::Decisions,
-    scale_up::WaitingPods,
-    stage::PassStage,
-};
-use crate::api::{
-    AutoscalingPolicy, ExpectedNodeStatus, GroupStatus, HeadroomStatus, LaunchBackoffStatus, MachineCounts,
-    Mode, Pause, PlannedRemoval, ReasonToStay, Sourced, Time,
+use super::roll::roll_status;
+use crate::{
+    api::{ExpectedNodeStatus, GroupStatus, LaunchBackoffStatus, Mode, Sourced, Time},
+    planner::{
+        Conflict, GrowthBlocker,
+        context::PassContext,
+        draft::Draft,
+        groups::{ExpectedNode, GroupView},
+        ownership::name_of,
+        scale_down::Decisions,
+    },
 };
 
 const MAX_ENTRIES: usize = 64;
 const MAX_PROBLEMS: usize = 10;
-const TOP_REASONS: usize = 5;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PolicyReport {
-    /// The policy's generation that the pass used.
-    pub generation: Option<i64>,
-    pub pause: Option<Pause>,
-    pub concerns: PolicyConcerns,
-    pub groups: usize,
-    pub nodes: MachineCounts,
-    pub pending_pods: u32,
-    pub unplaced_pods: u32,
-    pub nodes_staying: BTreeMap<String, u32>,
-    pub top_reasons_to_stay: Vec<ReasonToStay>,
-    pub hourly_cost: f64,
-    pub hourly_savings: f64,
-    pub headroom: Vec<HeadroomStatus>,
-    pub limit_reached: Option<String>,
-    /// The number of unready nodes and of all nodes in the cluster, while too many are unready.
-    pub unhealthy: Option<(u32, u32)>,
-    pub would_add: BTreeMap<String, u32>,
-    pub would_remove: Vec<PlannedRemoval>,
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TemplateReport {
@@ -71,85 +44,8 @@ impl TemplateReport {
     }
 }
 
-pub(super) fn policies(
-    context: &PassContext<'_>,
-    draft: &Draft<'_>,
-    waiting: &WaitingPods,
-    decisions: &Decisions,
-    headroom: &Headroom<'_>,
-    really_unplaced: u32,
-) -> BTreeMap<String, PolicyReport> {
-    let PassContext { inputs, groups, health, .. } = context;
-    let report = |name: &str, policy: &AutoscalingPolicy| {
-        let own = || groups.of_policy(policy);
-        let reasons = reasons_to_stay(name, groups, decisions);
-        let growing =
-            groups.of_policy_in(policy, PassStage::DryRun).filter(|group| !draft.additions(group).is_empty());
-        let shrinking = decisions
-            .removals
-            .iter()
-            .filter(|(group, _)| groups[*group].policy_name() == name && groups[*group].mode == Mode::DryRun);
-        PolicyReport {
-            generation: policy.metadata.generation,
-            pause: policy.pause(),
-            concerns: PolicyConcerns::of(policy, context, decisions),
-            groups: own().count(),
-            nodes: own().map(|group| group.machines.counts()).sum(),
-            pending_pods: waiting.pending_pods(),
-            unplaced_pods: if inputs.acts(policy) { really_unplaced } else { waiting.unplaced_pods() },
-            nodes_staying: reasons.iter().map(|it| (it.reason.clone(), it.nodes)).collect(),
-            top_reasons_to_stay: reasons.into_iter().take(TOP_REASONS).collect(),
-            hourly_cost: hourly_cost(own()),
-            hourly_savings: round_price(decisions.savings(policy, context, draft)),
-            headroom: headroom.status(name),
-            limit_reached: draft.limits(name).and_then(PolicyLimits::reached).map(str::to_owned),
-            unhealthy: health.is_poor().then_some((health.unready, health.nodes)),
-            would_add: growing
-                .map(|group| (group.cloud.id.name.clone(), draft.additions(group).len() as u32))
-                .collect(),
-            would_remove: shrinking
-                .map(|(_, it)| PlannedRemoval {
-                    node: it.node.name.to_string(),
-                    reason: it.removal_record.reason,
-                })
-                .collect(),
-        }
-    };
-    inputs.policies.iter().map(|(name, policy)| (name.clone(), report(name, policy))).collect()
-}
-
-/// Rounds away the floating-point error that adding up prices leaves.
-pub(crate) fn round_price(amount: f64) -> f64 {
-    (amount * 1e6).round() / 1e6 + 0.0
-}
-
-pub(super) fn hourly_cost<'p>(groups: impl Iterator<Item = &'p GroupView<'p>>) -> f64 {
-    round_price(groups.map(|group| f64::from(group.size()) * group.expected.price).sum())
-}
-
-/// Why the policy's nodes stay, starting with the reason that costs the most.
-fn reasons_to_stay(policy: &str, groups: &Groups<'_>, decisions: &Decisions) -> Vec<ReasonToStay> {
-    let mut by_reason = BTreeMap::new();
-    for (group, node, stay) in
-        decisions.stays.iter().filter(|(group, ..)| groups[*group].policy_name() == policy)
-    {
-        let (nodes, cost, example) = by_reason.entry(stay.reason()).or_insert((0, 0.0, &node.name));
-        (*nodes, *cost, *example) =
-            (*nodes + 1, *cost + groups[*group].expected.price, (*example).min(&node.name));
-    }
-    let mut reasons =
-        Vec::from_iter(by_reason.into_iter().map(|(reason, (nodes, cost, example))| ReasonToStay {
-            reason: reason.into(),
-            nodes,
-            hourly_cost: round_price(cost),
-            example: example.to_string(),
-        }));
-    reasons.sort_by(|a, b| b.hourly_cost.total_cmp(&a.hourly_cost));
-    reasons
-}
-
 /// A report for each template whose provider has answered and whose policy exists.
-pub(super) fn templates(
+pub(in crate::planner) fn templates(
     context: &PassContext<'_>,
     draft: &Draft<'_>,
     decisions: &Decisions,

@@ -2,12 +2,12 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{
+use crate::api::{OutdatedNodes, RemovalRecord, RollStage, RollStatus};
+use crate::planner::{
     Inputs, StayReason,
     groups::{GroupView, TrialState},
     scale_down::Decisions,
 };
-use crate::api::{OutdatedNodes, RemovalRecord, RollStage, RollStatus};
 
 const MAX_CAUSES: usize = 5;
 const MAX_NAMES: usize = 20;

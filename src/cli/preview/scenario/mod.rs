@@ -1,0 +1,72 @@
+//! What `plan` and `explain` plan for: a cluster, files, or files applied to a cluster.
+
+mod assumptions;
+mod claims;
+mod flags;
+mod groups;
+mod live;
+mod load;
+mod workloads;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::Context;
+use kube::Config;
+
+pub(super) use self::flags::Input;
+use super::{counted, first_few};
+use crate::{
+    api::{AutoscalingPolicy, NodeGroupTemplate},
+    cli::files,
+    model::Cluster,
+    planner::GroupState,
+};
+
+/// Where to read from. With both files and a cluster, the files count as applied to the cluster.
+struct Sources {
+    /// Files, folders, or `-` for standard input.
+    pub paths: Vec<PathBuf>,
+    pub cluster: Option<Config>,
+    /// Where the operator keeps its ConfigMaps. By default, every namespace is searched for them.
+    pub operator_namespace: Option<String>,
+}
+
+/// The cluster, policies, templates and groups to plan for.
+#[derive(Default)]
+pub(super) struct Scenario {
+    pub cluster: Cluster,
+    pub policies: BTreeMap<String, AutoscalingPolicy>,
+    pub templates: BTreeMap<String, NodeGroupTemplate>,
+    /// By template.
+    pub groups: BTreeMap<String, Vec<GroupState>>,
+    /// What had to be assumed or left out.
+    pub notes: Vec<String>,
+}
+
+impl Scenario {
+    async fn read(sources: Sources) -> anyhow::Result<Self> {
+        let objects = files::read(&sources.paths)?;
+        let mut scenario = Self::default();
+        match sources.cluster {
+            Some(config) => {
+                let client = live::connect(config, sources.operator_namespace).await?;
+                scenario.read_cluster(&client).await.context("cannot read the cluster")?;
+                scenario.load(objects, false)?;
+                scenario.read_groups(client).await;
+            }
+            None => scenario.load(objects, true)?,
+        }
+        if scenario.templates.is_empty() {
+            scenario.notes.push("there is no NodeGroupTemplate, so no node can be added or removed".into());
+        }
+        for (name, pause) in
+            scenario.policies.iter().filter_map(|(name, policy)| Some((name, policy.pause()?)))
+        {
+            scenario.notes.push(format!(
+                "policy {name} has {} paused, and this is what it would do otherwise",
+                pause.scope()
+            ));
+        }
+        Ok(scenario)
+    }
+}
