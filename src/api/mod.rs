@@ -15,6 +15,7 @@ pub mod names;
 mod networking;
 mod node;
 mod parse;
+pub(crate) mod patterns;
 mod pause;
 mod policy;
 mod policy_status;

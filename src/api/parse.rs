@@ -1,6 +1,9 @@
 //! Parses and validates a resource, with errors that name the field at fault.
 
+use std::{any::TypeId, collections::BTreeMap, sync::Arc};
+
 use kube::{CustomResourceExt, api::ObjectMeta};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Managed;
@@ -25,11 +28,20 @@ pub fn parse_strictly<K: Managed + CustomResourceExt>(mut value: Value) -> Resul
         fields.remove("status");
         fields.entry("spec").or_insert(json!({}));
     }
-    let mut schema = json!(K::crd().spec.versions[0].schema)["openAPIV3Schema"].take();
-    ["apiVersion", "kind"].into_iter().for_each(|field| schema["properties"][field] = json!({}));
-    schema["properties"]["metadata"] = schemars::schema_for!(ObjectMeta).into();
-    let resource: K = unknown_field(&value, &schema, "").map_or_else(|| parse(value), Err)?;
+    let resource: K = unknown_field(&value, &schema::<K>(), "").map_or_else(|| parse(value), Err)?;
     resource.validate_new().map(|()| resource)
+}
+
+/// The schema of a whole manifest. Deriving one takes milliseconds, so each is kept.
+fn schema<K: CustomResourceExt + 'static>() -> Arc<Value> {
+    static SCHEMAS: Mutex<BTreeMap<TypeId, Arc<Value>>> = Mutex::new(BTreeMap::new());
+    let derive = || {
+        let mut schema = json!(K::crd().spec.versions[0].schema)["openAPIV3Schema"].take();
+        ["apiVersion", "kind"].into_iter().for_each(|field| schema["properties"][field] = json!({}));
+        schema["properties"]["metadata"] = schemars::schema_for!(ObjectMeta).into();
+        Arc::new(schema)
+    };
+    SCHEMAS.lock().entry(TypeId::of::<K>()).or_insert_with(derive).clone()
 }
 
 fn unknown_field(value: &Value, schema: &Value, path: &str) -> Option<String> {

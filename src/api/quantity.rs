@@ -14,14 +14,34 @@ pub struct Quantity {
     millis: u128,
 }
 
-const PATTERN: &str = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$";
+pub(super) const PATTERN: &str =
+    r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$";
+pub(super) const ADVICE: &str = "write a number with an optional suffix, such as 4, 500m, 16Gi or 16G";
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const MAX_MILLIS: u128 = i64::MAX as u128 * 1000;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a quantity: write a number with an optional suffix, such as 4, 500m or 16Gi")]
+#[error("{0:?} is not a quantity: {advice}", advice = respelt(.0).unwrap_or(ADVICE.into()))]
 pub struct InvalidQuantity(String);
+
+/// Says how to write a size such as `16GB` or `512 mib`.
+fn respelt(text: &str) -> Option<String> {
+    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    millis(number)?;
+    let suffix = suffix.trim();
+    if scale(suffix).is_some() {
+        return Some(format!("write {number}{suffix}"));
+    }
+    let suffix = suffix.to_ascii_uppercase();
+    let index = BINARY.iter().position(|binary| suffix.starts_with(&binary[..1]))?;
+    let (binary, decimal) = (BINARY[index], DECIMAL[index + 4]);
+    match &suffix[1..] {
+        "I" | "IB" => Some(format!("write {number}{binary}")),
+        "" | "B" => Some(format!("write {number}{binary} or {number}{decimal}")),
+        _ => None,
+    }
+}
 
 impl Quantity {
     pub fn from_millis(millis: i64) -> Self {

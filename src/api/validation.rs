@@ -19,6 +19,8 @@ pub(super) const MAX_ENTRIES: usize = 64;
 /// The resources that Kubernetes itself defines, and those with a vendor's prefix.
 const RESOURCE_NAME: &str = "^(cpu|memory|ephemeral-storage|pods|(hugepages|attachable-volumes)-.+|.+/.+)$";
 pub(super) const NO_SUCH_RESOURCE: &str = "there is no such resource: write cpu, memory, ephemeral-storage, pods, hugepages-SIZE, or a name with its prefix, such as nvidia.com/gpu";
+pub(super) const BAD_VALUE: &str = "a value must be up to 63 letters, digits, '-', '_' or '.'";
+pub(super) const BAD_NAME: &str = "must be a Kubernetes name: lower-case letters, digits, '-' and '.'";
 const TOO_OFTEN: &str = "must be at least 100ms";
 const BAD_KEY: &str = "each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional prefix such as example.com/";
 
@@ -101,11 +103,11 @@ pub(super) fn label_key(key: &str, _: &()) -> garde::Result {
 }
 
 pub(super) fn label_value(value: &str, _: &()) -> garde::Result {
-    require(is_label_value(value), "a value must be up to 63 letters, digits, '-', '_' or '.'")
+    require(is_label_value(value), BAD_VALUE)
 }
 
 pub(super) fn object_name(name: &str, _: &()) -> garde::Result {
-    require(is_object_name(name), "must be a Kubernetes name: lower-case letters, digits, '-' and '.'")
+    require(is_object_name(name), BAD_NAME)
 }
 
 pub(super) fn qualified_keys<V>(map: &BTreeMap<String, V>, context: &()) -> garde::Result {

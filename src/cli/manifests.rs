@@ -23,6 +23,7 @@ fn manifest<K: CustomResourceExt>() -> anyhow::Result<String> {
     }
     let schema = &mut version["schema"]["openAPIV3Schema"];
     tidy(schema);
+    crate::api::patterns::explain_patterns(&mut schema["properties"]["spec"]);
     // Without this default, Flux and Helm count a resource as healthy before any operator has seen it.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     if schema["properties"]["spec"].get("required").is_none() {

@@ -1,6 +1,6 @@
 //! Parses text into YAML or JSON documents, within limits on their depth and aliases.
 
-use std::fmt;
+use std::{cell::RefCell, fmt};
 
 use anyhow::anyhow;
 use serde::{
@@ -9,34 +9,39 @@ use serde::{
 };
 use serde_json::{Map, Value};
 use serde_saphyr::{
-    DuplicateKeyPolicy, Error, NonFiniteFloatPolicy, alias_limits, budget, budget::BudgetBreach, options,
+    DuplicateKeyPolicy, Error, ExternalMessageSource, NonFiniteFloatPolicy, alias_limits, budget,
+    budget::BudgetBreach, granit_parser::ErrorKind, options,
 };
+
+use super::packed::Json;
 
 const MAX_DEPTH: usize = 100;
 const MAX_ALIASES: usize = 50_000;
 /// How many keys and values all the aliases of a file may stand for.
 const MAX_ALIASED: usize = 1_000_000;
 
-pub(super) fn parse(text: &str) -> anyhow::Result<Vec<Value>> {
+pub(super) fn parse(text: &str) -> anyhow::Result<Vec<Document>> {
     let documents = if text.trim_start().starts_with(['{', '[']) {
         let json: Result<Vec<_>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
         // YAML may start that way too. If it is neither, it was most likely meant as JSON.
-        json.or_else(|error| if error.is_syntax() { yaml(text).or(Err(error)) } else { Err(error) })
-            .map_err(|it| it.to_string())
+        json.or_else(|error| match error.is_syntax().then(|| yaml(text)) {
+            Some(Ok(documents)) => Ok(documents),
+            Some(Err(other)) => Err(broken_limit(&other).unwrap_or_else(|| error.to_string())),
+            None => Err(error.to_string()),
+        })
     } else {
-        yaml(text)
+        yaml(text).map_err(|error| broken_limit(&error).unwrap_or_else(|| describe_yaml_error(&error)))
     };
-    let is_template = text.lines().any(|line| line.trim_start().starts_with("{{") || line.contains(": {{"));
-    let hint =
-        if is_template { "; if this is a Helm template, pipe `helm template` into `-f -`" } else { "" };
-    Ok(documents
-        .map_err(|error| anyhow!("{error}{hint}"))?
-        .into_iter()
-        .map(|Document(value)| value)
-        .collect())
+    documents.map_err(|error| {
+        let is_template =
+            text.lines().any(|line| line.trim_start().starts_with("{{") || line.contains(": {{"));
+        let hint =
+            if is_template { "; if this is a Helm template, pipe `helm template` into `-f -`" } else { "" };
+        anyhow!("{error}{hint}")
+    })
 }
 
-fn yaml(text: &str) -> Result<Vec<Document>, String> {
+fn yaml(text: &str) -> Result<Vec<Document>, Error> {
     // Without aliases a file cannot hold more than its length.
     let most = 2 * text.len() + MAX_ALIASED;
     let options = options! {
@@ -59,7 +64,29 @@ fn yaml(text: &str) -> Result<Vec<Document>, String> {
         // The lines around an error may hold a secret.
         with_snippet: false,
     };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| describe_yaml_error(&error))
+    serde_saphyr::from_multiple_with_options(text, options)
+}
+
+/// The limit that the text is over, if that is what the error is about.
+fn broken_limit(error: &Error) -> Option<String> {
+    match error {
+        Error::AliasError { error, .. } => broken_limit(error),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => Some(too_deep()),
+        // The parser looks ahead, and so can reach its own limit on nesting first.
+        Error::ExternalMessage { source, .. } => match &**source {
+            ExternalMessageSource::Parser(error) => {
+                matches!(error.kind(), ErrorKind::RecursionLimitExceeded).then(too_deep)
+            }
+            _ => None,
+        },
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. } => Some(
+            "it has more YAML aliases, or they stand for more, than the limit allows: write them out".into(),
+        ),
+        _ => None,
+    }
 }
 
 fn describe_yaml_error(error: &Error) -> String {
@@ -68,13 +95,6 @@ fn describe_yaml_error(error: &Error) -> String {
         cause = error;
     }
     match cause {
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
-        Error::Budget { .. }
-        | Error::AliasReplayLimitExceeded { .. }
-        | Error::AliasExpansionLimitExceeded { .. }
-        | Error::AliasReplayStackDepthExceeded { .. } => {
-            "it has more YAML aliases, or they stand for more, than the limit allows: write them out".into()
-        }
         // The message is from `Nested`, and already names the cause and the fix.
         Error::Message { .. } => error.to_string(),
         _ => format!("it is not valid YAML or JSON: {error}"),
@@ -82,29 +102,42 @@ fn describe_yaml_error(error: &Error) -> String {
 }
 
 fn too_deep() -> String {
-    format!("it is nested deeper than the limit of {MAX_DEPTH} levels")
+    format!("it is nested deeper than the limit of {MAX_DEPTH} levels: check its brackets and indentation")
 }
 
 /// A value without nulls, which mean "unset" in Kubernetes, and without `managedFields`, which is most of a dump.
-struct Document(Value);
+pub(super) struct Document {
+    /// The document, in which the list that `items` holds is empty.
+    pub outline: Json,
+    /// The document's own items if it is a list, or else those of its field `items`. Each is packed as soon as it has
+    /// been read, so that a dump is never in memory as one tree.
+    pub items: Vec<Json>,
+}
 
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Nested(0).deserialize(deserializer).map(Self)
+        let items = RefCell::default();
+        let outline = Nested { depth: 0, items: Some(&items) }.deserialize(deserializer)?;
+        Ok(Self { outline: Json::of(&outline), items: items.into_inner() })
     }
 }
 
-/// Reads a value at this depth.
+/// Reads a value at some depth.
 #[derive(Clone, Copy)]
-struct Nested(usize);
+struct Nested<'a> {
+    depth: usize,
+    /// Where the items go if the value is a list. `None` keeps them in the value.
+    items: Option<&'a RefCell<Vec<Json>>>,
+}
 
-impl Nested {
+impl Nested<'_> {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
-        (self.0 < MAX_DEPTH).then_some(Self(self.0 + 1)).ok_or_else(|| E::custom(too_deep()))
+        let deeper = Self { depth: self.depth + 1, items: None };
+        (self.depth < MAX_DEPTH).then_some(deeper).ok_or_else(|| E::custom(too_deep()))
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Nested {
+impl<'de> DeserializeSeed<'de> for Nested<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -120,7 +153,7 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> de::Visitor<'de> for Nested {
+impl<'de> de::Visitor<'de> for Nested<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -145,7 +178,11 @@ impl<'de> de::Visitor<'de> for Nested {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let (deeper, mut kept) = (self.deeper()?, Vec::new());
         while let Some(item) = items.next_element_seed(deeper)? {
-            kept.extend((!item.is_null()).then_some(item));
+            match self.items {
+                _ if item.is_null() => {}
+                Some(packed) => packed.borrow_mut().push(Json::of(&item)),
+                None => kept.push(item),
+            }
         }
         Ok(kept.into())
     }
@@ -157,14 +194,15 @@ impl<'de> de::Visitor<'de> for Nested {
                 entries.next_value::<IgnoredAny>()?;
                 continue;
             }
-            let value = match entries.next_value_seed(deeper)? {
+            let items = self.items.filter(|_| self.depth == 0 && key == "items");
+            let value = match entries.next_value_seed(Nested { items, ..deeper })? {
                 // A volume without a source is still an emptyDir.
                 Value::Null if key == "emptyDir" => Map::new().into(),
                 value => value,
             };
             // Charts often repeat a label, which is harmless while they agree.
             if kept.get(&key).is_some_and(|earlier| *earlier != value) {
-                let hint = if self.0 == 0 { "put a line with --- between objects" } else { "keep one" };
+                let hint = if self.depth == 0 { "put a line with --- between objects" } else { "keep one" };
                 return Err(de::Error::custom(format!(
                     "{key:?} is given twice, with different values: {hint}"
                 )));

@@ -1,8 +1,10 @@
 //! Reads Kubernetes objects from files, folders and standard input.
 
 mod document;
+mod field;
 mod kinds;
 mod object;
+mod packed;
 mod text;
 
 use std::{
@@ -14,36 +16,43 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-pub(super) use self::object::Object;
+use self::{document::Document, object::Finder};
+pub(super) use self::{field::Field, object::Object, packed::Packed};
 
-/// The objects of all the files, in order.
-pub(super) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
-    read_with(paths, |_, document| document)
+/// The objects of all the files, in order, in a form that takes little memory.
+pub(super) fn read_packed(paths: &[PathBuf]) -> anyhow::Result<Vec<Packed>> {
+    let mut objects = Vec::new();
+    read_each(paths, |_, document| document, &mut |object| objects.push(Packed::of(&object)))?;
+    Ok(objects)
 }
 
 /// Given a file's name and one of its documents, may wrap a document that is not a Kubernetes object in one.
 type Adapter = fn(&str, Value) -> Value;
 
+/// The objects of all the files, in order.
 pub(crate) fn read_with(paths: &[PathBuf], adapt: Adapter) -> anyhow::Result<Vec<Object>> {
     let mut objects = Vec::new();
+    read_each(paths, adapt, &mut |object| objects.push(object))?;
+    Ok(objects)
+}
+
+fn read_each(paths: &[PathBuf], adapt: Adapter, take: &mut dyn FnMut(Object)) -> anyhow::Result<()> {
+    let mut finder = Finder { file: "".into(), take, objects: 0, lists: 0 };
     for path in paths {
-        let before = objects.len();
+        let before = finder.objects + finder.lists;
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
-        let lists = if is_stdin {
-            read_text(&name, text::read(std::io::stdin().lock(), 0), adapt, &mut objects)?
+        if is_stdin {
+            read_text(&name, text::read(std::io::stdin().lock(), 0), adapt, &mut finder)?;
         } else if path.is_dir() {
-            manifests_in(path)?
-                .iter()
-                .map(|file| read_file(file, adapt, &mut objects))
-                .sum::<anyhow::Result<_>>()?
+            manifests_in(path)?.iter().try_for_each(|file| read_file(file, adapt, &mut finder))?;
         } else {
-            read_file(path, adapt, &mut objects)?
-        };
+            read_file(path, adapt, &mut finder)?;
+        }
         // An empty List is valid input. No input at all more likely comes from a command that failed.
-        ensure!(objects.len() + lists > before, "{name}: there is no Kubernetes object in it");
+        ensure!(finder.objects + finder.lists > before, "{name}: there is no Kubernetes object in it");
     }
-    Ok(objects)
+    Ok(())
 }
 
 /// The YAML and JSON files at any depth, sorted by name. Hidden files and folders are skipped.
@@ -75,31 +84,30 @@ fn manifests_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn read_file(path: &Path, adapt: Adapter, objects: &mut Vec<Object>) -> anyhow::Result<usize> {
+fn read_file(path: &Path, adapt: Adapter, finder: &mut Finder<'_>) -> anyhow::Result<()> {
     let text =
         File::open(path).map_err(Into::into).and_then(|file| text::read(&file, file.metadata()?.len()));
-    read_text(&path.display().to_string(), text, adapt, objects)
+    read_text(&path.display().to_string(), text, adapt, finder)
 }
 
-/// Returns how many Lists there were.
 fn read_text(
     name: &str,
     text: anyhow::Result<String>,
     adapt: Adapter,
-    objects: &mut Vec<Object>,
-) -> anyhow::Result<usize> {
+    finder: &mut Finder<'_>,
+) -> anyhow::Result<()> {
     let documents = text.and_then(|text| document::parse(&text)).with_context(|| name.to_owned())?;
-    let is_overlay = |document: &Value| {
-        let is_kustomization = name.rsplit('/').next().is_some_and(|file| file.starts_with("kustomization."));
-        let only_lists =
-            |field: &String| ["apiVersion", "kind", "metadata", "resources"].contains(&field.as_str());
-        is_kustomization && document.as_object().is_some_and(|fields| !fields.keys().all(only_lists))
-    };
-    ensure!(
-        !documents.iter().any(is_overlay),
-        "{name}: it changes the files that it lists: pipe `kustomize build` into `-f -`"
-    );
-    let mut found = object::Finder { file: name.into(), objects, lists: 0 };
-    documents.into_iter().try_for_each(|document| found.add(adapt(name, document), None))?;
-    Ok(found.lists)
+    let is_kustomization = name.rsplit('/').next().is_some_and(|file| file.starts_with("kustomization."));
+    let only_lists =
+        |field: &String| ["apiVersion", "kind", "metadata", "resources"].contains(&field.as_str());
+    finder.file = name.into();
+    for Document { outline, items } in documents {
+        let outline = outline.value();
+        ensure!(
+            !is_kustomization || outline.as_object().is_none_or(|fields| fields.keys().all(only_lists)),
+            "{name}: it changes the files that it lists: pipe `kustomize build` into `-f -`"
+        );
+        finder.add_document(adapt(name, outline), items)?;
+    }
+    Ok(())
 }

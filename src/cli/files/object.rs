@@ -7,7 +7,11 @@ use kube::{CustomResourceExt, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::kinds::{known, misspelt};
+use super::{
+    field::{Field, in_plain_words},
+    kinds::{known, misspelt},
+    packed::Json,
+};
 use crate::api::{AutoscalingPolicy, Managed, parse_strictly};
 
 pub(crate) struct Object {
@@ -87,14 +91,13 @@ impl Object {
         anyhow!("{}: {} {namespace}{}: {problem}", self.file, self.kind, self.name())
     }
 
+    /// The field at a path such as `spec.replicas`.
+    pub(crate) fn field(&self, path: &str) -> Field<'_> {
+        Field::root(self).get(path)
+    }
+
     pub(crate) fn decode<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
-        serde_path_to_error::deserialize(&self.value).map_err(|error| {
-            let problem = error.to_string();
-            let is_bare = problem.ends_with("expected a string")
-                && !problem.contains("map")
-                && !problem.contains("sequence");
-            self.error(if is_bare { format!("{problem}: put it in quotes") } else { in_plain_words(problem) })
-        })
+        Field::root(self).decode()
     }
 
     pub(crate) fn decode_strictly<K: Managed + CustomResourceExt>(&self) -> anyhow::Result<K> {
@@ -102,28 +105,43 @@ impl Object {
     }
 }
 
-/// Replaces the Rust type names in serde's message with words that a user knows.
-fn in_plain_words(problem: String) -> String {
-    let Some((what, expected)) = problem.rsplit_once(", expected ") else { return problem };
-    match expected {
-        "u16" | "u32" => format!("{what}, expected a whole number that is not negative, without quotes"),
-        "i32" | "i64" => format!("{what}, expected a whole number, without quotes"),
-        "f64" => format!("{what}, expected a number, without quotes"),
-        _ if expected.starts_with("struct ") => format!("{what}, expected a map of fields"),
-        _ => problem,
-    }
+/// The API version and the kind that a List implies for its items.
+type Implied = (Value, String);
+
+/// `None` if the value is not a List.
+fn implied_by(list: &Value) -> Option<Implied> {
+    let kind = list["kind"].as_str()?.strip_suffix("List")?;
+    (kind.is_empty() || list.get("spec").is_none()).then(|| (list["apiVersion"].clone(), kind.into()))
 }
 
-/// Collects the objects of one file.
+/// Finds the objects in documents, and hands each one on.
 pub(super) struct Finder<'a> {
     pub file: Arc<str>,
-    pub objects: &'a mut Vec<Object>,
+    pub take: &'a mut dyn FnMut(Object),
+    /// How many objects and Lists have been found, in all files.
+    pub objects: usize,
     pub lists: usize,
 }
 
 impl Finder<'_> {
-    /// `implied` is the API version and kind that the List around it stands for.
-    pub(super) fn add(&mut self, value: Value, implied: Option<&(Value, String)>) -> anyhow::Result<()> {
+    /// Adds a document, whose items were read apart from its outline.
+    pub(super) fn add_document(&mut self, mut outline: Value, items: Vec<Json>) -> anyhow::Result<()> {
+        let implied = implied_by(&outline);
+        if implied.is_some() || outline.is_array() {
+            self.add(outline, None)?;
+            return items.into_iter().try_for_each(|item| self.add(item.value(), implied.as_ref()));
+        }
+        if let Some(Value::Array(own)) = outline.get_mut("items") {
+            own.extend(items.iter().map(Json::value));
+        }
+        self.add(outline, None)
+    }
+
+    fn add(&mut self, mut value: Value, implied: Option<&Implied>) -> anyhow::Result<()> {
+        if let Some(implied) = implied_by(&value) {
+            self.lists += 1;
+            return self.add(value["items"].take(), Some(&implied));
+        }
         let mut fields = match value {
             Value::Array(items) => return items.into_iter().try_for_each(|item| self.add(item, implied)),
             Value::Object(fields) => fields,
@@ -134,12 +152,6 @@ impl Finder<'_> {
             fields.entry("kind").or_insert_with(|| json!(kind));
         }
         let kind = fields.get("kind").and_then(Value::as_str).unwrap_or_default().to_owned();
-        if let Some(of) = kind.strip_suffix("List").filter(|it| it.is_empty() || !fields.contains_key("spec"))
-        {
-            self.lists += 1;
-            let implied = (fields.remove("apiVersion").unwrap_or_default(), of.to_owned());
-            return self.add(fields.remove("items").unwrap_or_default(), Some(&implied));
-        }
         // A chart's values and the like are not Kubernetes objects, and are skipped without an error.
         if [["metadata", "spec"], ["kind", "apiVersion"]]
             .iter()
@@ -151,7 +163,7 @@ impl Finder<'_> {
         if let (None, Some(stem)) =
             (object.value.pointer("/metadata/name"), object.text("/metadata/generateName"))
         {
-            object.value["metadata"]["name"] = format!("{stem}{}", self.objects.len()).into();
+            object.value["metadata"]["name"] = format!("{stem}{}", self.objects).into();
         }
         if object.kind.is_empty() {
             bail!("{}: object {:?}: kind is missing: add it", self.file, object.name());
@@ -162,7 +174,8 @@ impl Finder<'_> {
             return Err(object.error("metadata.namespace is not text: put it in quotes"));
         }
         object.check_kind()?;
-        self.objects.push(object);
+        self.objects += 1;
+        (self.take)(object);
         Ok(())
     }
 }

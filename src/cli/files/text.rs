@@ -1,6 +1,6 @@
 //! Reads text. It is UTF-8, unless a byte order mark says that it is UTF-16.
 
-use std::io::Read;
+use std::{borrow::Cow, io::Read};
 
 use anyhow::{bail, ensure};
 use encoding_rs::UTF_8;
@@ -11,6 +11,7 @@ const MAX_BYTES: u64 = 256 << 20;
 pub(super) fn read(source: impl Read, size: u64) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     if size <= MAX_BYTES {
+        bytes.reserve_exact(size as usize);
         source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     }
     ensure!(
@@ -23,6 +24,13 @@ pub(super) fn read(source: impl Read, size: u64) -> anyhow::Result<String> {
         bail!("line {} is not valid {}: save it as UTF-8", line.count() + 1, encoding.name());
     }
     ensure!(!text.contains('\0'), "it is not text, or is UTF-16 without a byte order mark: save it as UTF-8");
+    // A dump is large, so UTF-8 is not copied.
+    let converted = if let Cow::Owned(text) = text { Some(text) } else { None };
+    let mut text = converted.map_or_else(|| String::from_utf8(bytes), Ok)?;
     // Concatenated files have a byte order mark each, and some Windows tools end a file with Ctrl-Z.
-    Ok(text.trim_end_matches('\u{1a}').replace('\u{feff}', ""))
+    if text.contains('\u{feff}') {
+        text.retain(|it| it != '\u{feff}');
+    }
+    text.truncate(text.trim_end_matches('\u{1a}').len());
+    Ok(text)
 }

@@ -14,14 +14,14 @@ use serde_json::json;
 use super::{Scenario, first_few};
 use crate::{
     api::{AutoscalingPolicy, AutoscalingPolicySpec, names},
-    cli::files::Object,
+    cli::files::{Object, Packed},
     model::{DEFAULT_POD_SLOTS, Pod, Slack, Symbol},
 };
 
 impl Scenario {
-    /// Gives objects that were written by hand the status that they would soon have.
-    pub(super) fn complete(objects: &mut [Object]) {
-        for object in objects.iter_mut().filter(|it| it.value.get("status").is_none_or(|it| it.is_object())) {
+    /// Gives an object that was written by hand the status that it would soon have.
+    pub(super) fn complete(object: &mut Object) {
+        if object.value.get("status").is_none_or(|it| it.is_object()) {
             if object.is::<Node>() {
                 let status = &mut object.value["status"];
                 if status["allocatable"].is_null() {
@@ -42,13 +42,13 @@ impl Scenario {
     }
 
     /// Fills in what depends on several objects, once they are all in the model.
-    pub(super) fn assume(&mut self, objects: &[Object], files_only: bool) -> anyhow::Result<()> {
-        for object in objects.iter().filter(|object| !object.is_from_cluster()) {
+    pub(super) fn assume(&mut self, objects: &[Packed], files_only: bool) -> anyhow::Result<()> {
+        for object in objects.iter().filter(|object| !object.is_from_cluster) {
             if object.is::<PersistentVolumeClaim>() {
-                let claim = self.cluster.storage.claims.get_mut(&object.key());
+                let claim = self.cluster.storage.claims.get_mut(&*object.key);
                 claim.into_iter().for_each(|claim| claim.is_bound = claim.volume.is_some());
             } else if object.is::<PodDisruptionBudget>() {
-                self.count_disruptions(object)?;
+                self.count_disruptions(&object.unpack())?;
             }
         }
         self.assume_classes(objects, files_only);

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::Scenario;
 use crate::{
-    cli::files::Object,
+    cli::files::Packed,
     model::{Interned, Request, StorageClass, Symbol, VolumeTopology},
 };
 
@@ -14,14 +14,14 @@ use crate::{
 const DEFAULT_CLASS: &str = "(default)";
 
 impl Scenario {
-    pub(super) fn assume_classes(&mut self, objects: &[Object], files_only: bool) {
-        let is_classless = |it: &&Object| {
+    pub(super) fn assume_classes(&mut self, objects: &[Packed], files_only: bool) {
+        let is_classless = |it: &&Packed| {
             it.is::<PersistentVolumeClaim>()
-                && !it.is_from_cluster()
-                && it.value.pointer("/spec/storageClassName").is_none()
+                && !it.is_from_cluster
+                && it.unpack().value.pointer("/spec/storageClassName").is_none()
         };
         for object in objects.iter().filter(is_classless) {
-            self.give_default_class(&object.key());
+            self.give_default_class(&object.key);
         }
         let storage = &mut self.cluster.storage;
         let unbound =

@@ -15,6 +15,9 @@ pub(crate) struct Input {
     /// Reads the cluster of KUBECONFIG. Files then count as applied to it
     #[arg(long)]
     live: bool,
+    /// Plans for each HorizontalPodAutoscaler's maxReplicas
+    #[arg(long)]
+    hpa_max: bool,
     /// Where the operator runs, if it has run in several namespaces
     #[arg(long, value_name = "NAME")]
     operator_namespace: Option<String>,
@@ -25,7 +28,7 @@ pub(crate) struct Input {
 impl Input {
     /// Also returns the namespace of the kubeconfig's context.
     pub(in crate::cli::preview) fn read(self) -> anyhow::Result<(Scenario, String)> {
-        let Self { paths, live, operator_namespace, kubeconfig } = self;
+        let Self { paths, live, hpa_max, operator_namespace, kubeconfig } = self;
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let cluster = if live || paths.is_empty() || kubeconfig.is_given() {
                 Some(kubeconfig.read().await?)
@@ -33,7 +36,7 @@ impl Input {
                 None
             };
             let namespace = cluster.as_ref().map_or("default", |config| &config.default_namespace).to_owned();
-            Ok((Scenario::read(Sources { paths, cluster, operator_namespace }).await?, namespace))
+            Ok((Scenario::read(Sources { paths, cluster, operator_namespace, hpa_max }).await?, namespace))
         })
     }
 }

@@ -7,21 +7,21 @@ use kube::ResourceExt;
 use super::{Scenario, counted, first_few};
 use crate::{
     api::{ClusterApiKind, NodeGroupTemplate, ProviderKind, names},
-    cli::files::Object,
+    cli::files::{Object, Packed},
     cloud,
     model::{Group, GroupId, Instance, InstanceState, decode::NodeObject},
     planner::{Access, GroupState},
 };
 
 impl Scenario {
-    pub(super) fn infer_groups(&mut self, objects: &[Object]) {
+    pub(super) fn infer_groups(&mut self, objects: &[Packed]) {
         let mut members = BTreeMap::<&str, Vec<Instance>>::new();
         let mut unmatched = Vec::new();
-        for object in objects.iter().filter(|object| object.is::<NodeObject>()) {
+        for object in objects.iter().filter(|object| object.is::<NodeObject>()).map(Packed::unpack) {
             let matches = self
                 .templates
                 .iter()
-                .filter_map(|(name, template)| Some((match_strength(template, object)?, name)));
+                .filter_map(|(name, template)| Some((match_strength(template, &object)?, name)));
             match (matches.min_by_key(|(strength, _)| Reverse(*strength)), self.cluster.node(object.name())) {
                 (Some((_, template)), Some(node)) => members.entry(template).or_default().push(Instance {
                     id: object.name().into(),
@@ -32,7 +32,7 @@ impl Scenario {
                     protected: false,
                     drift: None,
                 }),
-                _ => unmatched.push(object.name()),
+                _ => unmatched.push(object.name().to_owned()),
             }
         }
         for (name, template) in &self.templates {

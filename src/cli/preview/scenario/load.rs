@@ -1,14 +1,12 @@
 //! Puts the objects of files into the model, as if they had been applied.
 
-use std::collections::{BTreeMap, btree_map::Entry};
-
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::Value;
 
-use super::{Scenario, first_few};
+use super::{Scenario, first_few, workloads::Catalog};
 use crate::{
     api::{AutoscalingPolicy, HealthProbePolicy, NodeGroupTemplate, Quantity, TargetGroupBinding},
-    cli::files::Object,
+    cli::files::{Object, Packed},
     cluster::kinds::{KindVisitor, ModelObject, Purpose, each_kind},
     model::{
         Cluster,
@@ -17,19 +15,31 @@ use crate::{
 };
 
 impl Scenario {
-    /// `files_only` says that nothing else is known of the cluster.
-    pub(super) fn load(&mut self, objects: Vec<Object>, files_only: bool) -> anyhow::Result<()> {
-        let mut objects = self.latest(objects);
-        Self::complete(&mut objects);
-        for object in &objects {
-            self.load_resource(object)?;
-            let mut loader = Loader { object, cluster: &mut self.cluster, result: Ok(()) };
+    /// `live` has the cluster's workloads. Without it, nothing but the files is known of the cluster.
+    pub(super) fn load(
+        &mut self,
+        mut objects: Vec<Packed>,
+        live: Option<Vec<Packed>>,
+        hpa_max: bool,
+    ) -> anyhow::Result<()> {
+        let files_only = live.is_none();
+        let mut earlier = self.keep_latest(&mut objects);
+        let (pods, objects): (Vec<_>, Vec<_>) = objects.into_iter().partition(Packed::is::<PodObject>);
+        // A workload's dumped version goes in too, since its pods refer to that version's UID.
+        for mut object in earlier.iter().chain(&objects).map(Packed::unpack) {
+            Self::complete(&mut object);
+            self.load_resource(&object)?;
+            let mut loader = Loader { object: &object, cluster: &mut self.cluster, result: Ok(()) };
             each_kind(&mut loader);
             loader.result?;
+            self.owners.add_controller(&object);
         }
+        earlier.extend(live.into_iter().flatten());
         // Pods come last, since their admission depends on the other objects.
-        self.load_pods(&objects)?;
-        self.load_workloads(&objects)?;
+        let catalog = Catalog::new(&objects, &earlier);
+        let samples = self.load_pods(pods, !catalog.is_empty())?;
+        self.load_workloads(&catalog, &samples, hpa_max)?;
+        self.note_unknown_workloads(&objects);
         self.assume(&objects, files_only)?;
         if files_only {
             self.note_gaps();
@@ -38,29 +48,35 @@ impl Scenario {
         Ok(())
     }
 
-    /// Keeps the last of the objects with the same kind and name. An existing claim is never replaced, so it stays bound.
-    fn latest(&mut self, objects: Vec<Object>) -> Vec<Object> {
-        let mut latest = BTreeMap::<_, Object>::new();
-        let mut replaced = Vec::new();
-        for object in objects {
-            let (key, is_claim) = (object.key(), object.is::<PersistentVolumeClaim>());
-            let exists = is_claim && self.cluster.storage.claims.contains_key(&key);
-            match latest.entry((object.group().to_owned(), object.kind.clone(), key)) {
-                _ if exists => {}
-                Entry::Vacant(entry) => drop(entry.insert(object)),
-                Entry::Occupied(entry) if is_claim && entry.get().is_from_cluster() => {}
-                Entry::Occupied(mut entry) => {
-                    if entry.get().value != object.value {
-                        replaced.push(format!("{} {} in {}", object.kind, object.key(), object.file));
+    /// Keeps the last of the objects with the same kind and name, and returns the dumped workloads that were replaced.
+    /// An existing claim is never replaced, so it stays bound.
+    fn keep_latest(&mut self, objects: &mut Vec<Packed>) -> Vec<Packed> {
+        let is_claim = Packed::is::<PersistentVolumeClaim>;
+        objects.retain(|it| !is_claim(it) || !self.cluster.storage.claims.contains_key(&*it.key));
+        objects.sort_by(|one, other| one.identity().cmp(&other.identity()));
+        let (mut latest, mut earlier, mut replaced) =
+            (Vec::<Packed>::new(), Vec::<Packed>::new(), Vec::new());
+        for object in std::mem::take(objects) {
+            match latest.last_mut().filter(|last| last.identity() == object.identity()) {
+                None => latest.push(object),
+                Some(last) if is_claim(last) && last.is_from_cluster => {}
+                Some(last) => {
+                    if last.differs_from(&object) {
+                        replaced.push(format!("{} {} in {}", object.kind, object.key, object.file));
                     }
-                    entry.insert(object);
+                    let old = std::mem::replace(last, object);
+                    let is_first = earlier.last().is_none_or(|it| it.identity() != old.identity());
+                    if is_first && old.is_from_cluster && Catalog::holds(&old) {
+                        earlier.push(old);
+                    }
                 }
             }
         }
         self.notes.extend(
             (!replaced.is_empty()).then(|| format!("these replace earlier ones: {}", first_few(&replaced))),
         );
-        latest.into_values().collect()
+        *objects = latest;
+        earlier
     }
 
     fn load_resource(&mut self, object: &Object) -> anyhow::Result<()> {

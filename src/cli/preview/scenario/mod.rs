@@ -6,6 +6,8 @@ mod flags;
 mod groups;
 mod live;
 mod load;
+mod owners;
+mod pods;
 mod workloads;
 
 use std::{collections::BTreeMap, path::PathBuf};
@@ -14,6 +16,7 @@ use anyhow::Context;
 use kube::Config;
 
 pub(super) use self::flags::Input;
+use self::owners::Owners;
 use super::{counted, first_few};
 use crate::{
     api::{AutoscalingPolicy, NodeGroupTemplate},
@@ -29,6 +32,8 @@ struct Sources {
     pub cluster: Option<Config>,
     /// Where the operator keeps its ConfigMaps. By default, every namespace is searched for them.
     pub operator_namespace: Option<String>,
+    /// Whether each HorizontalPodAutoscaler counts as being at its maximum.
+    pub hpa_max: bool,
 }
 
 /// The cluster, policies, templates and groups to plan for.
@@ -41,20 +46,22 @@ pub(super) struct Scenario {
     pub groups: BTreeMap<String, Vec<GroupState>>,
     /// What had to be assumed or left out.
     pub notes: Vec<String>,
+    owners: Owners,
 }
 
 impl Scenario {
     async fn read(sources: Sources) -> anyhow::Result<Self> {
-        let objects = files::read(&sources.paths)?;
+        let objects = files::read_packed(&sources.paths)?;
         let mut scenario = Self::default();
         match sources.cluster {
             Some(config) => {
                 let client = live::connect(config, sources.operator_namespace).await?;
                 scenario.read_cluster(&client).await.context("cannot read the cluster")?;
-                scenario.load(objects, false)?;
+                let workloads = scenario.read_workloads(&client, &objects, sources.hpa_max).await?;
+                scenario.load(objects, Some(workloads), sources.hpa_max)?;
                 scenario.read_groups(client).await;
             }
-            None => scenario.load(objects, true)?,
+            None => scenario.load(objects, None, sources.hpa_max)?,
         }
         if scenario.templates.is_empty() {
             scenario.notes.push("there is no NodeGroupTemplate, so no node can be added or removed".into());

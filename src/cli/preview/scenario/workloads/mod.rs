@@ -1,218 +1,149 @@
-//! Pods in files, and the pods that the workloads in files would make.
+//! Makes, replaces and removes pods as the workloads in files would.
 
-mod spec;
+mod baseline;
+mod catalog;
+mod changes;
+mod kinds;
+mod live;
+mod pod_set;
+mod scaling;
+mod unknown;
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::Range,
-    sync::Arc,
+use std::collections::{BTreeSet, HashSet};
+
+pub(super) use self::{catalog::Catalog, kinds::is_workload};
+use self::{
+    changes::{Before, Change},
+    kinds::Uncounted,
+    scaling::Scaling,
 };
-
-use serde::Deserialize;
-use serde_json::Value;
-
-use self::spec::{Workload, is_workload};
-use super::{Scenario, first_few, load::check_quantities};
-use crate::{
-    cli::files::Object,
-    model::{
-        Claim, Cluster, Identity, Interned, Mount, Pod, Scheduling,
-        decode::{
-            DaemonSetObject, PodObject,
-            storage::{self, ClaimObject},
-        },
-    },
-};
+use super::{Scenario, counted, first_few, owners::Id, pods::Samples};
+use crate::model::{Interned, Mount, Pod, Resources, Shape};
 
 const MAX_PODS: usize = 1_000_000;
 
-/// The pods that already exist.
-#[derive(Default)]
-struct PodIndex {
-    names: HashSet<String>,
-    /// The pods that are not being deleted, by namespace.
-    pods: HashMap<String, HashMap<Interned<Identity>, Vec<Arc<Pod>>>>,
-}
-
-impl PodIndex {
-    fn of(cluster: &Cluster) -> Self {
-        let mut existing =
-            Self { names: cluster.pods().map(ToString::to_string).collect(), ..Self::default() };
-        for pod in cluster.pods().filter(|pod| !pod.is_terminating()) {
-            let in_namespace = existing.pods.entry(pod.identity.namespace.to_string()).or_default();
-            in_namespace.entry(pod.identity.clone()).or_default().push(pod.clone());
-        }
-        existing
-    }
-
-    /// The workload's existing pods. `model` is a pod that it would make, and tells the kind of their controller.
-    fn own(&self, workload: &Workload<'_>, model: &Pod) -> Vec<&Arc<Pod>> {
-        let kind = |pod: &Pod| pod.handling.owner.as_ref().map(|owner| owner.kind);
-        let identities = self.pods.get(workload.object.namespace()).into_iter().flatten();
-        let selected =
-            identities.filter(|(it, _)| workload.selector.matches(&it.labels)).flat_map(|(_, pods)| pods);
-        selected.filter(|pod| kind(pod).is_none() || kind(pod) == kind(model)).collect()
-    }
-}
-
-/// The workloads whose pods no other object accounts for.
-fn workloads(objects: &[Object]) -> anyhow::Result<Vec<Workload<'_>>> {
-    let of_kind = |kind: &'static str| objects.iter().filter(move |object| object.kind == kind);
-    let deployments: HashSet<_> = of_kind("Deployment").map(|it| (it.namespace(), it.name())).collect();
-    let minimums: HashMap<_, _> = of_kind("HorizontalPodAutoscaler")
-        .filter_map(|it| {
-            let target = [
-                it.namespace(),
-                it.text("/spec/scaleTargetRef/kind")?,
-                it.text("/spec/scaleTargetRef/name")?,
-            ];
-            Some((target, u32::try_from(it.value["spec"]["minReplicas"].as_u64()?).ok()? as usize))
-        })
-        .collect();
-    let counts =
-        |object: &&Object| match (object.kind.as_str(), object.text("/metadata/ownerReferences/0/name")) {
-            ("ReplicaSet", Some(owner)) => !deployments.contains(&(object.namespace(), owner)),
-            // A CronJob from a cluster is counted through its Jobs.
-            ("CronJob", _) => !object.is_from_cluster(),
-            _ => true,
-        };
-    let replicas = |it: &Object| minimums.get(&[it.namespace(), &it.kind, it.name()]).copied().unwrap_or(1);
-    objects
-        .iter()
-        .filter(|it| is_workload(it))
-        .filter(counts)
-        .map(|it| Workload::of(it, replicas(it)))
-        .collect()
-}
-
-/// The claim templates of the ephemeral volumes in the pod spec at `path`, each with its volume's name.
-fn ephemeral_claims(object: &Object, path: &str) -> anyhow::Result<Vec<(String, ClaimObject)>> {
-    let spec = object.value.pointer(&format!("/{}", path.replace('.', "/"))).unwrap_or(&Value::Null);
-    if spec["containers"].as_array().is_none_or(Vec::is_empty) {
-        return Err(object.error(format!("{path}.containers is missing or empty: add a container")));
-    }
-    let volumes = spec["volumes"].as_array().into_iter().flatten().enumerate();
-    let claim = |(index, volume): (usize, &Value)| {
-        let template = volume.pointer("/ephemeral/volumeClaimTemplate")?;
-        let path = format!("{path}.volumes[{index}].ephemeral.volumeClaimTemplate");
-        let claim = check_quantities(template, &path)
-            .and_then(|()| ClaimObject::deserialize(template).map_err(|error| format!("{path}: {error}")));
-        Some(
-            claim
-                .map(|claim| (volume["name"].as_str().unwrap_or_default().into(), claim))
-                .map_err(|it| object.error(it)),
-        )
-    };
-    volumes.filter_map(claim).collect()
-}
-
 impl Scenario {
-    pub(super) fn load_pods(&mut self, objects: &[Object]) -> anyhow::Result<()> {
-        let known: HashSet<_> = self.cluster.pods().map(ToString::to_string).collect();
-        for object in objects.iter().filter(|object| object.is::<PodObject>()) {
-            let (mut pod, claims) = (object.decode::<PodObject>()?, ephemeral_claims(object, "spec")?);
-            if !object.is_from_cluster() {
-                self.cluster.admission().admit(&mut pod);
-            }
-            // A pod's spec cannot be changed by applying it again.
-            if let Some(pod) = pod.to_pod().filter(|_| !known.contains(&object.key())) {
-                self.add_pod(pod, &claims);
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn load_workloads(&mut self, objects: &[Object]) -> anyhow::Result<()> {
-        let mut existing = PodIndex::of(&self.cluster);
-        let (mut missing, mut resized, mut total) = (Vec::new(), Vec::new(), 0);
-        for mut workload in workloads(objects)? {
-            let (object, claims) = (workload.object, ephemeral_claims(workload.object, workload.path)?);
-            self.cluster.admission().admit(&mut workload.template);
-            let Some(model) = workload.template.to_pod() else { continue };
-            let own = existing.own(&workload, &model);
-            if !object.is_from_cluster() && own.iter().any(|pod| pod.shape.requests != model.shape.requests) {
-                resized.push(object.key());
-            }
-            let count = workload.ordinals.len().saturating_sub(own.len());
-            total += count;
-            if total > MAX_PODS {
-                return Err(object.error(format!(
-                    "spec: its pods take the files over the limit of {MAX_PODS}: ask for fewer"
-                )));
-            }
-            missing.push((workload, claims, count));
-        }
-        for (workload, claims, count) in missing {
-            self.make_pods(workload, &claims, count, &mut existing.names);
-        }
-        let is_custom = |it: &&Object| {
-            !is_workload(it)
-                && !it.is::<DaemonSetObject>()
-                && it.value.pointer("/spec/template/spec/containers").is_some()
-        };
-        let custom: Vec<_> =
-            objects.iter().filter(is_custom).map(|it| format!("{} {}", it.kind, it.key())).collect();
-        let remarks = [
-            (resized, "count at the size that they run at, not at the new one"),
-            (custom, "count only as far as they exist"),
-        ];
-        for (names, remark) in remarks.into_iter().filter(|(names, _)| !names.is_empty()) {
-            self.notes.push(format!("the pods of {} {remark}", first_few(&names)));
-        }
-        Ok(())
-    }
-
-    fn make_pods(
+    pub(super) fn load_workloads(
         &mut self,
-        mut workload: Workload<'_>,
-        ephemeral: &[(String, ClaimObject)],
-        count: usize,
-        names: &mut HashSet<String>,
-    ) {
-        let (object, Range { start, end }) = (workload.object, workload.ordinals.clone());
-        // Only a StatefulSet's pods must have exactly these numbers.
-        let ordinals = start..if object.kind == "StatefulSet" { end } else { usize::MAX };
-        for ordinal in
-            ordinals.filter(|ordinal| names.insert(format!("{}-{ordinal}", object.key()))).take(count)
-        {
-            workload.number(ordinal);
-            let Some(mut pod) = workload.template.to_pod() else { continue };
+        catalog: &Catalog<'_>,
+        samples: &Samples,
+        hpa_max: bool,
+    ) -> anyhow::Result<()> {
+        if catalog.is_empty() {
+            return Ok(());
+        }
+        let changes = self.work_out_changes(catalog, samples, hpa_max)?;
+        let mut rolled = BTreeSet::new();
+        for (workload, change) in &changes {
+            change.kept.iter().for_each(|pod| self.owners.add_member(workload, pod));
+            rolled.extend((!change.outdated.is_empty()).then(|| workload.to_string()));
+            if workload.is("DaemonSet") {
+                self.update_daemons(workload, change);
+            } else {
+                change.surplus.iter().chain(&change.outdated).for_each(|pod| self.delete_pod(pod));
+            }
+        }
+        let mut names = self.cluster.pods().map(ToString::to_string).collect();
+        for (workload, change) in changes.iter().filter(|(workload, _)| !workload.is("DaemonSet")) {
+            self.make_pods(workload, change, &mut names);
+        }
+        if !rolled.is_empty() {
+            let rolled = first_few(&Vec::from_iter(rolled));
+            self.notes.push(format!("these have changed, and count as rolled out: {rolled}"));
+        }
+        Ok(())
+    }
+
+    fn work_out_changes(
+        &mut self,
+        catalog: &Catalog<'_>,
+        samples: &Samples,
+        hpa_max: bool,
+    ) -> anyhow::Result<Vec<(Id, Change)>> {
+        let scaling = Scaling::of(catalog, hpa_max)?;
+        if !scaling.without_target.is_empty() {
+            self.notes.push(format!(
+                "HorizontalPodAutoscaler {} is left out, since the workload that it scales is not known",
+                first_few(&scaling.without_target)
+            ));
+        }
+        let mut workloads = catalog.counted(&self.owners);
+        workloads.extend(scaling.affected.iter().filter(|id| !catalog.is_in_files(id)).cloned());
+        let before = Before::new(&self.cluster, &self.owners, catalog, samples);
+        let (mut all, mut total) = (Vec::new(), 0usize);
+        for id in workloads {
+            let (Some(kind), Some(object)) = (kinds::named(&id.kind), catalog.applied(&id)) else { continue };
+            let too_many = object
+                .error(format!("spec: its pods take the files over the limit of {MAX_PODS}: ask for fewer"));
+            let changes = match before.changes(kind, object, &scaling).map_err(anyhow::Error::downcast) {
+                Ok(changes) => changes,
+                Err(Ok(Uncounted(fix))) => {
+                    self.notes.push(format!("the pods of {id} count only as far as they exist: {fix}"));
+                    continue;
+                }
+                Err(Err(error)) => return Err(error),
+            };
+            total = changes.iter().map(Change::new_pods).fold(total, usize::saturating_add);
+            if total > MAX_PODS {
+                return Err(too_many);
+            }
+            all.extend(changes.into_iter().map(|change| (id.clone(), change.without_unused_template())));
+        }
+        Ok(all)
+    }
+
+    /// `names` has the `namespace/name` of every pod.
+    fn make_pods(&mut self, workload: &Id, change: &Change, names: &mut HashSet<String>) {
+        let set = &change.set;
+        let Some(mut template) = set.admitted(&set.template, &self.cluster) else { return };
+        let ordinals = set.ordinals.start..if set.is_stateful { set.ordinals.end } else { usize::MAX };
+        let is_free = |ordinal: &usize| names.insert(format!("{}/{}-{ordinal}", set.namespace, set.name));
+        for ordinal in ordinals.filter(is_free).take(change.new_pods()) {
+            set.number(&mut template, ordinal);
+            let Some(mut pod) = template.to_pod() else { continue };
+            if let Some(baseline) = &change.baseline {
+                pod.shape = baseline.with_additions(&pod.shape);
+            }
             let mut mounts = pod.mounts.into_vec();
-            for claim in &workload.claims {
-                let key = format!(
-                    "{}/{}-{}",
-                    object.namespace(),
-                    claim.metadata.name.as_deref().unwrap_or_default(),
-                    pod.name
-                );
+            for claim in &set.claims {
+                let volume = claim.metadata.name.as_deref().unwrap_or_default();
+                let key = format!("{}/{volume}-{}", set.namespace, pod.name);
                 self.add_claim(&key, claim, None);
                 mounts.push(Mount::Claim { key: key.into(), is_ephemeral: false });
             }
             pod.mounts = mounts.into();
-            self.add_pod(pod, ephemeral);
-        }
-    }
-
-    fn add_pod(&mut self, mut pod: Pod, ephemeral: &[(String, ClaimObject)]) {
-        ephemeral
-            .iter()
-            .for_each(|(volume, claim)| self.add_claim(&format!("{pod}-{volume}"), claim, Some(&pod)));
-        // No scheduler will try this pod, so it counts as already refused.
-        if pod.scheduling == Scheduling::Queued {
-            pod.scheduling = Scheduling::Unschedulable;
-        }
-        self.cluster.set_pod(pod);
-    }
-
-    fn add_claim(&mut self, key: &str, template: &ClaimObject, owner: Option<&Pod>) {
-        if !self.cluster.storage.claims.contains_key(key) {
-            let claim =
-                Claim { owner: owner.map(|pod| (*pod.uid).into()), ..storage::claim(template.clone()) };
-            self.cluster.storage.claims.insert(key.into(), claim);
-            if template.spec.as_ref().is_none_or(|spec| spec.storage_class_name.is_none()) {
-                self.give_default_class(key);
+            if let Some(owner) = &pod.handling.owner {
+                self.cluster.owners.entry(owner.kind).or_default().entry(owner.uid.clone()).or_default();
             }
-            self.let_claim_wait(key);
+            self.owners.add_member(workload, &pod);
+            self.add_pod(pod, &set.ephemeral_claims);
+        }
+    }
+
+    /// Resizes a changed DaemonSet's pods where they are, and removes them from nodes that it no longer selects.
+    fn update_daemons(&mut self, workload: &Id, change: &Change) {
+        let template = change.set.admitted(&change.set.template, &self.cluster).and_then(|it| it.to_pod());
+        let (Some(template), Some(baseline)) = (template, &change.baseline) else { return };
+        let requests = baseline.with_additions(&template.shape).requests.clone();
+        let mut full = 0;
+        for pod in &change.outdated {
+            let node = pod.node().and_then(|name| self.cluster.node(name)).cloned();
+            if node.as_ref().is_some_and(|node| !template.shape.nodes.matches(node)) {
+                self.delete_pod(pod);
+                continue;
+            }
+            let shape = Interned::new(Shape { requests: requests.clone(), ..(*pod.shape).clone() });
+            self.cluster.set_pod(Pod { shape, ..(**pod).clone() });
+            self.owners.add_member(workload, pod);
+            full += usize::from(node.is_some_and(|node| {
+                let mut requested = Resources::default();
+                self.cluster.pods_on(&node.name).iter().for_each(|pod| requested += &pod.shape.requests);
+                !requested.fits_within(&node.allocatable)
+            }));
+        }
+        if full > 0 {
+            let nodes = counted(full, "node");
+            self.notes.push(format!("the changed pods of {workload} do not fit on {nodes} that they run on"));
         }
     }
 }

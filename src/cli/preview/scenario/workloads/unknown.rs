@@ -1,0 +1,65 @@
+//! Names the objects that look as if they make pods, but whose kinds are not known.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Catalog;
+use crate::cli::{
+    files::Packed,
+    preview::scenario::{Scenario, first_few, owners::Id},
+};
+
+/// The ends of the API groups whose objects have such fields, but describe machines or rules.
+const WITHOUT_PODS: [&str; 7] = [
+    ".k8s.io",
+    "cluster.x-k8s.io",
+    "kueue.x-k8s.io",
+    "gatekeeper.sh",
+    "karpenter.sh",
+    "kyverno.io",
+    "tidegate.dev",
+];
+
+/// Whether a field at any depth is a container, a pod's template or size, or a number of pods.
+fn describes_pods(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(describes_pods),
+        Value::Object(fields) => fields.iter().any(|(name, value)| match name.as_str() {
+            "containers" | "nodeSets" if value[0].is_object() => true,
+            "container" | "podTemplate" | "podSpec" | "scaleTargetRef" if value.is_object() => true,
+            "replicas" | "replicaCount" | "instances" if value.is_number() => true,
+            "requests" | "limits" if value.get("cpu").or(value.get("memory")).is_some() => true,
+            "image" if value.is_string() => true,
+            _ => describes_pods(value),
+        }),
+        _ => false,
+    }
+}
+
+impl Scenario {
+    pub(in crate::cli::preview::scenario) fn note_unknown_workloads(&mut self, objects: &[Packed]) {
+        let with_pods = self.owners.all();
+        let is_unknown = |it: &&Packed| {
+            it.group.contains('.')
+                && !WITHOUT_PODS.iter().any(|end| it.group.ends_with(end))
+                && !Catalog::holds(it)
+        };
+        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+        for packed in objects.iter().filter(is_unknown) {
+            let object = packed.unpack();
+            let is_counted = packed.is_from_cluster && with_pods.contains(&Id::of(&object));
+            let is_named_so = ["Job", "Workflow", "HelmRelease"].iter().any(|end| object.kind.ends_with(end));
+            if !is_counted && (is_named_so || describes_pods(&object.value["spec"])) {
+                by_kind.entry(object.kind).or_default().push(&*packed.key);
+            }
+        }
+        let note = |(kind, keys): (String, Vec<&str>)| {
+            format!(
+                "the pods of {kind} {} count only as far as they exist: its kind is not known",
+                first_few(&keys)
+            )
+        };
+        self.notes.extend(by_kind.into_iter().map(note));
+    }
+}
