@@ -50,6 +50,14 @@ impl Api {
         CloudGroup::update(&self.client, group, resize).await.expect("the group is resized");
     }
 
+    /// What `tidegate history -o json` prints.
+    pub async fn history(&self) -> Value {
+        let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_tidegate"));
+        let output =
+            command.args(["history", "-o", "json", "--kubeconfig"]).arg(self.kubeconfig()).output().await;
+        serde_json::from_slice(&output.expect("it runs").stdout).expect("JSON")
+    }
+
     pub async fn status(&self, kind: &str, name: &str) -> Value {
         self.get(kind, name).await["status"].take()
     }

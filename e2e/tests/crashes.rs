@@ -19,6 +19,10 @@ fn step_of(call: &Call) -> Option<String> {
         .into_iter()
         .find(|(text, _)| has(text))?
         .1
+    } else if resource("/configmaps") && has(r#""tidegate.dev/record":"history""#) {
+        ["Removed", "Removing", "Ordered"]
+            .into_iter()
+            .find(|action| has(&format!(r#""action":"{action}""#)))?
     } else if resource("/configmaps") {
         if has("terminating") { "end the machine" } else { "resize" }
     } else if resource("/scale") {
@@ -79,6 +83,10 @@ async fn run_with_crashes(cluster: &Cluster, template: Value) -> BTreeSet<String
         .await;
     };
     let steps = proxy.crashing_at_each_step(step_of, scenario).await;
+    let history = cluster.history().await;
+    let totals = &history["totals"][0];
+    assert_eq!([&totals["nodesOrdered"], &totals["nodesRemoved"]], [3, 1], "{history}");
+    assert_eq!(totals["realizedHourlySavings"].as_f64().map(|one| one * 2.0), totals["hourlyCost"].as_f64());
     let expected = [
         "record the order",
         "resize",

@@ -18,6 +18,7 @@ mod differential;
 #[cfg(feature = "aws")]
 mod gitops;
 mod health;
+mod history;
 mod install;
 mod jobs;
 mod launch_failures;

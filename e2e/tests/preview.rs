@@ -74,6 +74,11 @@ async fn a_plan_writes_nothing_is_the_same_from_a_dump_and_is_what_the_operator_
     );
 
     assert!(tidegate(&["explain", "pod/huge"]).await.contains("large: needs 64 cpu, a node has 16"));
+    let workload = tidegate(&["explain", "deploy/web"]).await;
+    assert!(
+        workload.contains("and 3 without") && workload.contains("while policy default is in DryRun"),
+        "{workload}"
+    );
     let stay = tidegate(&["explain", &format!("node/{}", nodes[0])]).await;
     assert!(stay.contains("stays (NotReplicated): pod default/anchor has no controller"), "{stay}");
     assert_eq!(proxy.writes().len(), 0);

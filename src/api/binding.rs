@@ -40,6 +40,7 @@ const LONG_NAME: &str = "metadata.name must have at most 63 characters, since it
     kind = "TargetGroupBinding",
     namespaced,
     category = "tidegate",
+    shortname = "tgb",
     doc = "Keeps a Service's pods or nodes registered in an AWS target group.",
     status = "TargetGroupBindingStatus",
     validation = Rule::new("size(self.metadata.name) <= 63").message(LONG_NAME),

@@ -18,6 +18,7 @@ use super::{
     version = "v1",
     kind = "HealthProbePolicy",
     category = "tidegate",
+    shortname = "hpp",
     doc = "Probes nodes, reports the results as node conditions, and may taint or replace broken nodes.",
     status = "HealthProbePolicyStatus",
     printcolumn = r#"{"name": "Mode", "type": "string", "jsonPath": ".spec.mode"}"#,

@@ -27,6 +27,7 @@ use super::{
     version = "v1",
     kind = "AutoscalingPolicy",
     category = "tidegate",
+    shortname = "asp",
     doc = "Says when Tidegate adds and removes the nodes of the templates that name it.",
     status = "AutoscalingPolicyStatus",
     printcolumn = r#"{"name": "Mode", "type": "string", "jsonPath": ".spec.mode"}"#,
@@ -34,7 +35,9 @@ use super::{
     printcolumn = r#"{"name": "Pending", "type": "integer", "jsonPath": ".status.pendingPods"}"#,
     printcolumn = r#"{"name": "Unplaced", "type": "integer", "jsonPath": ".status.unplacedPods"}"#,
     printcolumn = r#"{"name": "Paused", "type": "string", "jsonPath": ".status.paused"}"#,
-    printcolumn = r#"{"name": "Cost", "type": "number", "jsonPath": ".status.hourlyCost", "priority": 1}"#
+    printcolumn = r#"{"name": "Cost", "type": "number", "jsonPath": ".status.hourlyCost"}"#,
+    printcolumn = r#"{"name": "Saving", "type": "number", "jsonPath": ".status.realizedHourlySavings"}"#,
+    printcolumn = r#"{"name": "Unrequested", "type": "number", "jsonPath": ".status.unrequestedHourlyCost", "priority": 1}"#
 )]
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]

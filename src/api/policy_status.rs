@@ -20,7 +20,7 @@ pub struct AutoscalingPolicyStatus {
     pub nodes: Option<MachineCounts>,
     /// How many pods in the cluster are waiting for room.
     pub pending_pods: Option<u32>,
-    /// How many pending pods have no room and can get no new node. Their events say why.
+    /// How many pending pods have no room and get no new node. A group in DryRun gives them none.
     pub unplaced_pods: Option<u32>,
     /// How many nodes are not being removed, by reason. The nodes' events have the details.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -28,10 +28,14 @@ pub struct AutoscalingPolicyStatus {
     /// The five reasons for not removing nodes that cost the most per hour.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub top_reasons_to_stay: Vec<ReasonToStay>,
-    /// The hourly price, stated or estimated, of the policy's groups at their desired sizes.
+    /// The hourly price of the policy's groups at their desired sizes. Each template's status says where its prices come from.
     pub hourly_cost: Option<f64>,
     /// The hourly price of the nodes that are unneeded or leaving to save money, minus the price of their replacements.
     pub hourly_savings: Option<f64>,
+    /// The hourly price of the nodes that have been removed to save money, and that the policy has not needed again.
+    pub realized_hourly_savings: Option<f64>,
+    /// The part of hourlyCost that pays for room which no pod requests, to two significant digits.
+    pub unrequested_hourly_cost: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub headroom: Vec<HeadroomStatus>,
     /// In DryRun: the nodes that would be added now, for up to 50 groups.
@@ -40,6 +44,8 @@ pub struct AutoscalingPolicyStatus {
     /// In DryRun: up to 50 of the nodes that would be removed now.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub would_remove: Vec<PlannedRemoval>,
+    /// In DryRun: how many pending pods would still have no room after the nodes in wouldAdd were added.
+    pub would_leave_unplaced: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

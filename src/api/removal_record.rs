@@ -110,9 +110,11 @@ pub enum RemovalReason {
 }
 
 impl RemovalReason {
+    pub(crate) const SAVING: [Self; 3] = [Self::Empty, Self::Underutilized, Self::Replaced];
+
     /// Whether the node goes to save money.
     pub fn saves(self) -> bool {
-        matches!(self, Self::Empty | Self::Underutilized | Self::Replaced)
+        Self::SAVING.contains(&self)
     }
 
     pub fn is_roll(self) -> bool {

@@ -11,14 +11,14 @@ use kube::{
 
 use crate::telemetry;
 
-/// kubectl's flags. The default is the current context of KUBECONFIG, or the cluster that this process is in.
-#[derive(Args, Default)]
+// kubectl's flags. The default is the current context of KUBECONFIG, or the cluster that this process is in.
+#[derive(Args)]
 pub(super) struct Kubeconfig {
     /// The kubeconfig to use, in place of KUBECONFIG
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", global = true)]
     kubeconfig: Option<PathBuf>,
     /// The context to use, in place of the kubeconfig's current one
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", global = true)]
     context: Option<String>,
 }
 

@@ -14,19 +14,21 @@ use crate::{
 };
 
 #[derive(Args)]
-pub struct Machines {
+pub(crate) struct Machines {
     /// How often each node renews its Lease
     #[arg(long, value_name = "DURATION", default_value_t = machines::DEFAULT_HEARTBEAT)]
     heartbeat: Duration,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
     #[command(flatten)]
     pub log: Log,
 }
 
 impl Machines {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         ensure!(self.heartbeat >= Duration::seconds(1), "--heartbeat must be at least 1s");
         let shutdown = on_signal()?;
-        let connection = Connection::open(Kubeconfig::default().read().await?);
+        let connection = Connection::open(self.kubeconfig.read().await?);
         run_terms(&connection, &Fence::Open, &shutdown, |term| {
             machines::begin(&connection, term, self.heartbeat.get())
         })

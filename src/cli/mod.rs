@@ -1,31 +1,54 @@
 //! The command line. Flags describe the process; behaviour belongs in a resource.
 
 mod files;
+mod history;
 mod import;
 mod kubeconfig;
 #[cfg(feature = "simulated")]
 mod machines;
 pub mod manifests;
+mod operator_namespace;
 mod preview;
 mod retire;
 mod run;
+mod table;
 
-use std::io::{ErrorKind, Write};
+use std::{
+    io::{ErrorKind, Write},
+    path::Path,
+    process::ExitCode,
+};
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 
+use self::kubeconfig::Kubeconfig;
+
+/// kubectl runs a program of this name for `kubectl tidegate`.
+const PLUGIN: &str = "kubectl-tidegate";
+
 #[derive(Parser)]
-#[command(version, about)]
-pub enum Command {
+#[command(version, about, long_about = None)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    // As with kubectl, these may also come before the command. Clap hands them on to it.
+    #[command(flatten)]
+    _kubeconfig: Kubeconfig,
+}
+
+#[derive(Subcommand)]
+enum Command {
     /// Runs the operator, against KUBECONFIG or the cluster that it is in
     Run(run::Operator),
     /// Probes what listens only on one node, for the HealthProbePolicies that ask
     Agent(run::Agent),
     /// Shows which nodes would be added and removed, and changes nothing
     Plan(preview::command::Plan),
-    /// Says why a pod waits, or why a node stays
+    /// Says why pods wait, or why nodes stay
     Explain(preview::command::Explain),
+    /// Lists the nodes that were ordered, removed and repaired, and what that cost and saved
+    History(history::History),
     /// Has the operator remove a node safely, with room for its pods first
     Retire(retire::Retire),
     /// Makes Tidegate's resources from the settings of the tools that it replaces
@@ -39,8 +62,36 @@ pub enum Command {
     Machines(machines::Machines),
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+/// The command has done its work, and the result fails a check that a flag asked for.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct CheckFailed(String);
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let mut definition = Arguments::command();
+    let program = std::env::args_os().next().unwrap_or_default();
+    if Path::new(&program).file_stem().is_some_and(|name| name == PLUGIN) {
+        definition = definition.bin_name("kubectl tidegate");
+    }
+    let arguments =
+        Arguments::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
+    let Err(error) = arguments.command.execute() else { return ExitCode::SUCCESS };
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        usage.exit();
+    }
+    eprintln!("tidegate: {}", printable(&format!("{error:#}")));
+    if error.is::<CheckFailed>() { ExitCode::from(3) } else { ExitCode::FAILURE }
+}
+
 impl Command {
-    pub fn execute(self) -> anyhow::Result<()> {
+    fn execute(self) -> anyhow::Result<()> {
         match self {
             Self::Run(operator) => run::serve(operator.log.format, operator.run()),
             Self::Agent(agent) => run::serve(agent.log.format, agent.run()),
@@ -48,11 +99,12 @@ impl Command {
             Self::Machines(machines) => run::serve(machines.log.format, machines.run()),
             Self::Plan(plan) => plan.run(),
             Self::Explain(explain) => explain.run(),
+            Self::History(history) => history.run(),
             Self::Retire(retire) => retire.run(),
             Self::Import(import) => import.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "tidegate", &mut script);
+                clap_complete::generate(shell, &mut Arguments::command(), "tidegate", &mut script);
                 print(&String::from_utf8_lossy(&script))
             }
             Self::Crds => print(&manifests::crds()?.concat()),
@@ -69,7 +121,7 @@ fn print(text: &str) -> anyhow::Result<()> {
 }
 
 /// Escapes the control characters in text from a file or a cluster, so that a terminal does not obey them.
-pub fn printable(text: &str) -> String {
+fn printable(text: &str) -> String {
     let escape =
         |c: char| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.into() };
     text.chars().map(escape).collect()

@@ -18,7 +18,7 @@ use crate::{
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
-pub struct Retire {
+pub(crate) struct Retire {
     /// The node to remove. Taking its annotation tidegate.dev/retire off again calls the removal off
     #[arg(value_name = "node/NAME", value_parser = node_name)]
     node: String,
@@ -43,7 +43,7 @@ fn node_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl Retire {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.request())
     }
 

@@ -28,7 +28,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub struct Operator {
+pub(crate) struct Operator {
     /// Where to serve /livez, /readyz and /metrics, such as 127.0.0.1:8080 or [::]:8080
     #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = listen_address)]
     listen: SocketAddr,
@@ -58,11 +58,13 @@ pub struct Operator {
     #[arg(long)]
     cluster_autoscaler_compat: bool,
     #[command(flatten)]
+    kubeconfig: Kubeconfig,
+    #[command(flatten)]
     pub log: Log,
 }
 
 #[derive(Args)]
-pub struct Log {
+pub(crate) struct Log {
     /// How the log is written to standard error. RUST_LOG sets its level
     #[arg(long = "log-format", value_name = "FORMAT", default_value = "text")]
     pub format: LogFormat,
@@ -77,7 +79,7 @@ enum MachineHost {
 }
 
 #[derive(Args)]
-pub struct Agent {
+pub(crate) struct Agent {
     /// The node that it runs on
     #[arg(long, value_name = "NAME", env = "NODE_NAME", value_parser = node_name)]
     node_name: String,
@@ -87,6 +89,8 @@ pub struct Agent {
     /// Reads the spot notice from the machine's metadata on Alibaba Cloud, so that the node is drained in time
     #[arg(long)]
     alibaba_spot_notice: bool,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
     #[command(flatten)]
     pub log: Log,
 }
@@ -143,9 +147,9 @@ pub(super) fn serve(
 }
 
 impl Operator {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let shutdown = on_signal()?;
-        let config = Kubeconfig::default().read().await?;
+        let config = self.kubeconfig.read().await?;
         let listener = bind(self.listen, "--listen").await?;
         let (version, listen) = (env!("CARGO_PKG_VERSION"), listener.local_addr()?);
         info!(version, cluster = self.cluster_name, namespace = config.default_namespace, %listen, "starting");
@@ -193,10 +197,10 @@ impl Operator {
 }
 
 impl Agent {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let shutdown = on_signal()?;
-        let client = standalone(Kubeconfig::default().read().await?)
-            .map_err(|error| anyhow!("{}", describe(&error)))?;
+        let client =
+            standalone(self.kubeconfig.read().await?).map_err(|error| anyhow!("{}", describe(&error)))?;
         info!(version = env!("CARGO_PKG_VERSION"), node = self.node_name, "starting");
         let notices = match self.alibaba_spot_notice {
             true => cloud::alibaba_spot_notices().context("cannot use --alibaba-spot-notice")?,

@@ -4,6 +4,7 @@ mod autoscalers;
 mod client;
 mod connection;
 mod events;
+pub(crate) mod history;
 pub mod kinds;
 mod kubeconfig_secret;
 mod leadership;

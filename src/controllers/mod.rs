@@ -5,6 +5,7 @@ mod binding;
 mod capacity;
 mod compat;
 mod health;
+mod history;
 mod interruptions;
 mod nominations;
 mod orphaned_gates;
@@ -26,6 +27,7 @@ use self::{
     capacity::{Capacity, Trigger},
     compat::Compat,
     health::HealthSurvey,
+    history::{HistoryWriter, SharedHistory},
     interruptions::{Interruptions, QueueId},
     nominations::Nominator,
     orphaned_gates::OrphanedGates,
@@ -73,6 +75,7 @@ struct Context {
     nominations: RwLock<Option<Arc<Nominations>>>,
     /// The error of the last poll of each interruption queue that has been polled.
     queue_errors: Mutex<BTreeMap<QueueId, Option<String>>>,
+    history: Mutex<SharedHistory>,
 }
 
 /// Whether each removal that is under way may go on.
@@ -147,7 +150,9 @@ impl Operator {
             permits: RwLock::default(),
             nominations: RwLock::default(),
             queue_errors: Mutex::default(),
+            history: Mutex::default(),
         });
+        self.queue.start(term, HistoryWriter::new(context.clone(), self.trigger.clone()));
         self.queue.start(term, Capacity::new(context.clone(), self.trigger.clone()));
         self.queue.start(term, Policies::new(context.clone()));
         self.queue.start(term, Templates::new(context.clone()));

@@ -14,6 +14,7 @@ use crate::{
 
 /// The most entries in each of the lists of what DryRun would do.
 const MAX_LISTED: usize = 50;
+const TOP_REASONS: usize = 5;
 
 pub(super) struct Policies {
     context: Arc<Context>,
@@ -142,10 +143,20 @@ impl Controller for Policies {
                 nodes: Some(report.nodes),
                 pending_pods: Some(report.pending_pods),
                 unplaced_pods: Some(report.unplaced_pods),
-                nodes_staying: report.nodes_staying,
-                top_reasons_to_stay: report.top_reasons_to_stay,
+                nodes_staying: report
+                    .reasons_to_stay
+                    .iter()
+                    .map(|it| (it.reason.clone(), it.nodes))
+                    .collect(),
+                top_reasons_to_stay: report.reasons_to_stay.into_iter().take(TOP_REASONS).collect(),
                 hourly_cost: Some(report.hourly_cost),
                 hourly_savings: Some(report.hourly_savings),
+                realized_hourly_savings: self
+                    .context
+                    .realized_savings()
+                    .map(|all| all.get(name).copied().unwrap_or(0.0)),
+                unrequested_hourly_cost: Some(report.unrequested_hourly_cost),
+                would_leave_unplaced: report.would_leave_unplaced,
                 headroom: report.headroom,
                 would_add: report.would_add.into_iter().take(MAX_LISTED).collect(),
                 would_remove: report.would_remove.into_iter().take(MAX_LISTED).collect(),

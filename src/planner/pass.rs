@@ -7,12 +7,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    GroupChange, Inputs, InterimMemory, Permit, Plan, PlannerMemory, Unplaced, changes,
+    GroupChange, Inputs, InterimMemory, Permit, Plan, PlannerMemory, StayReason, Unplaced, changes,
     clock::Clock,
     context::PassContext,
     draft::Draft,
     groups::GroupView,
     headroom::Headroom,
+    history::{self, ChangeEntry},
     report, requests,
     requests::Requests,
     scale_down::{
@@ -24,7 +25,10 @@ use super::{
     steering::Nominations,
     timers::MemoryPart,
 };
-use crate::{api::Time, model::Symbol};
+use crate::{
+    api::{History, Time},
+    model::{Node, Symbol},
+};
 
 /// The most pairs of a pod group and a node group that one pass gives a reason for.
 const MAX_REASONS: usize = 50_000;
@@ -136,6 +140,17 @@ impl<'a> Pass<'a> {
         self.waiting.nominations(&self.context, &self.draft)
     }
 
+    /// Brings the history up to date with what this pass sees. `loaded` is when this leader read it.
+    pub fn update_history(&self, history: &mut History, loaded: Time) {
+        history::update(history, loaded, &self.context);
+    }
+
+    /// What the history is to say of one of this pass's changes, once its writer has made it.
+    pub fn entry_for(&self, change: &GroupChange) -> Option<ChangeEntry> {
+        let group = self.context.groups.iter().find(|group| group.cloud.id == change.group)?;
+        Some(ChangeEntry::new(change, group, &self.draft, self.context.now()))
+    }
+
     /// The memory for short passes that run while this pass concludes.
     pub fn interim_memory(&self) -> InterimMemory {
         InterimMemory::new(self.memory)
@@ -168,7 +183,7 @@ impl<'a> Pass<'a> {
 
     pub(super) fn search(mut self) -> Searched<'a> {
         let mut decisions = Decisions::default();
-        self.search_in(PassStage::Active, &mut decisions);
+        self.search_in(PassStage::Active, &mut decisions).run();
         Searched { pass: self, decisions }
     }
 
@@ -178,10 +193,10 @@ impl<'a> Pass<'a> {
         PermitReview { context, draft, waiting, unbound, swaps, rotations, budgets, memory }.permits()
     }
 
-    fn search_in(&mut self, stage: PassStage, decisions: &mut Decisions) {
+    fn search_in<'p>(&'p mut self, stage: PassStage, decisions: &'p mut Decisions) -> Search<'p, 'a> {
         let Self { context, memory, draft, waiting, budgets, repairs, swaps, unbound, .. } = self;
         let memory = &mut memory.parts.scale_down;
-        Search { stage, context, draft, waiting, unbound, swaps, repairs, budgets, decisions, memory }.run();
+        Search { stage, context, draft, waiting, unbound, swaps, repairs, budgets, decisions, memory }
     }
 }
 
@@ -192,6 +207,11 @@ pub(super) struct Searched<'a> {
 }
 
 impl<'a> Searched<'a> {
+    /// Every reason for each node to stay, and not only the first.
+    pub(super) fn all_reasons(&mut self) -> Vec<(Arc<Node>, Vec<StayReason>)> {
+        self.pass.search_in(PassStage::Active, &mut self.decisions).all_reasons()
+    }
+
     /// Plans the groups in DryRun on the same draft, from which nothing is ordered or removed any more.
     fn plan_dry_runs(self) -> Decided<'a> {
         let Self { mut pass, mut decisions } = self;
@@ -202,7 +222,7 @@ impl<'a> Searched<'a> {
         headroom.keep(PassStage::DryRun, context, draft);
         budgets.add_dry_runs();
         repairs.select(PassStage::DryRun, context, budgets, &mut memory.parts.scale_down);
-        pass.search_in(PassStage::DryRun, &mut decisions);
+        pass.search_in(PassStage::DryRun, &mut decisions).run();
         Decided { pass, decisions }
     }
 }
@@ -218,8 +238,8 @@ impl Decided<'_> {
     fn report(self, mut plan: Plan) -> Plan {
         let Self { pass: Pass { context, memory, draft, waiting, requests, headroom, .. }, decisions } = self;
         plan.templates = report::templates(&context, &draft, &decisions);
-        plan.policies =
-            report::policies(&context, &draft, &waiting, &decisions, &headroom, plan.unplaced_pods);
+        plan.costs = report::costs(&context.groups, &draft);
+        plan.policies = report::policies(&context, &draft, &waiting, &decisions, &headroom, &plan);
         plan.replies = requests.into_replies().changes(context.inputs);
         decisions.write_to(&mut plan, &context);
         if let Some(moment) = context.inputs.other_autoscalers.next_expiry(context.now()) {

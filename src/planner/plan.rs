@@ -8,7 +8,7 @@ use std::{
 
 use rustc_hash::FxHashSet;
 
-use super::{EvictionRules, PolicyReport, StayReason, TemplateReport};
+use super::{EvictionRules, GroupCost, PolicyReport, StayReason, TemplateReport};
 use crate::{
     api::{Interruption, LaunchRetry, PlannedSuccessors, RemovalRecord, Time},
     model::{GroupId, Ledger, Node, Order, Pod, ProvisioningRequest, Symbol},
@@ -84,6 +84,7 @@ pub struct Plan {
     pub replies: BTreeMap<String, RequestReply>,
     pub pending_pods: u32,
     pub unplaced_pods: u32,
+    pub costs: Vec<GroupCost>,
     pub policies: BTreeMap<String, PolicyReport>,
     pub templates: BTreeMap<String, Arc<TemplateReport>>,
     /// When the passing of time alone will next change the plan.

@@ -1,14 +1,16 @@
 //! A pass for `tidegate plan` and `explain`. It lists the pods of each new node, and treats every wait such as
 //! `unneededFor` as over.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     Inputs, NewRemoval, Pass, PlannerMemory, RequestCondition, StayReason, Unplaced, concerns,
     context::PassContext,
-    groups::{GroupIndex, GroupView},
+    draft::Draft,
+    groups::GroupView,
     pass::Searched,
-    report::hourly_cost,
+    report::{hourly_cost, round_price},
+    scale_down::unrequested_costs,
 };
 use crate::{
     api,
@@ -20,7 +22,9 @@ pub struct Preview {
     /// One entry for each new node, with its group and its pods.
     pub additions: Vec<(GroupSummary, Vec<Arc<Pod>>)>,
     pub removals: Vec<(GroupSummary, NewRemoval)>,
-    pub stays: Vec<(Arc<Node>, StayReason)>,
+    /// Each node that stays, with every reason. The first is the one to act on first.
+    pub stays: Vec<(Arc<Node>, Vec<StayReason>)>,
+    pub nodes: BTreeMap<Symbol, ManagedNode>,
     /// The nodes that are out of date or have expired, each with the cause.
     pub outdated: Vec<(Symbol, String)>,
     /// The pending pods that need no new node, and where they go.
@@ -41,6 +45,14 @@ pub struct GroupSummary {
     pub name: String,
     pub hourly_price: f64,
     pub scale_down: api::ScaleDown,
+}
+
+/// A node that one of the groups pays for.
+pub struct ManagedNode {
+    pub template: String,
+    pub group: String,
+    pub hourly_price: f64,
+    pub unrequested_hourly_cost: f64,
 }
 
 pub enum Destination {
@@ -68,7 +80,9 @@ impl Preview {
         let (mut pass, _) = Pass::scale_up(inputs, &mut memory);
         let destinations = pass.waiting.destinations(&pass.context.groups, &pass.draft);
         let unplaced = pass.explain(MAX_REASONS);
-        let Searched { pass: Pass { context, draft, requests, headroom, .. }, decisions } = pass.search();
+        let mut searched = pass.search();
+        let stays = searched.all_reasons();
+        let Searched { pass: Pass { context, draft, requests, headroom, .. }, decisions } = searched;
         let (groups, replies) = (&context.groups, requests.into_replies());
         let pods_on = |host| {
             draft.simulation.host(host).placed().iter().filter(|pod| pod.is_workload()).cloned().collect()
@@ -76,13 +90,6 @@ impl Preview {
         let added = groups
             .iter()
             .flat_map(|group| draft.additions(group).all().iter().map(move |host| (group, *host)));
-        let stay = |(_, node, stay): (GroupIndex, Arc<Node>, StayReason)| match decisions
-            .unswapped
-            .get(&node.name)
-        {
-            Some(why) => (node, StayReason::Unswapped(stay.into(), why)),
-            None => (node, stay),
-        };
         Self {
             additions: added
                 .map(|(group, host)| (summary(group), host.map(pods_on).unwrap_or_default()))
@@ -90,9 +97,18 @@ impl Preview {
             removals: decisions
                 .removals
                 .into_iter()
-                .map(|(group, removal)| (summary(&groups[group]), removal))
+                .map(|(group, removal)| {
+                    (
+                        GroupSummary {
+                            hourly_price: groups[group].price_of(&removal.node),
+                            ..summary(&groups[group])
+                        },
+                        removal,
+                    )
+                })
                 .collect(),
-            stays: decisions.stays.into_iter().map(stay).collect(),
+            stays,
+            nodes: groups.iter().flat_map(|group| managed_nodes(group, &draft)).collect(),
             outdated: (groups.iter().flat_map(|group| &group.outdated))
                 .map(|(name, it)| (Symbol::clone(name), it.cause.to_string()))
                 .collect(),
@@ -106,6 +122,19 @@ impl Preview {
             hourly_cost: hourly_cost(groups.iter()),
         }
     }
+}
+
+fn managed_nodes(group: &GroupView<'_>, draft: &Draft<'_>) -> Vec<(Symbol, ManagedNode)> {
+    let managed = |(node, unrequested): (&Arc<Node>, f64)| {
+        let managed = ManagedNode {
+            template: group.template_name().into(),
+            group: group.cloud.id.name.clone(),
+            hourly_price: group.price_of(node),
+            unrequested_hourly_cost: round_price(unrequested),
+        };
+        (node.name.clone(), managed)
+    };
+    unrequested_costs(group, draft).map(managed).collect()
 }
 
 fn problems(context: &PassContext<'_>, later: usize) -> Vec<String> {

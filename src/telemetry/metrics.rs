@@ -8,6 +8,8 @@ use prometheus::{
     TextEncoder, core::Collector,
 };
 
+use super::totals::{GROUP_LABELS, TotalsMetrics};
+
 pub(crate) static METRICS: LazyLock<Metrics> =
     LazyLock::new(|| Metrics::new().expect("the metrics' names are valid and distinct"));
 
@@ -28,6 +30,10 @@ pub(crate) struct Metrics {
     pub machines: IntGaugeVec,
     pub hourly_cost: GaugeVec,
     pub hourly_savings: GaugeVec,
+    pub group_hourly_cost: GaugeVec,
+    pub unrequested_hourly_cost: GaugeVec,
+    pub staying_hourly_cost: GaugeVec,
+    pub totals: TotalsMetrics,
     pub missing_headroom: IntGaugeVec,
     pub paused: IntGaugeVec,
     pub outdated_nodes: IntGaugeVec,
@@ -58,7 +64,8 @@ impl Metrics {
         let gauges = |name, help, labels: &[&str]| {
             register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
         };
-        let prices = |name, help| register(&registry, GaugeVec::new(Opts::new(name, help), &["policy"])?);
+        let prices =
+            |name, help, labels: &[&str]| register(&registry, GaugeVec::new(Opts::new(name, help), labels)?);
         let buckets = prometheus::exponential_buckets(0.001, 4.0, 8)?;
         let seconds = |name, help| HistogramOpts::new(name, help).buckets(buckets.clone());
         let histograms = |name, help, labels: &[&str]| {
@@ -93,8 +100,24 @@ impl Metrics {
             pending_pods: gauge("pending_pods", "Pods that wait for room")?,
             unplaced_pods: gauge("unplaced_pods", "Pending pods for which no room exists or can be ordered")?,
             machines: gauges("machines", "A template's machines, by state", &["template", "state"])?,
-            hourly_cost: prices("hourly_cost", "The price of a policy's machines")?,
-            hourly_savings: prices("hourly_savings", "What removing its unneeded and leaving nodes saves")?,
+            hourly_cost: prices("hourly_cost", "The price of a policy's machines", &["policy"])?,
+            hourly_savings: prices(
+                "hourly_savings",
+                "What removing its unneeded and leaving nodes saves",
+                &["policy"],
+            )?,
+            group_hourly_cost: prices("group_hourly_cost", "The price of a group's machines", &GROUP_LABELS)?,
+            unrequested_hourly_cost: prices(
+                "unrequested_hourly_cost",
+                "The part of that price that no pod requests",
+                &GROUP_LABELS,
+            )?,
+            staying_hourly_cost: prices(
+                "staying_hourly_cost",
+                "The price of the nodes that stay, by their first reason",
+                &["policy", "reason"],
+            )?,
+            totals: TotalsMetrics::new(&registry)?,
             missing_headroom: gauges(
                 "missing_headroom",
                 "Replicas of headroom that no node has room for yet",
@@ -161,7 +184,16 @@ impl Metrics {
     /// Clears the gauges that only the leader knows, so that sums over the replicas do not count a former leader.
     pub(crate) fn end_term(&self) {
         [&self.leader, &self.pending_pods, &self.unplaced_pods].iter().for_each(|gauge| gauge.set(0));
-        [&self.hourly_cost, &self.hourly_savings].iter().for_each(|gauges| gauges.reset());
+        [
+            &self.hourly_cost,
+            &self.hourly_savings,
+            &self.group_hourly_cost,
+            &self.unrequested_hourly_cost,
+            &self.staying_hourly_cost,
+        ]
+        .iter()
+        .for_each(|gauges| gauges.reset());
+        self.totals.reset();
         let (own, traffic) =
             ([&self.stalled, &self.machines, &self.missing_headroom], [&self.targets, &self.closed_gates]);
         own.iter()
@@ -184,7 +216,10 @@ impl Metrics {
     }
 }
 
-fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+pub(super) fn register<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: C,
+) -> prometheus::Result<C> {
     registry.register(Box::new(collector.clone()))?;
     Ok(collector)
 }

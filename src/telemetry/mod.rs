@@ -2,6 +2,7 @@
 
 mod metrics;
 mod server;
+mod totals;
 
 use std::io::IsTerminal;
 
@@ -11,7 +12,7 @@ pub(crate) use server::serve;
 use tracing_subscriber::EnvFilter;
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
+pub(crate) enum LogFormat {
     Text,
     /// One object a line
     Json,
@@ -19,7 +20,7 @@ pub enum LogFormat {
 
 impl LogFormat {
     /// Logs to standard error, at the level that `RUST_LOG` gives.
-    pub fn start(self) {
+    pub(crate) fn start(self) {
         // kube logs each failed request, and an outage makes many. Tidegate reports an outage once.
         let default = || EnvFilter::new("info,kube_client=off,kube_runtime=off");
         let log = tracing_subscriber::fmt()

@@ -68,3 +68,18 @@ fn it_tells_its_version_its_commands_and_a_shell_how_to_complete_them() {
         );
     }
 }
+
+#[test]
+fn kubectls_flags_choose_the_cluster_before_or_after_any_command() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "apiVersion: v1\nkind: Config\n").unwrap();
+    let flags = ["--kubeconfig", file.path().to_str().unwrap(), "--context", "prod"];
+    for command in
+        [&["history"][..], &["explain", "nodes"], &["plan", "--live"], &["retire", "node/a"], &["run"]]
+    {
+        for arguments in [[command, &flags].concat(), [&flags, command].concat()] {
+            let error = String::from_utf8(tidegate(&arguments, Path::new("missing")).stderr).unwrap();
+            assert!(error.contains("the kubeconfig has no context prod"), "{arguments:?}: {error}");
+        }
+    }
+}

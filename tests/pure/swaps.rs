@@ -91,7 +91,7 @@ fn a_plan_names_the_budget_or_limit_that_allows_no_swap() {
     for (policy, why) in cases {
         let mut world = oversized(json!({}), json!({}));
         world.set_policy(policy);
-        let (_, stay) = world.with_inputs(|inputs, _| Preview::of(inputs).stays).remove(0);
+        let stay = world.with_inputs(|inputs, _| Preview::of(inputs).stays).remove(0).1.remove(0);
         assert_eq!(stay.reason(), "NoPlaceToMovePods");
         assert!(stay.to_string().ends_with(&format!("fits on no other node, and {why}")), "{stay}");
     }
@@ -268,7 +268,7 @@ fn the_costliest_reason_to_stay_comes_first() {
         {"reason": "NoPlaceToMovePods", "nodes": 1, "hourlyCost": 1.0, "example": "old"},
         {"reason": "NotUnderutilized", "nodes": 2, "hourlyCost": 0.4, "example": "a"},
     ]);
-    assert_eq!(json!(world.pass().plan.policies["default"].top_reasons_to_stay), expected);
+    assert_eq!(json!(world.pass().plan.policies["default"].reasons_to_stay), expected);
 }
 
 #[test]

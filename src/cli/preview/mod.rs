@@ -4,38 +4,50 @@ pub(super) mod command;
 mod explain;
 mod report;
 mod scenario;
+mod settled;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::Utc;
 use kube::ResourceExt;
 
-use self::{explain::Explained, report::Report, scenario::Scenario};
+use self::scenario::Scenario;
+use super::table::{counted, first_few};
 use crate::{
-    api::{AutoscalingPolicy, Mode, NodeGroupTemplate, names},
+    api::{AutoscalingPolicy, Mode, NodeGroupTemplate, Pause, names},
     model::OtherAutoscalers,
-    planner::{Inputs, Preview, TemplateState, health::PolicySet},
+    planner::{Inputs, TemplateState, health::PolicySet},
 };
 
-impl Scenario {
-    fn report(&self) -> Report {
-        Report::new(self.preview(), self.notes.clone())
-    }
+/// Which resources a preview lets act.
+#[derive(Clone, Copy, PartialEq)]
+enum Acting {
+    /// Those that the operator does.
+    AsStated,
+    /// All of them, since a user plans for a DryRun resource to see what it would do.
+    All,
+}
 
-    /// Plans as if every resource were Active and not paused, since a user previews a DryRun resource to see what it would do.
-    fn preview(&self) -> Preview {
+impl Scenario {
+    fn inputs(&self, acting: Acting) -> Inputs<'_> {
         let policy = |(name, policy): (&String, &AutoscalingPolicy)| {
             let mut policy = policy.clone();
-            policy.spec.mode = Mode::Active;
-            policy.annotations_mut().remove(names::PAUSED);
+            if acting == Acting::All {
+                policy.spec.mode = Mode::Active;
+                policy.annotations_mut().remove(names::PAUSED);
+            } else if gives_way(&policy) {
+                policy.spec.mode = Mode::DryRun;
+            }
             (name.clone(), Arc::new(policy))
         };
         let template = |(name, template): (&String, &NodeGroupTemplate)| {
             let mut template = template.clone();
-            template.spec.mode = Mode::Active;
+            if acting == Acting::All {
+                template.spec.mode = Mode::Active;
+            }
             TemplateState { template: Arc::new(template), groups: self.groups.get(name).cloned() }
         };
-        Preview::of(&Inputs {
+        Inputs {
             cluster: &self.cluster,
             policies: self.policies.iter().map(policy).collect(),
             templates: self.templates.iter().map(template).collect(),
@@ -45,18 +57,39 @@ impl Scenario {
             nominations: Arc::default(),
             other_autoscalers: OtherAutoscalers::default(),
             now: Utc::now(),
+        }
+    }
+
+    /// Why the operator changes none of the template's groups, such as "policy default is in DryRun".
+    fn why_inactive(&self, template: &str) -> Option<String> {
+        let spec = &self.templates.get(template)?.spec;
+        let (name, policy) = self.policies.get_key_value(&spec.policy_name)?;
+        Some(match (policy.spec.mode, spec.mode) {
+            (Mode::DryRun, _) => format!("policy {name} is in DryRun"),
+            (_, Mode::DryRun) => format!("template {template} is in DryRun"),
+            _ if policy.pause() == Some(Pause::All) => format!("policy {name} is paused"),
+            _ if gives_way(policy) => format!("policy {name} gives way to Cluster Autoscaler"),
+            _ => return None,
         })
+    }
+
+    /// Says where a plan is not what the operator does.
+    fn notes_on_modes(&self) -> Vec<String> {
+        let paused = self.policies.iter().filter_map(|(name, policy)| {
+            let pause = policy.pause().filter(|pause| *pause != Pause::All)?;
+            Some(format!("policy {name} has {} paused", pause.scope()))
+        });
+        let mut causes: Vec<_> =
+            self.templates.keys().filter_map(|it| self.why_inactive(it)).chain(paused).collect();
+        causes.sort();
+        causes.dedup();
+        causes.into_iter().map(|cause| format!("{cause}, and this is what it would do otherwise")).collect()
     }
 }
 
-/// Such as `1 node` or `3 nodes`.
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// The first few names, and how many more there are.
-fn first_few(names: &[impl AsRef<str>]) -> String {
-    let (first, rest) = names.split_at(if names.len() > 3 { 2 } else { names.len() });
-    let first = first.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    if rest.is_empty() { first } else { format!("{first} and {} more", rest.len()) }
+/// Only the operator watches Cluster Autoscaler's Lease, so a preview goes by the policy's status.
+fn gives_way(policy: &AutoscalingPolicy) -> bool {
+    let stalled = policy.status.as_ref().and_then(|status| status.common.condition("Stalled"));
+    stalled.is_some_and(|it| it.reason == "ClusterAutoscalerActive")
+        && !policy.spec.run_beside_cluster_autoscaler
 }

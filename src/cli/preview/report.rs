@@ -4,22 +4,26 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
-use super::{counted, first_few};
+use super::settled::SettledReport;
 use crate::{
     api::{HeadroomStatus, RemovalReason},
-    cli::printable,
+    cli::{
+        printable,
+        table::{counted, first_few, signed_money, table},
+    },
     planner::{Preview, Unplaced, round_price},
 };
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Report {
+pub(super) struct Report {
     add_nodes: Vec<AddedNode>,
     remove_nodes: Vec<RemovedNode>,
     unplaced: Vec<UnplacedPod>,
     hourly_cost_change: f64,
     /// The cost before the change.
     hourly_cost: f64,
+    settled: SettledReport,
     keep_nodes: Vec<KeptNode>,
     /// Why each node that is out of date or has expired is so, by name.
     outdated_nodes: BTreeMap<String, String>,
@@ -64,6 +68,15 @@ struct KeptNode {
     node: String,
     reason: &'static str,
     message: String,
+    /// The node's other reasons.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    also: Vec<Reason>,
+}
+
+#[derive(Serialize)]
+struct Reason {
+    reason: &'static str,
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -83,7 +96,7 @@ struct Request {
 }
 
 impl Report {
-    pub(super) fn new(preview: Preview, mut notes: Vec<String>) -> Self {
+    pub(super) fn new(preview: Preview, settled: SettledReport, mut notes: Vec<String>) -> Self {
         let (keep_nodes, unplaced) = (kept_nodes(&preview), unplaced_pods(&preview));
         let add_nodes: Vec<_> = (preview.additions.into_iter())
             .map(|(group, pods)| AddedNode {
@@ -111,6 +124,9 @@ impl Report {
         let prices =
             add_nodes.iter().map(|it| it.hourly_price).chain(remove_nodes.iter().map(|it| -it.hourly_price));
         notes.extend(preview.problems);
+        notes.extend(
+            (!settled.is_still).then(|| "the cluster was still changing when the forecast ended".into()),
+        );
         Self {
             hourly_cost_change: round_price(prices.sum::<f64>() + relaunched),
             hourly_cost: preview.hourly_cost,
@@ -128,6 +144,7 @@ impl Report {
                     message: it.message,
                 })
                 .collect(),
+            settled,
             add_nodes,
             remove_nodes,
             unplaced,
@@ -154,7 +171,7 @@ impl Report {
             let mut names = pods.clone();
             names.dedup();
             let purpose = if pods.is_empty() { "to reach its min size".into() } else { first_few(&names) };
-            let cost = money(nodes.iter().map(|node| node.hourly_price).sum());
+            let cost = signed_money(nodes.iter().map(|node| node.hourly_price).sum());
             [nodes[0].group.clone(), nodes.len().to_string(), cost, pods.len().to_string(), purpose]
         };
         self.add_nodes.chunk_by(|a, b| a.group == b.group).map(row).collect()
@@ -172,10 +189,11 @@ impl Report {
 
 fn kept_nodes(preview: &Preview) -> Vec<KeptNode> {
     let mut keep_nodes: Vec<_> = (preview.stays.iter())
-        .map(|(node, stay)| KeptNode {
-            node: node.name.to_string(),
-            reason: stay.reason(),
-            message: stay.to_string(),
+        .filter_map(|(node, reasons)| {
+            let mut reasons =
+                reasons.iter().map(|stay| Reason { reason: stay.reason(), message: stay.to_string() });
+            let Reason { reason, message } = reasons.next()?;
+            Some(KeptNode { node: node.name.to_string(), reason, message, also: reasons.collect() })
         })
         .collect();
     keep_nodes.sort_by(|a, b| a.node.cmp(&b.node));
@@ -191,37 +209,6 @@ fn unplaced_pods(preview: &Preview) -> Vec<UnplacedPod> {
         })
     });
     unplaced.collect()
-}
-
-/// An amount with its sign, with cents, and with more places where a price has them.
-fn money(amount: f64) -> String {
-    let text = format!("{:+.4}", round_price(amount));
-    text[..text.trim_end_matches('0').len().max(text.len() - 2)].into()
-}
-
-fn table<const N: usize>(
-    f: &mut fmt::Formatter<'_>,
-    title: &str,
-    header: [&str; N],
-    rows: Vec<[String; N]>,
-) -> fmt::Result {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    let rows: Vec<_> =
-        [header.map(String::from)].into_iter().chain(rows).map(|row| row.map(|it| printable(&it))).collect();
-    let widths: [_; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    writeln!(f, "{title}")?;
-    for row in rows {
-        let cells: String = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("  {cell:width$} ", width = width.min(200)))
-            .collect();
-        writeln!(f, "{}", cells.trim_end())?;
-    }
-    writeln!(f)
 }
 
 /// One line for each reason, with the groups that have it.
@@ -242,7 +229,7 @@ impl fmt::Display for Report {
             self.additions(),
         )?;
         let removal = |it: &RemovedNode| {
-            [it.node.clone(), it.group.clone(), money(-it.hourly_price), it.reason.to_string()]
+            [it.node.clone(), it.group.clone(), signed_money(-it.hourly_price), it.reason.to_string()]
         };
         let removals = self.remove_nodes.iter().map(removal).collect();
         table(f, &nodes("Remove", self.remove_nodes.len()), ["NODE", "GROUP", "HOURLY", "REASON"], removals)?;
@@ -275,6 +262,12 @@ impl fmt::Display for Report {
             }
             writeln!(f)?;
         }
+        let goes_further =
+            round_price(self.hourly_cost + self.hourly_cost_change) != self.settled.hourly_cost;
+        if goes_further {
+            self.settled.write_groups(f)?;
+        }
+        self.settled.write_savings(f)?;
         if self.pods_with_room > 0 {
             writeln!(
                 f,
@@ -283,9 +276,10 @@ impl fmt::Display for Report {
             )?;
         }
         if self.add_nodes.is_empty() && self.remove_nodes.is_empty() {
-            writeln!(f, "No node would be added or removed.")
+            writeln!(f, "No node would be added or removed{}.", if goes_further { " now" } else { "" })?;
         } else {
-            writeln!(f, "Hourly cost: {}", money(self.hourly_cost_change))
+            writeln!(f, "Hourly cost: {}", signed_money(self.hourly_cost_change))?;
         }
+        writeln!(f, "{}", self.settled)
     }
 }

@@ -15,7 +15,10 @@ use crate::{
     cluster::{Event, api_code, describe, nodes},
     controllers::Context,
     model::{Change, Cluster, Node, Symbol, decode::NodeObject},
-    planner::{Action, GroupChange, NewRemoval, SoftTaintChange, WriteFailure},
+    planner::{
+        Action, GroupChange, NewRemoval, SoftTaintChange, WriteFailure,
+        history::{self, ChangeEntry},
+    },
     queue::Controller,
     telemetry::METRICS,
 };
@@ -62,10 +65,8 @@ impl Dispatcher {
         failures.clone()
     }
 
-    pub(crate) fn change_groups(&self, changes: Vec<GroupChange>) {
-        for change in changes {
-            self.context.term.spawn(change_group(self.context.clone(), change));
-        }
+    pub(crate) fn change_group(&self, entry: Option<ChangeEntry>, change: GroupChange) {
+        self.context.term.spawn(change_group(self.context.clone(), change, entry));
     }
 
     pub(crate) fn change_nodes(&self, removals: Vec<NewRemoval>, soft_taints: Vec<SoftTaintChange>) {
@@ -172,10 +173,13 @@ fn removal_event(node: &Node, reason: RemovalReason) -> Event {
     }
 }
 
-async fn change_group(context: Arc<Context>, mut change: GroupChange) {
+async fn change_group(context: Arc<Context>, mut change: GroupChange, entry: Option<ChangeEntry>) {
     let (group, template) = (change.group.clone(), change.template.clone());
     let (action, notices) = (change.action.clone(), std::mem::take(&mut change.notices));
     let (progress, result) = context.fleet.writer(&group).await.apply(change).await;
+    for entry in entry.into_iter().flat_map(|entry| entry.entries(&progress, result.is_ok(), Utc::now())) {
+        context.edit_history(|newest, _| history::record(newest, entry));
+    }
     // The template reports these errors, with its next retry. Any other error only needs a new plan.
     if matches!(result, Err(ProviderError::Refused(_) | ProviderError::Unknown(_))) {
         context.queue.wake_unless_failing(super::Templates::NAME, &template);

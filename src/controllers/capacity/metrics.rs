@@ -1,14 +1,32 @@
 //! Sets the gauges that follow the plan, and drops the series of resources that are gone.
 
+use std::collections::BTreeSet;
+
 use crate::{
     api::{MachineCounts, RollStage},
-    planner::Plan,
+    planner::{GroupCost, Plan},
     telemetry::METRICS,
 };
 
 pub(super) fn update(old: &Plan, plan: &Plan) {
     update_machines(old, plan);
     update_policies(old, plan);
+    update_costs(old, plan);
+}
+
+fn update_costs(old: &Plan, plan: &Plan) {
+    fn labels(cost: &GroupCost) -> [&str; 3] {
+        [&cost.policy, &cost.template, &cost.group]
+    }
+    let current: BTreeSet<_> = plan.costs.iter().map(labels).collect();
+    for labels in old.costs.iter().map(labels).filter(|labels| !current.contains(labels)) {
+        _ = METRICS.group_hourly_cost.remove_label_values(&labels);
+        _ = METRICS.unrequested_hourly_cost.remove_label_values(&labels);
+    }
+    for cost in &plan.costs {
+        METRICS.group_hourly_cost.with_label_values(&labels(cost)).set(cost.hourly_cost);
+        METRICS.unrequested_hourly_cost.with_label_values(&labels(cost)).set(cost.unrequested_hourly_cost);
+    }
 }
 
 fn update_machines(old: &Plan, plan: &Plan) {
@@ -54,6 +72,11 @@ fn update_policies(old: &Plan, plan: &Plan) {
         if let Some(pause) = report.pause.filter(|pause| new.and_then(|new| new.pause) != Some(*pause)) {
             _ = METRICS.paused.remove_label_values(&[name, pause.scope()]);
         }
+        let holds =
+            |reason: &str| new.is_some_and(|new| new.reasons_to_stay.iter().any(|it| it.reason == reason));
+        for stay in report.reasons_to_stay.iter().filter(|stay| !holds(&stay.reason)) {
+            _ = METRICS.staying_hourly_cost.remove_label_values(&[name, &stay.reason]);
+        }
         let is_kept = |entry: &str| new.is_some_and(|new| new.headroom.iter().any(|it| it.name == entry));
         for entry in report.headroom.iter().filter(|entry| !is_kept(&entry.name)) {
             _ = METRICS.missing_headroom.remove_label_values(&[name, &entry.name]);
@@ -65,6 +88,9 @@ fn update_policies(old: &Plan, plan: &Plan) {
         }
         METRICS.hourly_cost.with_label_values(&[name]).set(report.hourly_cost);
         METRICS.hourly_savings.with_label_values(&[name]).set(report.hourly_savings);
+        for stay in &report.reasons_to_stay {
+            METRICS.staying_hourly_cost.with_label_values(&[name, &stay.reason]).set(stay.hourly_cost);
+        }
         for entry in &report.headroom {
             let missing = entry.wanted.saturating_sub(entry.available);
             METRICS.missing_headroom.with_label_values(&[name, &entry.name]).set(missing.into());

@@ -28,8 +28,8 @@ use self::{
     passes::{Interim, Passes},
 };
 use super::{
-    CLUSTER, Context, Permits, health::HealthSurvey, policy::Policies, removal::Removals, requests::Requests,
-    template::Templates, until,
+    CLUSTER, Context, Permits, health::HealthSurvey, history::SharedHistory, policy::Policies,
+    removal::Removals, requests::Requests, template::Templates, until,
 };
 use crate::{
     api::{Mode, Time},
@@ -37,7 +37,8 @@ use crate::{
     queue::{Controller, Outcome},
 };
 
-/// How long a new leader waits for its providers' first answers. Until they come, it cannot see what is on order.
+/// How long a new leader waits for the history and for its providers' first answers. Until they come, it cannot see
+/// what is on order.
 const FIRST_READS: Duration = Duration::from_secs(30);
 const FIRST_READS_POLL: Duration = Duration::from_millis(20);
 /// Short passes begin once a search has run for this long.
@@ -71,9 +72,12 @@ impl Capacity {
 
     /// Takes up the changes that the trigger has gathered. The error is how long to wait for more of them.
     fn begin_pass(&self) -> Result<(), Duration> {
-        let Context { state, fleet, .. } = &*self.context;
+        let Context { state, fleet, history, .. } = &*self.context;
         let Startup { since, has_planned } = &mut *self.startup.lock();
-        let is_unread = || state.templates.resources().keys().any(|name| fleet.may_hide_orders(name));
+        let is_unread = || {
+            matches!(*history.lock(), SharedHistory::Unread)
+                || state.templates.resources().keys().any(|name| fleet.may_hide_orders(name))
+        };
         if !*has_planned && since.get_or_insert_with(Instant::now).elapsed() < FIRST_READS && is_unread() {
             return Err(FIRST_READS_POLL);
         }

@@ -11,7 +11,8 @@ use crate::{
     controllers::{Context, nominations::Nominator},
     model::{Cluster, GroupId, Symbol},
     planner::{
-        Action, Inputs, InterimMemory, NewRemoval, Pass, Permit, Plan, PlannerMemory, health::PolicySet,
+        Action, GroupChange, Inputs, InterimMemory, NewRemoval, Pass, Permit, Plan, PlannerMemory,
+        health::PolicySet,
     },
 };
 
@@ -60,8 +61,7 @@ impl Passes {
     ) -> Plan {
         let inputs = self.observe(cluster, memory, now);
         let (pass, changes) = Pass::scale_up(&inputs, memory);
-        self.dispatcher.change_groups(self.context.fleet.reserve(changes, &inputs.templates));
-        Nominator::publish(&self.context, pass.nominations());
+        self.send(self.context.fleet.reserve(changes, &inputs.templates), &pass);
         orders_sent(pass.interim_memory());
         pass.conclude()
     }
@@ -79,12 +79,20 @@ impl Passes {
             let changes = self.context.fleet.reserve(changes, &inputs.templates);
             let growing = changes.iter().filter(|change| matches!(change.action, Some(Action::Grow { .. })));
             interim.grown.extend(growing.map(|change| change.group.clone()));
-            self.dispatcher.change_groups(changes);
-            Nominator::publish(&self.context, pass.nominations());
+            self.send(changes, &pass);
             pass.review_removals()
         });
         (interim.next_pass, interim.has_run) = (next_pass, true);
         permits
+    }
+
+    /// Hands on the results of a pass's first half.
+    fn send(&self, changes: Vec<GroupChange>, pass: &Pass<'_>) {
+        self.context.edit_history(|history, loaded| pass.update_history(history, loaded));
+        for change in changes {
+            self.dispatcher.change_group(pass.entry_for(&change), change);
+        }
+        Nominator::publish(&self.context, pass.nominations());
     }
 
     fn observe<'a>(&self, cluster: &'a Cluster, memory: &mut PlannerMemory, now: Time) -> Inputs<'a> {

@@ -21,8 +21,8 @@ pub(super) fn registry(summary: &Summary<'_>, now: Time) -> prometheus::Result<R
     gauge("cluster_safe_to_autoscale", summary.is_healthy().into())?;
     gauge("max_nodes_count", groups.iter().fold(0, |sum, group| group.status.max_size.saturating_add(sum)))?;
     gauge("unneeded_nodes_count", summary.unneeded())?;
-    let staying = || summary.plan.policies.values().flat_map(|policy| &policy.nodes_staying);
-    gauge("scale_down_in_cooldown", staying().any(|(reason, _)| reason == "RecentScaleUp").into())?;
+    let staying = || summary.plan.policies.values().flat_map(|policy| &policy.reasons_to_stay);
+    gauge("scale_down_in_cooldown", staying().any(|it| it.reason == "RecentScaleUp").into())?;
     let states = [
         ("ready", nodes.ready),
         ("unready", nodes.unready),
@@ -40,7 +40,7 @@ pub(super) fn registry(summary: &Summary<'_>, now: Time) -> prometheus::Result<R
     gauges(
         "unremovable_nodes_count",
         &["reason"],
-        &Vec::from_iter(staying().map(|(reason, count)| (&**reason, f64::from(*count)))),
+        &Vec::from_iter(staying().map(|it| (&*it.reason, f64::from(it.nodes)))),
     )?;
     let by_group = |name: &str, value: fn(&Group<'_>) -> u32| {
         gauges(

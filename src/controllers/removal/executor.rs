@@ -12,6 +12,7 @@ use crate::{
     controllers::Context,
     model::{GroupId, decode::NodeObject},
     planner::{
+        history,
         removal::{NodeEdit, Observed, Reply, Report, Step},
         writer::ProviderError,
     },
@@ -55,7 +56,10 @@ impl<'a> Executor<'a> {
             Step::Spare { .. } => {
                 return self.take_writer(&group).await.spare(instance).await.map(Reply::Spared);
             }
-            Step::Undo { edit, .. } => _ = nodes::edit_removal(client, &self.object, edit).await?,
+            Step::Undo { edit, why } => {
+                context.edit_history(|newest, _| history::explain_call_off(newest, &node.uid, why));
+                nodes::edit_removal(client, &self.object, edit).await?;
+            }
             Step::ClearMarks(marked) => {
                 for pod in marked {
                     _ = cluster::pods::unmark(client, pod).await;

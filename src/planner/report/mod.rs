@@ -1,11 +1,13 @@
 //! The results of a pass, as reports for the status of each policy and template.
 
+mod costs;
 mod policy;
 mod roll;
 mod template;
 
-pub(crate) use self::{policy::PolicyReport, template::TemplateReport};
+pub(crate) use self::{costs::GroupCost, policy::PolicyReport, template::TemplateReport};
 pub(super) use self::{
+    costs::costs,
     policy::{hourly_cost, policies},
     template::templates,
 };

@@ -6,7 +6,7 @@ use super::round_price;
 use crate::{
     api::{AutoscalingPolicy, HeadroomStatus, MachineCounts, Mode, Pause, PlannedRemoval, ReasonToStay},
     planner::{
-        PolicyConcerns,
+        Plan, PolicyConcerns,
         context::PassContext,
         draft::{Draft, PolicyLimits},
         groups::{GroupView, Groups},
@@ -16,8 +16,6 @@ use crate::{
         stage::PassStage,
     },
 };
-
-const TOP_REASONS: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PolicyReport {
@@ -29,16 +27,19 @@ pub struct PolicyReport {
     pub nodes: MachineCounts,
     pub pending_pods: u32,
     pub unplaced_pods: u32,
-    pub nodes_staying: BTreeMap<String, u32>,
-    pub top_reasons_to_stay: Vec<ReasonToStay>,
+    /// The reason that costs the most comes first.
+    pub reasons_to_stay: Vec<ReasonToStay>,
     pub hourly_cost: f64,
     pub hourly_savings: f64,
+    pub unrequested_hourly_cost: f64,
     pub headroom: Vec<HeadroomStatus>,
     pub limit_reached: Option<String>,
     /// The number of unready nodes and of all nodes in the cluster, while too many are unready.
     pub unhealthy: Option<(u32, u32)>,
     pub would_add: BTreeMap<String, u32>,
     pub would_remove: Vec<PlannedRemoval>,
+    /// `None` unless the policy has a group in DryRun.
+    pub would_leave_unplaced: Option<u32>,
 }
 
 pub(in crate::planner) fn policies(
@@ -47,12 +48,13 @@ pub(in crate::planner) fn policies(
     waiting: &WaitingPods,
     decisions: &Decisions,
     headroom: &Headroom<'_>,
-    really_unplaced: u32,
+    plan: &Plan,
 ) -> BTreeMap<String, PolicyReport> {
     let PassContext { inputs, groups, health, .. } = context;
     let report = |name: &str, policy: &AutoscalingPolicy| {
         let own = || groups.of_policy(policy);
-        let reasons = reasons_to_stay(name, groups, decisions);
+        let unrequested =
+            plan.costs.iter().filter(|it| it.policy == name).map(|it| it.unrequested_hourly_cost);
         let growing =
             groups.of_policy_in(policy, PassStage::DryRun).filter(|group| !draft.additions(group).is_empty());
         let shrinking = decisions
@@ -65,10 +67,14 @@ pub(in crate::planner) fn policies(
             concerns: PolicyConcerns::of(policy, context, decisions),
             groups: own().count(),
             nodes: own().map(|group| group.machines.counts()).sum(),
-            pending_pods: waiting.pending_pods(),
-            unplaced_pods: if inputs.acts(policy) { really_unplaced } else { waiting.unplaced_pods() },
-            nodes_staying: reasons.iter().map(|it| (it.reason.clone(), it.nodes)).collect(),
-            top_reasons_to_stay: reasons.into_iter().take(TOP_REASONS).collect(),
+            pending_pods: plan.pending_pods,
+            unplaced_pods: plan.unplaced_pods,
+            would_leave_unplaced: groups
+                .of_policy_in(policy, PassStage::DryRun)
+                .next()
+                .map(|_| waiting.unplaced_pods()),
+            reasons_to_stay: reasons_to_stay(name, groups, decisions),
+            unrequested_hourly_cost: two_digits(unrequested.sum()),
             hourly_cost: hourly_cost(own()),
             hourly_savings: round_price(decisions.savings(policy, context, draft)),
             headroom: headroom.status(name),
@@ -90,6 +96,11 @@ pub(in crate::planner) fn policies(
 
 pub(in crate::planner) fn hourly_cost<'p>(groups: impl Iterator<Item = &'p GroupView<'p>>) -> f64 {
     round_price(groups.map(GroupView::hourly_cost).sum())
+}
+
+/// Rounds to two significant digits, so that the status is not written each time that a pod comes or goes.
+fn two_digits(amount: f64) -> f64 {
+    format!("{amount:.1e}").parse().unwrap_or(amount) + 0.0
 }
 
 /// Why the policy's nodes stay, starting with the reason that costs the most.

@@ -41,6 +41,12 @@ impl<'a> GroupNode<'a> {
         Some(Self { group, node, instance, pods: &node_entry.pods, host, utilization, resource })
     }
 
+    /// `Utilized`, if the node's pods request too much of it.
+    pub(super) fn utilization_stay(&self) -> Option<StayReason> {
+        let threshold = self.group.settings.scale_down.utilization_threshold_percent;
+        (!self.is_underused()).then(|| StayReason::Utilized { resource: self.resource.clone(), threshold })
+    }
+
     fn is_underused(&self) -> bool {
         self.utilization * 100.0
             <= f64::from(self.group.settings.scale_down.utilization_threshold_percent) + 1e-9
@@ -103,17 +109,13 @@ impl<'a> Candidate<'a> {
             _ => return None,
         };
 
-        let threshold = group.settings.scale_down.utilization_threshold_percent;
         let candidate = Self { member, reason, unfinished: Unfinished::None, pod_check: Ok(None) };
         if group.ledger.incomplete {
             return Some(guards::protection(node, machine, group).map_or(Ok(candidate), Err));
         }
         // The guards come first, because swaps take the nodes that stay as `Utilized` or `NoRoom`.
-        Some(match guards::scale_down_stay(node, machine, group) {
+        Some(match guards::scale_down_stay(node, machine, group).or_else(|| candidate.utilization_stay()) {
             Some(stay) => Err(stay),
-            None if !candidate.is_underused() => {
-                Err(StayReason::Utilized { resource: candidate.member.resource, threshold })
-            }
             None if is_settling || draft.is_awaited(host) => Err(StayReason::AwaitsPods),
             None if draft.is_booked(host) => Err(StayReason::Booked),
             None => Ok(candidate),

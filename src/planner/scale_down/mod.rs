@@ -3,6 +3,7 @@
 //! [`Search`] starts removals, and [`PermitReview`] says whether those under way may go on.
 //! The reasons for a node to stay are listed in [`StayReason`], and those that a pod gives in [`Blocker`].
 
+mod all_reasons;
 mod blocker;
 mod budget;
 mod candidate;
@@ -26,9 +27,11 @@ mod swap;
 mod swap_choice;
 mod swap_search;
 mod unbound;
+mod unrequested;
 
 pub(crate) use self::stay::StayReason;
 pub(super) use self::{
+    blocker::Blocker,
     budget::Budgets,
     decisions::Decisions,
     last_replica::Move,
@@ -39,6 +42,7 @@ pub(super) use self::{
     surge::surge_record,
     swap::{RunningSwaps, leaving_nodes},
     unbound::LazyUnboundPods,
+    unrequested::unrequested_costs,
 };
 pub use self::{
     eviction::EvictionRules,

@@ -82,6 +82,20 @@ impl Relocation {
         Ok(moved)
     }
 
+    /// Like [`Self::vacate`] for one host, but changes nothing.
+    pub(super) fn try_vacating(
+        &mut self,
+        host: HostId,
+        pods: Vec<Arc<Pod>>,
+        simulation: &mut Simulation<'_>,
+    ) -> Result<(), StayReason> {
+        let checkpoint = simulation.checkpoint();
+        let moved = self.vacate(&[host], pods, simulation)?;
+        simulation.roll_back(checkpoint);
+        moved.iter().map(|(_, used)| *used).chain([host]).for_each(|host| self.destinations.reopen(host));
+        Ok(())
+    }
+
     fn relocate(&mut self, pod: &Arc<Pod>, simulation: &mut Simulation<'_>) -> Option<HostId> {
         let rules = simulation.rules(pod);
         let hint = self.hints.entry(pod.shape.clone()).or_insert(self.start);

@@ -39,6 +39,9 @@ pub enum StayReason {
     /// The node stays for the inner reason, and the text says what prevents a swap. Only a preview reports this,
     /// because it may change too often for events.
     Unswapped(Box<StayReason>, &'static str),
+    /// The node's pods are to return to groups of higher priority, and the text says why none of those takes this one.
+    /// Only a preview reports this.
+    NoPreferredRoom(Arc<Pod>, String),
     /// The node is the destination for the pods of another node.
     Destination,
     NotExamined,
@@ -84,6 +87,11 @@ pub enum StayReason {
 }
 
 impl StayReason {
+    /// The reason without the remark on swaps.
+    pub(crate) fn cause(&self) -> &Self {
+        if let Self::Unswapped(stay, _) = self { stay } else { self }
+    }
+
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Disabled => "ScaleDownDisabled",
@@ -101,6 +109,7 @@ impl StayReason {
             Self::NoRoom(pod) if pod.is_placeholder() => "HoldsHeadroom",
             Self::NoRoom(_) => "NoPlaceToMovePods",
             Self::Unswapped(stay, _) => stay.reason(),
+            Self::NoPreferredRoom(..) => "NoRoomInPreferredGroups",
             Self::Destination => "TakesOtherNodesPods",
             Self::NotExamined => "NotExamined",
             Self::LeavingByOthers => "RemovedByOthers",
@@ -164,6 +173,9 @@ impl fmt::Display for StayReason {
             }
             Self::NoRoom(pod) => write!(f, "pod {pod} fits on no other node"),
             Self::Unswapped(stay, why) => write!(f, "{stay}, and {why}"),
+            Self::NoPreferredRoom(pod, why) => {
+                write!(f, "pod {pod} can move to no group of higher priority ({why})")
+            }
             Self::Destination => f.write_str("it is to take the pods of another node"),
             Self::NotExamined => f.write_str("the search for removable nodes reached its limit first"),
             Self::LeavingByOthers => f.write_str("something other than Tidegate has marked it for removal"),

@@ -1,0 +1,101 @@
+//! The entries for removals and repairs, from the record on a Node until the Node is gone or the record is.
+
+use super::entry;
+use crate::{
+    api::{History, HistoryAction, HistoryEntry, Phase, RemovalReason, RemovalRecord},
+    model::Node,
+    planner::{context::PassContext, groups::GroupView},
+};
+
+/// A further removal gets its entry once one of these has ended.
+const MAX_UNDER_WAY: usize = 1000;
+/// Further removals only count their pods.
+const MAX_NAMING_PODS: usize = 200;
+
+/// Opens an entry for each new removal, and returns the entries of those that have ended.
+pub(super) fn follow(history: &mut History, context: &PassContext<'_>) -> Vec<HistoryEntry> {
+    let mut ended = Vec::new();
+    history.removals.retain(|uid, entry| {
+        let node = entry.node.as_ref().and_then(|name| context.cluster.node(name));
+        let Some(action) = outcome(entry, node.map(|it| &**it).filter(|node| node.uid == *uid)) else {
+            return true;
+        };
+        let hourly_cost_change =
+            if action == HistoryAction::CalledOff { 0.0 } else { entry.hourly_cost_change };
+        ended.push(HistoryEntry { action, ended: Some(context.now()), hourly_cost_change, ..entry.clone() });
+        false
+    });
+    ended.sort_by_key(|entry| entry.time);
+    for group in context.groups.iter() {
+        for (node, _) in group.nodes().filter(|(node, _)| !is_terminated(node)) {
+            let Some(record) = node.removal_record.as_deref() else { continue };
+            let under_way = history.removals.len();
+            match history.removals.get_mut(&node.uid) {
+                // A notice from the cloud may take a removal over.
+                Some(entry) if entry.cause != record.reason.to_string() => describe(entry, node, record),
+                None if under_way < MAX_UNDER_WAY => {
+                    let entry = open(node, record, group, under_way < MAX_NAMING_PODS, context);
+                    history.removals.insert(node.uid.clone(), entry);
+                }
+                _ => {}
+            }
+        }
+    }
+    ended
+}
+
+pub(super) fn is_terminated(node: &Node) -> bool {
+    node.removal_record.as_ref().is_some_and(|record| record.phase == Phase::Terminated)
+}
+
+/// `None` while the removal goes on.
+fn outcome(entry: &HistoryEntry, node: Option<&Node>) -> Option<HistoryAction> {
+    match node.filter(|node| !is_terminated(node)) {
+        Some(node) => node.removal_record.is_none().then_some(HistoryAction::CalledOff),
+        None if entry.action == HistoryAction::Repairing => Some(HistoryAction::Repaired),
+        None => Some(HistoryAction::Removed),
+    }
+}
+
+fn open(
+    node: &Node,
+    record: &RemovalRecord,
+    group: &GroupView<'_>,
+    names_pods: bool,
+    context: &PassContext<'_>,
+) -> HistoryEntry {
+    let mut pods: Vec<_> =
+        context.cluster.pods_on(&node.name).iter().filter(|pod| pod.is_workload()).collect();
+    pods.sort_by_key(|pod| (&pod.identity.namespace, &pod.name));
+    let mut entry = HistoryEntry {
+        node: Some(node.name.to_string()),
+        nodes: 1,
+        hourly_price: group.price_of(node),
+        pod_count: pods.len() as u32,
+        pods: if names_pods { entry::first_names(pods) } else { Vec::new() },
+        ..entry::new(HistoryAction::Removing, "", group, record.since)
+    };
+    describe(&mut entry, node, record);
+    if let Some(outdated) = group.outdated.get(&node.name).filter(|_| record.reason.is_roll()) {
+        entry.detail = Some(entry::shortened(&outdated.cause));
+    }
+    entry
+}
+
+fn describe(entry: &mut HistoryEntry, node: &Node, record: &RemovalRecord) {
+    let notice = || node.interruption.as_ref().map(ToString::to_string);
+    let detail = match record.reason {
+        RemovalReason::Unhealthy => {
+            node.diagnosis.as_ref().map(|it| format!("it fails probe {} of {}", it.probe, it.policy))
+        }
+        RemovalReason::Requested => node.retire_reason.clone().or_else(notice),
+        RemovalReason::Interrupted => notice(),
+        _ => None,
+    };
+    // A group launches another machine in the place of one that its cloud takes away.
+    let keeps_size = record.keeps_size() || record.reason == RemovalReason::Interrupted;
+    entry.action = if record.repair.is_some() { HistoryAction::Repairing } else { HistoryAction::Removing };
+    entry.cause = record.reason.to_string();
+    entry.detail = detail.as_deref().map(entry::shortened);
+    entry.hourly_cost_change = if keeps_size { 0.0 } else { -entry.hourly_price };
+}
