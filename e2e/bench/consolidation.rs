@@ -79,14 +79,38 @@ fn fresh_cost(cluster: &Cluster, trace: &Trace, deployments: &[Value]) -> f64 {
         .into_iter()
         .map(|it| it.simulated().with(json!({"apiVersion": "tidegate.dev/v1"})));
     let workloads = deployments.iter().map(|it| it.clone().with(json!({"apiVersion": "apps/v1"})));
-    let (path, items) = (cluster.dir().join("fresh.json"), Vec::from_iter(templates.chain(workloads)));
-    std::fs::write(&path, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
-        .expect("it is written");
-    let plan =
-        Command::new(env!("CARGO_BIN_EXE_tidegate")).args(["plan", "-o", "json", "-f"]).arg(path).output();
-    let plan: Value = serde_json::from_slice(&plan.expect("it runs").stdout).expect("a plan");
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(templates.chain(workloads))});
+    let plan = plan(cluster, &[("fresh.json", &list.to_string())]);
     assert_eq!(plan["unplaced"], json!([]));
     plan["hourlyCostChange"].as_f64().expect("a cost")
+}
+
+/// Where `tidegate plan` says that a dump of the cluster settles under this policy.
+fn forecast(cluster: &Cluster, policy: &Value) -> f64 {
+    let kinds = "tidegate,nodes,pods,deployments,replicasets";
+    let dump = cluster.kubectl(&["get", kinds, "-A", "-o", "json"]).expect("a dump");
+    let policy = policy.clone().with(json!({"apiVersion": "tidegate.dev/v1"})).to_string();
+    let start = Instant::now();
+    let settled = plan(cluster, &[("start.json", &dump), ("policy.json", &policy)])["settled"].take();
+    println!(
+        "from a dump of {} MiB, plan forecasts {:.1} an hour and {} moved pods, in {:.1} s",
+        dump.len() >> 20,
+        settled["hourlyCost"].as_f64().unwrap_or(f64::NAN),
+        settled["movedPods"],
+        start.elapsed().as_secs_f64()
+    );
+    settled["hourlyCost"].as_f64().expect("a cost")
+}
+
+/// The plan for files with these names and contents.
+fn plan(cluster: &Cluster, files: &[(&str, &str)]) -> Value {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tidegate"));
+    command.args(["plan", "-o", "json"]);
+    for (name, text) in files {
+        std::fs::write(cluster.dir().join(name), text).expect("it is written");
+        command.arg("-f").arg(cluster.dir().join(name));
+    }
+    serde_json::from_slice(&command.output().expect("it runs").stdout).expect("a plan")
 }
 
 /// The nodes ordered, the nodes removed and the pods evicted so far.
@@ -134,7 +158,9 @@ pub async fn run(Arguments { setup, default_policy, still_minutes }: &Arguments)
             json!({"utilizationThresholdPercent": 100, "replaceWithCheaper": true, "minSavingsPercent": 2});
         scale_down = scale_down.with(eager);
     }
-    cluster.apply(setup.policy().with_spec(json!({"scaleDown": scale_down}))).await;
+    let policy = setup.policy().with_spec(json!({"scaleDown": scale_down}));
+    let forecast = forecast(&cluster, &policy);
+    cluster.apply(policy).await;
     let (start, before) = (Instant::now(), changes(&operator).await);
     let (mut last, mut changed) = (before, start);
     while changed.elapsed() < QUIET {
@@ -152,7 +178,11 @@ pub async fn run(Arguments { setup, default_policy, still_minutes }: &Arguments)
         sleep(Duration::from_secs(15)).await;
     }
     await_replicas(&cluster).await;
-    println!("nodes stay for: {}", cluster.status(POLICY, "default").await["nodesStaying"]);
+    let (status, history) = (cluster.status(POLICY, "default").await, cluster.history().await);
+    println!("nodes stay for: {}", status["nodesStaying"]);
+    println!("the forecast was {:.3} times the settled cost", forecast / status["hourlyCost"].as_f64().unwrap_or(f64::NAN));
+    let removals = history["entries"].as_array().into_iter().flatten().filter(|it| it["action"] == "Removed");
+    println!("the history has {} removals, which save {} an hour", removals.count(), status["realizedHourlySavings"]);
 
     let nodes = node_states(&cluster).await;
     println!("pauses in force: {}", pauses(&cluster).await);
