@@ -26,6 +26,7 @@ mod messy;
 #[cfg(feature = "aws")]
 mod monitoring;
 mod outages;
+mod plan_files;
 mod preview;
 mod provider_contract;
 mod requests;

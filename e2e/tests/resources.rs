@@ -176,6 +176,31 @@ async fn the_api_server_and_garde_refuse_the_same_manifests_and_name_the_field()
 }
 
 #[tokio::test]
+async fn the_api_server_gives_the_fix_and_no_regular_expression() {
+    let cluster = Cluster::start().await;
+    let (policy, template) = (|spec| policy().with_spec(spec), |spec| template("t").with_spec(spec));
+    let window = json!({"cron": "0 25 * * *", "duration": "1h"});
+    let cases = [
+        (policy(json!({"scaleDown": {"unneededFor": "1d"}})), "a day is 24h"),
+        (policy(json!({"drain": {"timeout": "1d"}})), "a day is 24h"),
+        (policy(json!({"limits": {"resources": {"memory": "16GB"}}})), "16Gi or 16G"),
+        (
+            policy(json!({"budgets": [{"nodes": 0, "window": window}]})),
+            "minute, hour, day, month and weekday",
+        ),
+        (template(json!({"expectedNode": {"allocatable": {"memory": "16gi"}}})), "16Gi or 16G"),
+        (template(json!({"expectedNode": {"labels": {"disk": "not valid"}}})), "up to 63 letters"),
+        (template(json!({"policyName": "Not A Name"})), "must be a Kubernetes name"),
+        (binding("web").with_spec(json!({"vpcID": "123"})), "must look like vpc-0123abcd"),
+        (health_policy(&[]).with_spec(json!({"maxUnhealthy": "120%"})), "up to 100%"),
+    ];
+    for (manifest, fix) in cases {
+        let error = tidegate::cluster::describe(&cluster.try_apply_as("test", manifest).await.unwrap_err());
+        assert!(error.contains(fix) && !error.contains('^') && !error.contains("evaluating"), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn resources_are_defaulted_and_say_whether_they_are_fine() {
     let cluster = Cluster::start().await;
     let bare = cluster.apply(json!({"kind": POLICY, "metadata": {"name": "bare"}})).await;

@@ -148,6 +148,14 @@ fn an_error_names_the_object_the_field_and_the_fix() {
         (changed("  name: web\n", ""), "metadata.name is missing"),
         (changed("3s", "3"), "spec.scaleDown.unneededFor"),
         (changed("memory: 1Gi", "memory: 1GB"), "requests.memory: \"1GB\" is not a quantity"),
+        (changed("memory: 1Gi", "memory: 16GB"), "is not a quantity: write 16Gi or 16G"),
+        (changed("memory: 1Gi", "memory: 512 MiB"), "is not a quantity: write 512Mi"),
+        (changed("memory: 1Gi", "memory: 64K"), "is not a quantity: write 64Ki or 64k"),
+        (changed("memory: 1Gi", "memory: lots"), "is not a quantity: write a number with an optional suffix"),
+        (changed("3s", "1d"), "spec.scaleDown.unneededFor: \"1d\" is not a duration: write 24h"),
+        (changed("3s", "1w12h"), "is not a duration: write 180h"),
+        (changed("3s", "10 min"), "is not a duration: write 10m"),
+        (changed("3s", "soon"), "is not a duration: write a number and a unit"),
         (changed("replicas: 10", "replicas: -1"), "Deployment web: spec.replicas"),
         (changed("labels: {app: web}", "labels: {app: 1}"), "spec.template.metadata.labels.app"),
         (changed("---\n", ""), "put a line with --- between objects"),
@@ -191,6 +199,30 @@ fn bytes_that_are_not_valid_text_are_refused_and_no_encoding_is_guessed() {
 fn an_error_does_not_quote_the_lines_around_it() {
     let error = plan_of("kind: Secret\nstringData:\n  token: s3cret\n bad: [\n").unwrap_err();
     assert!(error.contains("line 4") && !error.contains("s3cret"), "{error}");
+}
+
+#[test]
+fn deep_nesting_is_called_that_in_every_style() {
+    let nested = |open: &str, close: &str, depth| format!("{}1{}", open.repeat(depth), close.repeat(depth));
+    for depth in [101, 300, 3000] {
+        for input in [
+            nested("[", "]", depth),
+            nested("{a: ", "}", depth),
+            nested("- ", "", depth),
+            format!("a: {}", nested("[", "]", depth)),
+            format!("a: &a {}\nb: *a", nested("[", "]", depth)),
+        ] {
+            let error = plan_of(&input).unwrap_err();
+            assert!(error.contains("nested deeper than the limit of 100"), "{}: {error}", &input[..20]);
+        }
+    }
+}
+
+#[test]
+fn a_list_may_name_its_kind_after_its_items() {
+    let list =
+        "apiVersion: v1\nitems:\n- metadata: {name: web}\n  spec: {containers: [{name: a}]}\nkind: PodList\n";
+    assert_eq!(plan_of(list).unwrap()["unplaced"][0]["pod"], "default/web");
 }
 
 #[test]

@@ -24,6 +24,7 @@ mod launches;
 mod mix;
 mod new_nodes;
 mod pauses;
+mod plan_workloads;
 mod preview;
 mod probes;
 mod queue;

@@ -133,9 +133,6 @@ impl Scenario {
                 .get(key.as_str())
                 .is_none_or(|claim| claim.is_bound && storage.volume_of(claim).is_none())
         };
-        let listed = |names: BTreeSet<&Symbol>| {
-            (!names.is_empty()).then(|| first_few(&Vec::from_iter(names.iter().map(|it| it.as_str()))))
-        };
         if let Some(claims) =
             listed(cluster.pods().flat_map(|pod| pod.claims()).filter(is_incomplete).collect())
         {
@@ -156,6 +153,11 @@ impl Scenario {
                 "the files lack some pods' Deployments, so their single replicas keep their nodes: {fix}"
             ));
         }
+    }
+
+    /// Says if the files lack nodes or their pods. This comes before workloads remove any pods.
+    pub(super) fn note_unpaired_nodes(&mut self) {
+        let cluster = &self.cluster;
         let used_nodes = || cluster.pods().filter_map(|pod| pod.node());
         if let Some(nodes) = listed(used_nodes().filter(|node| cluster.node(node).is_none()).collect()) {
             self.notes.push(format!(
@@ -168,4 +170,8 @@ impl Scenario {
             );
         }
     }
+}
+
+fn listed(names: BTreeSet<&Symbol>) -> Option<String> {
+    (!names.is_empty()).then(|| first_few(&Vec::from_iter(names.iter().map(|it| it.as_str()))))
 }

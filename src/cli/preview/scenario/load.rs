@@ -38,8 +38,11 @@ impl Scenario {
         // Pods come last, since their admission depends on the other objects.
         let catalog = Catalog::new(&objects, &earlier);
         let samples = self.load_pods(pods, !catalog.is_empty())?;
+        if files_only {
+            self.note_unpaired_nodes();
+        }
         self.load_workloads(&catalog, &samples, hpa_max)?;
-        self.note_unknown_workloads(&objects);
+        self.check_unknown_kinds(&objects)?;
         self.assume(&objects, files_only)?;
         if files_only {
             self.note_gaps();

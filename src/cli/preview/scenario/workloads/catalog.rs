@@ -68,7 +68,7 @@ impl<'a> Catalog<'a> {
             return self.earlier(&id);
         };
         let is_hook = HOOKS.iter().any(|key| !object.value["metadata"]["annotations"][key].is_null());
-        if let Some(mut earlier) = self.earlier(&id).filter(|_| !is_hook) {
+        if let Some(mut earlier) = self.earlier(&id).filter(|it| !is_hook && !it.value["status"].is_null()) {
             object.value["status"] = earlier.value["status"].take();
         }
         Some(object)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Catalog;
+use super::{Catalog, kinds};
 use crate::cli::{
     files::Packed,
     preview::scenario::{Scenario, first_few, owners::Id},
@@ -37,16 +37,35 @@ fn describes_pods(value: &Value) -> bool {
     }
 }
 
+/// Rejects a known kind with a typo in it or in its API group, since the object would otherwise be skipped.
+fn check_spelling(object: &Packed) -> anyhow::Result<()> {
+    for (api_version, kind) in kinds::all() {
+        let group = kinds::group_of(api_version);
+        let is_near =
+            || object.kind.eq_ignore_ascii_case(kind) || strsim::osa_distance(&object.kind, kind) == 1;
+        if object.group.as_str() == group && is_near() {
+            return Err(object.unpack().error(format!("kind: write {kind}")));
+        } else if object.kind.as_str() == kind
+            && (!object.group.contains('.') || strsim::osa_distance(&object.group, group) <= 2)
+        {
+            return Err(object.unpack().error(format!("apiVersion: write {api_version}")));
+        }
+    }
+    Ok(())
+}
+
 impl Scenario {
-    pub(in crate::cli::preview::scenario) fn note_unknown_workloads(&mut self, objects: &[Packed]) {
+    pub(in crate::cli::preview::scenario) fn check_unknown_kinds(
+        &mut self,
+        objects: &[Packed],
+    ) -> anyhow::Result<()> {
+        let unknown = || objects.iter().filter(|object| !Catalog::holds(object));
+        unknown().filter(|object| !object.is_from_cluster).try_for_each(check_spelling)?;
         let with_pods = self.owners.all();
-        let is_unknown = |it: &&Packed| {
-            it.group.contains('.')
-                && !WITHOUT_PODS.iter().any(|end| it.group.ends_with(end))
-                && !Catalog::holds(it)
-        };
+        let may_make_pods =
+            |it: &&Packed| it.group.contains('.') && !WITHOUT_PODS.iter().any(|end| it.group.ends_with(end));
         let mut by_kind = BTreeMap::<_, Vec<_>>::new();
-        for packed in objects.iter().filter(is_unknown) {
+        for packed in unknown().filter(may_make_pods) {
             let object = packed.unpack();
             let is_counted = packed.is_from_cluster && with_pods.contains(&Id::of(&object));
             let is_named_so = ["Job", "Workflow", "HelmRelease"].iter().any(|end| object.kind.ends_with(end));
@@ -61,5 +80,6 @@ impl Scenario {
             )
         };
         self.notes.extend(by_kind.into_iter().map(note));
+        Ok(())
     }
 }
