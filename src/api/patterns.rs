@@ -11,6 +11,9 @@ use super::{
 };
 
 const RULES: &str = "x-kubernetes-validations";
+/// Starts a rule for a field that may be a number. Kubernetes 1.30 prices `type(self) == int` as a comparison of the
+/// longest possible strings, and would refuse the CRD.
+const OR_NUMBER: &str = "type(self) in [int] || ";
 /// The API server estimates a rule's cost from `maxLength`. No pattern admits more characters than this.
 const LONGEST: usize = 1000;
 
@@ -84,8 +87,7 @@ fn replace_pattern(keywords: &mut Map<String, Value>, pattern: &str, field: &str
         (None, Some(example)) => (LONGEST, format!("must look like {example}")),
         (None, None) => return,
     };
-    let number =
-        if keywords.contains_key("x-kubernetes-int-or-string") { "type(self) == int || " } else { "" };
+    let number = if keywords.contains_key("x-kubernetes-int-or-string") { OR_NUMBER } else { "" };
     let matches = format!("{number}self.matches(r'{pattern}')");
     let mut rules = vec![json!({"rule": matches, "message": message})];
     // The field's other rules expect a value that matches, and would add a misleading error.
@@ -106,7 +108,7 @@ fn replace_pattern(keywords: &mut Map<String, Value>, pattern: &str, field: &str
 fn explain_suffixes(keywords: &mut Map<String, Value>) {
     const WRONG: [&str; 11] = ["B", "b", "I", "K", "g", "t", "s", "ki", "mi", "gi", "ti"];
     let is_wrong = WRONG.map(|suffix| format!("self.endsWith('{suffix}')")).join(" || ");
-    let rule = json!({"rule": format!("type(self) == int || !({is_wrong})"), "message": quantity::ADVICE});
+    let rule = json!({"rule": format!("{OR_NUMBER}!({is_wrong})"), "message": quantity::ADVICE});
     keywords.insert("pattern".into(), format!("{}|({})$", quantity::PATTERN, WRONG.join("|")).into());
     if let Some(rules) = keywords.entry(RULES).or_insert(json!([])).as_array_mut() {
         rules.push(rule);
