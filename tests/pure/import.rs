@@ -4,10 +4,10 @@ use std::process::Command;
 
 use crate::prelude::*;
 
-const OLD_TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/pure/old-tools.yaml");
+pub const OLD_TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/pure/old-tools.yaml");
 
 /// Runs `tidegate import`, and returns its resources and its notes, or its error.
-fn import(arguments: &[&str]) -> Result<(Vec<Value>, String), String> {
+pub fn import(arguments: &[&str]) -> Result<(Vec<Value>, String), String> {
     let output =
         Command::new(env!("CARGO_BIN_EXE_tidegate")).arg("import").args(arguments).output().expect("it runs");
     let [resources, notes] =
@@ -19,7 +19,15 @@ fn import(arguments: &[&str]) -> Result<(Vec<Value>, String), String> {
     }
 }
 
-fn specs(resources: &[Value], kind: &str) -> Vec<Value> {
+/// Runs `tidegate import` on a file of these objects.
+pub fn import_objects(objects: &[Value], flags: &[&str]) -> Result<(Vec<Value>, String), String> {
+    let file = tempfile::NamedTempFile::new().expect("a file");
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    std::fs::write(&file, list.to_string()).expect("it is written");
+    import(&[&["-f", file.path().to_str().expect("text")], flags].concat())
+}
+
+pub fn specs(resources: &[Value], kind: &str) -> Vec<Value> {
     resources
         .iter()
         .filter(|it| it["kind"] == kind)
@@ -166,4 +174,49 @@ fn access_rules_that_are_given_are_never_dropped_in_silence() {
     assert!(given(json!({"kind": "Configmap"})).unwrap_err().contains("write ConfigMap"));
     let misnamed = json!({"data": {"rules.yaml": null, "rules.yml": rules}});
     assert!(given(misnamed).unwrap_err().contains("no such key"));
+}
+
+#[test]
+fn having_nothing_to_apply_is_an_error_that_says_why() {
+    let of = |version: &str, kind: &str| object(kind, "a", json!({})).with(json!({"apiVersion": version}));
+    let running = |image: &str| {
+        of("apps/v1", "DaemonSet")
+            .with_spec(json!({"template": {"spec": {"containers": [{"image": image}]}}}))
+    };
+    let monitor = |plugin: &str| {
+        let text = json!({"plugin": plugin, "rules": []}).to_string();
+        of("v1", "ConfigMap").with(json!({"data": {"monitor.json": text}}))
+    };
+    let binding = of("elbv2.k8s.aws/v1beta1", "TargetGroupBinding");
+    let generated = json!({"metadata": {"labels": {"ingress.k8s.aws/stack": "a"}}});
+    let cases = [
+        (vec![], "holds no object"),
+        (vec![of("v1", "Service"), running("nginx")], "(DaemonSet, Service)"),
+        (vec![binding.clone().with(generated)], "left to AWS's controller"),
+        (vec![binding], "is left out"),
+        (vec![of("eks.amazonaws.com/v1", "TargetGroupBinding")], "those of elbv2.k8s.aws"),
+        (vec![monitor("kmsg")], "reads no logs"),
+        (vec![monitor("custom")], "has no rules"),
+        (vec![running("node-problem-detector:v1")], "name no monitor"),
+        (vec![running("aws-node-termination-handler:v1")], "name its queue"),
+        (vec![running("karpenter/controller:1")], "kubectl get nodepools"),
+        (vec![of("karpenter.sh/v1alpha5", "Provisioner")], "convert it to a NodePool"),
+        (vec![of("karpenter.k8s.aws/v1", "EC2NodeClass")], "launch templates"),
+        (vec![of("karpenter.sh/v2", "NodePool")], "karpenter.sh/v1 and karpenter.sh/v1beta1"),
+        (vec![of("karpenter.sh/v1", "Nodepool")], "reads the kind NodePool"),
+        (
+            vec![of("karpenter.sh/v1", "NodePool").with(json!({"metadata": {"name": "${POOL}"}}))],
+            "metadata.name",
+        ),
+    ];
+    for (objects, why) in cases {
+        let error = import_objects(&objects, &[]).expect_err(why);
+        assert!(error.contains(why) && error.contains("nothing to import"), "{why}: {error}");
+    }
+}
+
+#[test]
+fn a_policy_without_groups_says_that_it_does_nothing() {
+    let (resources, notes) = import(&["--region=us-east-1", "--", "--cloud-provider=aws"]).unwrap();
+    assert!(resources.len() == 1 && notes.contains("no group is carried over"), "{notes}");
 }

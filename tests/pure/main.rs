@@ -20,6 +20,7 @@ mod import;
 mod injection;
 mod interruptions;
 mod jobs;
+mod karpenter;
 mod launches;
 mod mix;
 mod new_nodes;

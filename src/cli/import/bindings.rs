@@ -41,10 +41,16 @@ fn is_generated(binding: &Object) -> bool {
 impl Import {
     pub(super) fn bindings(&mut self, objects: &[Object]) {
         for binding in
-            objects.iter().filter(|it| it.kind == "TargetGroupBinding" && it.group() == "elbv2.k8s.aws")
+            objects.iter().filter(|it| it.kind == "TargetGroupBinding" && !it.is::<TargetGroupBinding>())
         {
             let what = format!("TargetGroupBinding {}", binding.key());
-            if is_generated(binding) {
+            if binding.group() != "elbv2.k8s.aws" {
+                let version = binding.text("/apiVersion").unwrap_or_default();
+                self.note(format!(
+                    "{what} of {version} is not carried over: import reads those of elbv2.k8s.aws"
+                ));
+                continue;
+            } else if is_generated(binding) {
                 self.note(format!("{what} is left to AWS's controller, which made it"));
                 continue;
             }

@@ -18,6 +18,9 @@ pub struct Import {
     /// The region of the groups on AWS or Alibaba Cloud, if the Deployment does not say
     #[arg(long, value_name = "NAME")]
     region: Option<String>,
+    /// The cluster's name in the tags of the groups that replace Karpenter's NodePools, if its Deployment does not say
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
     /// The operator's namespace, for the ConfigMap with the bindings' access rules [default: tidegate]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
@@ -28,8 +31,8 @@ pub struct Import {
 
 impl Import {
     pub fn run(self) -> anyhow::Result<()> {
-        let Self { paths, region, namespace, flags } = self;
-        let import = import::Import::read(Sources { paths, flags, region, namespace })?;
+        let Self { paths, region, cluster_name, namespace, flags } = self;
+        let import = import::Import::read(Sources { paths, flags, region, cluster_name, namespace })?;
         print_notes(&import.notes);
         print(&import.yaml()?)
     }

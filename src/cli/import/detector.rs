@@ -49,6 +49,8 @@ impl Import {
         let mut files: Vec<_> = detectors.iter_mut().flat_map(monitor_files).collect();
         if detectors.is_empty() {
             files.extend(monitors.keys().map(ToString::to_string));
+        } else if files.is_empty() {
+            self.note("node-problem-detector's flags name no monitor, so no probe is carried over: give its ConfigMap without its DaemonSet");
         }
         let mut probes = Vec::<Value>::new();
         for file in &files {
@@ -85,6 +87,9 @@ impl Import {
         if monitor["plugin"] != "custom" {
             self.note(format!("{file} is not carried over: Tidegate reads no logs"));
             return Vec::new();
+        }
+        if monitor["rules"].get(0).is_none() {
+            self.note(format!("{file} is not carried over: it has no rules"));
         }
         let mut probes = Vec::new();
         for rule in monitor["rules"].as_array().into_iter().flatten() {

@@ -11,8 +11,12 @@ use crate::cli::files::Object;
 #[derive(Default)]
 pub(super) struct Flags {
     values: BTreeMap<String, Vec<String>>,
+    /// The names that the container's program may have: those of its image and of the words that are no flags.
+    programs: Vec<String>,
     /// The container's environment variables that have literal values.
     pub environment: BTreeMap<String, String>,
+    /// The names of the variables whose values come from elsewhere, such as a Secret.
+    pub referenced: Vec<String>,
     pub node_selector: Option<Value>,
     /// The workload's namespace, if the file gives one.
     pub namespace: Option<String>,
@@ -21,14 +25,20 @@ pub(super) struct Flags {
 impl Flags {
     /// The flags of each container that runs this program, without duplicates.
     pub(super) fn find(objects: &[Object], program: &str) -> Vec<Self> {
+        Self::find_by(objects, |_, flags| flags.programs.iter().any(|name| name == program))
+    }
+
+    /// The flags of each container that `accepts` chooses, without duplicates.
+    pub(super) fn find_by(objects: &[Object], accepts: impl Fn(&Value, &Self) -> bool) -> Vec<Self> {
         let mut found = Vec::<Self>::new();
         let workloads = objects
             .iter()
             .filter(|it| ["Deployment", "DaemonSet", "StatefulSet", "Pod"].contains(&&*it.kind));
         for object in workloads {
             let pod = object.value.pointer("/spec/template/spec").unwrap_or(&object.value["spec"]);
-            for flags in list(&pod["containers"]).filter_map(|container| Self::of(container, program)) {
-                if found.iter().all(|known| known.values != flags.values) {
+            for container in list(&pod["containers"]) {
+                let flags = Self::of(container);
+                if accepts(container, &flags) && found.iter().all(|known| known.values != flags.values) {
                     let namespace = object.text("/metadata/namespace").map(Into::into);
                     found.push(Self { node_selector: pod.get("nodeSelector").cloned(), namespace, ..flags });
                 }
@@ -37,7 +47,7 @@ impl Flags {
         found
     }
 
-    fn of(container: &Value, program: &str) -> Option<Self> {
+    fn of(container: &Value) -> Self {
         let variable = |it: &Value| Some((it["name"].as_str()?.to_owned(), it["value"].as_str()?.to_owned()));
         let environment: BTreeMap<_, _> = list(&container["env"]).filter_map(variable).collect();
         let expand = |word: &str| {
@@ -51,13 +61,16 @@ impl Flags {
             .map(expand)
             .collect();
         if words.get(1).is_some_and(|word| word == "-c") {
-            let script = words.get(2)?.split_whitespace().filter(|word| *word != "\\");
+            let script =
+                words.get(2).map_or("", String::as_str).split_whitespace().filter(|word| *word != "\\");
             words = script.map(|word| word.replace(['"', '\''], "")).collect();
         }
         let image = container["image"].as_str().and_then(|image| image.split('@').next());
         let names = words.iter().map(String::as_str).filter(|word| !word.starts_with('-')).chain(image);
-        let runs_it = names.map(file_name).any(|name| name.split(':').next() == Some(program));
-        runs_it.then(|| Self { environment, ..Self::parse(words) })
+        let programs = names.filter_map(|name| file_name(name).split(':').next()).map(String::from).collect();
+        let referenced = list(&container["env"]).filter(|it| it["valueFrom"].is_object());
+        let referenced = referenced.filter_map(|it| it["name"].as_str()).map(String::from).collect();
+        Self { programs, environment, referenced, ..Self::parse(words) }
     }
 
     pub(super) fn parse(words: Vec<String>) -> Self {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::{Import, autoscaler::duration, config_files, file_name, flags::Flags, priorities::Priorities};
 use crate::{api::NodeGroupTemplate, cli::files::Object, model::digest};
 
-const TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/";
+pub(super) const TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/";
 
 enum Cloud {
     Aws {
@@ -75,6 +75,9 @@ impl Import {
             Cloud::ClusterApi { .. } if searches.is_empty() => discovering.push(json!({"clusterAPI": {}})),
             Cloud::Grpc { address } => discovering.push(json!({"externalGRPC": {"address": address}})),
             _ => {}
+        }
+        if named.is_empty() && discovering.is_empty() {
+            self.note("no group is carried over, so the policy does nothing: give --nodes or --node-group-auto-discovery, or write a NodeGroupTemplate");
         }
         // Naming a group beats discovering it, which is how a discovered group gets a priority of its own.
         let is_ranked = |name: &&str| !discovering.is_empty() && named.iter().all(|(other, _)| other != name);

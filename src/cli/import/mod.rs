@@ -1,4 +1,5 @@
-//! Turns the settings of Cluster Autoscaler, aws-load-balancer-controller and node-problem-detector into our resources.
+//! Turns the settings of Cluster Autoscaler, Karpenter, aws-load-balancer-controller and node-problem-detector into
+//! our resources.
 
 mod autoscaler;
 mod bindings;
@@ -6,16 +7,17 @@ pub(super) mod command;
 mod detector;
 mod flags;
 mod groups;
+mod karpenter;
 mod priorities;
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::ensure;
 use kube::CustomResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::flags::Flags;
+use self::{flags::Flags, karpenter::Location};
 use crate::{
     api::{Managed, parse_strictly},
     cli::files::{self, Object},
@@ -27,6 +29,7 @@ pub(super) struct Sources {
     /// Cluster Autoscaler's flags. They replace those of any Deployment in the files.
     pub flags: Vec<String>,
     pub region: Option<String>,
+    pub cluster_name: Option<String>,
     /// The operator's namespace.
     pub namespace: Option<String>,
 }
@@ -37,6 +40,8 @@ pub(super) struct Import {
     resources: Vec<Resource>,
     /// What was not carried over, or not exactly.
     pub notes: Vec<String>,
+    /// The kinds of all the objects that were given.
+    kinds: BTreeSet<String>,
 }
 
 /// The fields are printed in this order, which is how people write them.
@@ -53,9 +58,11 @@ struct Resource {
 }
 
 impl Import {
-    pub(super) fn read(Sources { paths, flags, region, namespace }: Sources) -> anyhow::Result<Self> {
+    pub(super) fn read(sources: Sources) -> anyhow::Result<Self> {
+        let Sources { paths, flags, region, cluster_name, namespace } = sources;
         let objects = files::read_with(&paths, detector::adapt)?;
-        let mut import = Self::default();
+        let mut import =
+            Self { kinds: objects.iter().map(|it| it.kind.clone()).collect(), ..Self::default() };
         let mut autoscalers = Flags::find(&objects, "cluster-autoscaler");
         if !flags.is_empty() {
             autoscalers = vec![Flags::parse(flags)];
@@ -66,23 +73,36 @@ impl Import {
             autoscalers.len()
         );
         if let Some(flags) = autoscalers.pop() {
-            import.autoscaler(flags, region, &objects)?;
+            import.autoscaler(flags, region.clone(), &objects)?;
         }
+        import.karpenter(&objects, Location { region, cluster_name });
         import.bindings(&objects);
         import.access(&objects, namespace)?;
         import.detector(&objects);
-        ensure!(
-            !import.resources.is_empty() || !import.notes.is_empty(),
-            "there is nothing to import: give Cluster Autoscaler's Deployment or flags, AWS's TargetGroupBindings, or node-problem-detector's DaemonSet or ConfigMap"
-        );
+        if !Flags::find(&objects, "aws-node-termination-handler").is_empty() {
+            import.note("aws-node-termination-handler's settings are not carried over: once it has stopped, name its queue in the templates' provider.aws.interruptions.queue");
+        }
         Ok(import)
     }
 
+    /// The resources. Having none is an error, so that a script does not go on to apply an empty file.
     pub(super) fn yaml(&self) -> anyhow::Result<String> {
+        ensure!(!self.resources.is_empty(), "there is nothing to import: {}", self.why_empty());
         self.resources
             .iter()
             .map(|resource| Ok(format!("---\n{}", serde_saphyr::to_string(resource)?)))
             .collect()
+    }
+
+    fn why_empty(&self) -> String {
+        if !self.notes.is_empty() {
+            return "the notes above say why".into();
+        }
+        let kinds = Vec::from_iter(self.kinds.iter().map(String::as_str)).join(", ");
+        format!(
+            "the input holds {}. Give Cluster Autoscaler's Deployment or flags, Karpenter's NodePools, AWS's TargetGroupBindings, or node-problem-detector's DaemonSet or ConfigMap",
+            if kinds.is_empty() { "no object".into() } else { format!("only other objects ({kinds})") }
+        )
     }
 
     fn note(&mut self, note: impl Into<String>) {
@@ -92,8 +112,8 @@ impl Import {
         }
     }
 
-    /// Adds a resource in DryRun, unless the API server would refuse it.
-    fn add<K: Managed + CustomResourceExt>(&mut self, metadata: Value, mut spec: Value) {
+    /// Adds a resource in DryRun, unless the API server would refuse it. Returns whether it was added.
+    fn add<K: Managed + CustomResourceExt>(&mut self, metadata: Value, mut spec: Value) -> bool {
         spec["mode"] = "DryRun".into();
         let resource = Resource {
             api_version: K::api_version(&()).into(),
@@ -102,12 +122,12 @@ impl Import {
             spec,
             data: Value::Null,
         };
-        match parse_strictly::<K>(json!(resource)) {
-            Ok(_) => self.resources.push(resource),
-            Err(problem) => {
-                self.note(format!("{} {} is left out: {problem}", resource.kind, resource.metadata["name"]))
-            }
+        if let Err(problem) = parse_strictly::<K>(json!(resource)) {
+            self.note(format!("{} {} is left out: {problem}", resource.kind, resource.metadata["name"]));
+            return false;
         }
+        self.resources.push(resource);
+        true
     }
 }
 
