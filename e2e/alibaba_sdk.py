@@ -78,6 +78,24 @@ def check_compute(config: Config) -> None:
     assert (data.system_disk.size, data.tags.instance_tag[0].key) == (100, "a")
 
 
+def check_prices(config: Config) -> None:
+    client = ecs_client.Client(config)
+    hourly = ecs.DescribePriceRequest(
+        region_id=REGION, instance_type="m5.xlarge", price_unit="Hour"
+    )
+    price = client.describe_price(hourly).body.price_info.price
+    parts = {it.resource: it.trade_price for it in price.detail_infos.detail_info}
+    assert (price.currency, parts["instanceType"]) == ("CNY", 0.192)
+
+    recent = ecs.DescribeSpotPriceHistoryRequest(
+        region_id=REGION, instance_type="m5.xlarge", network_type="vpc", offset=2
+    )
+    page = client.describe_spot_price_history(recent).body
+    [it] = page.spot_prices.spot_price_type
+    assert (page.currency, page.next_offset) == ("CNY", 3)
+    assert (it.zone_id, it.spot_price) == (f"{REGION}-b", 0.096) and it.timestamp
+
+
 def check_network(config: Config) -> None:
     switch = vpc.DescribeVSwitchAttributesRequest(region_id=REGION, v_switch_id="vsw-a")
     reply = vpc_client.Client(config).describe_vswitch_attributes(switch)
@@ -93,7 +111,7 @@ def main(address: str) -> None:
         protocol="http",
         read_timeout=60_000,
     )
-    for check in (check_scaling, check_compute, check_network):
+    for check in (check_scaling, check_compute, check_prices, check_network):
         check(config)
 
 

@@ -90,6 +90,23 @@ pub struct Discovery {
     pub tags: BTreeMap<String, String>,
 }
 
+impl Discovery {
+    /// The keys of Cluster Autoscaler's tags that a group must have.
+    pub(crate) fn keys(&self) -> [String; 2] {
+        ["enabled", &self.cluster_name].map(|name| format!("k8s.io/cluster-autoscaler/{name}"))
+    }
+
+    /// Describes the groups that are looked for.
+    pub(super) fn describe(&self, noun: &str, region: &str) -> String {
+        let more = (self.tags.iter())
+            .map(|(key, value)| if value.is_empty() { key.clone() } else { format!("{key}={value}") });
+        format!(
+            "{noun} in {region} with all of the tags {}",
+            Vec::from_iter(self.keys().into_iter().chain(more)).join(", ")
+        )
+    }
+}
+
 /// A server of Cluster Autoscaler's externalgrpc protocol.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]

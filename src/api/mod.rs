@@ -77,12 +77,12 @@ pub use settings::{Drain, ScaleDown};
 pub(crate) use status::Condition;
 pub use status::{CommonStatus, ConditionStatus, Mode};
 pub use surge_record::SurgeRecord;
-pub use template::NodeGroupTemplate;
 pub(crate) use template::NodeGroupTemplateSpec;
-pub use template_status::GroupStatus;
+pub use template::{GroupOverrides, NodeGroupTemplate};
 pub(crate) use template_status::{
     ExpectedNodeStatus, LaunchBackoffStatus, NodeGroupTemplateStatus, Source, Sourced,
 };
+pub use template_status::{GroupStatus, PriceSource};
 pub(crate) use validation::{is_label_key, is_label_value, is_object_name};
 pub use window::{Cron, Window};
 

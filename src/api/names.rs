@@ -11,6 +11,9 @@ pub const RETIRE: &str = "tidegate.dev/retire";
 pub const INTERRUPTION: &str = "tidegate.dev/interruption";
 /// On an AutoscalingPolicy: `removals` or `all`.
 pub const PAUSED: &str = "tidegate.dev/paused";
+/// Tags of a cloud's group: the hourly price of one node, and the group's priority.
+pub const HOURLY_PRICE_TAG: &str = "tidegate.dev/hourly-price";
+pub const PRIORITY_TAG: &str = "tidegate.dev/priority";
 /// What the keys of Tidegate's own annotations and taints start with.
 pub(crate) const OWN_PREFIX: &str = "tidegate.dev/";
 /// The label of the operator's own pods, with its value.
@@ -45,6 +48,7 @@ pub(crate) const AWS_INJECT: &str = "elbv2.k8s.aws/pod-readiness-gate-inject";
 /// On a pod: its grace period in seconds, before the webhook extended that by the preStop sleep.
 pub(crate) const ORIGINAL_GRACE_PERIOD: &str = "tidegate.dev/original-grace-period";
 pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub(crate) const EKS_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
 pub(crate) const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";

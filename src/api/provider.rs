@@ -84,6 +84,22 @@ impl ProviderSpec {
         kinds.next().filter(|_| kinds.next().is_none())
     }
 
+    /// Describes the groups that the template discovers, as in "no … was found". `None` if it names its group.
+    pub(crate) fn describe_discovery(&self) -> Option<String> {
+        if let Some(aws) = &self.aws {
+            Some(aws.discover.as_ref()?.describe("Auto Scaling group", &aws.region))
+        } else if let Some(alibaba) = &self.alibaba_cloud {
+            Some(alibaba.discover.as_ref()?.describe("scaling group", &alibaba.region))
+        } else if let Some(grpc) = &self.external_grpc {
+            grpc.node_group.is_none().then(|| format!("node group at {}", grpc.address))
+        } else {
+            self.cluster_api
+                .as_ref()
+                .filter(|it| it.name.is_none())
+                .map(ClusterApiProvider::describe_discovery)
+        }
+    }
+
     /// The queue of the provider's interruption notices, with its region.
     pub(crate) fn interruption_queue(&self) -> Option<(&str, &InterruptionQueue)> {
         let aws = self.aws.as_ref()?;
@@ -160,6 +176,20 @@ pub struct ClusterApiProvider {
     #[garde(inner(custom(object_name)))]
     #[schemars(pattern(OBJECT_NAME))]
     pub kubeconfig_secret_name: Option<String>,
+}
+
+impl ClusterApiProvider {
+    fn describe_discovery(&self) -> String {
+        let kind = self.kind.map_or("MachineDeployment, MachineSet or MachinePool", ClusterApiKind::as_str);
+        let cluster =
+            self.cluster_name.as_ref().map_or("this cluster".into(), |name| format!("Cluster {name}"));
+        let place =
+            self.namespace.as_ref().map_or("any namespace".into(), |name| format!("namespace {name}"));
+        let labels = self.selector.iter().flat_map(|selector| &selector.match_labels);
+        let labels: String = labels.map(|(key, value)| format!(" and the label {key}={value}")).collect();
+        let annotation = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+        format!("{kind} of {cluster} in {place} with the annotation {annotation} above 0{labels}")
+    }
 }
 
 const NAME_OR_DISCOVER: &str = "name needs namespace, and cannot go with clusterName or selector";

@@ -28,7 +28,7 @@ pub struct ScaleDown {
     pub unready_for: Duration,
     /// How long a group keeps its nodes after it has grown. Other groups are not held up.
     pub delay_after_scale_up: Duration,
-    /// Swaps nodes for cheaper ones. This needs stated prices, not estimates, and never moves pods to a group of lower priority.
+    /// Swaps nodes for cheaper ones. This needs the cloud's prices or stated ones, not estimates, and never moves pods to a group of lower priority.
     pub replace_with_cheaper: bool,
     /// For replaceWithCheaper: the smallest percentage of the old nodes' price that a swap must save.
     #[garde(range(max = 100))]

@@ -1,5 +1,7 @@
 //! The spec of a NodeGroupTemplate.
 
+use std::collections::BTreeMap;
+
 use garde::Validate;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -21,11 +23,13 @@ use super::{
     version = "v1",
     kind = "NodeGroupTemplate",
     category = "tidegate",
+    shortname = "ngt",
     doc = "Names or discovers groups of machines for Tidegate to resize. Deleting it removes no node.",
     status = "NodeGroupTemplateStatus",
     printcolumn = r#"{"name": "Policy", "type": "string", "jsonPath": ".spec.policyName"}"#,
     printcolumn = r#"{"name": "Size", "type": "integer", "jsonPath": ".status.size"}"#,
     printcolumn = r#"{"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes.ready"}"#,
+    printcolumn = r#"{"name": "Hourly cost", "type": "number", "jsonPath": ".status.hourlyCost"}"#,
     printcolumn = r#"{"name": "Growth", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"CanGrow\")].reason"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -58,9 +62,14 @@ pub struct NodeGroupTemplateSpec {
     /// Scales each group all at once, between zero and its maximum size.
     #[serde(default)]
     pub atomic: bool,
-    /// The hourly price of one node. If neither this nor the provider gives a price, it is estimated from the node's size.
+    /// The hourly price of one node. It beats the cloud's price. Without either, the price is estimated from the node's size.
     #[garde(range(min = 0.0, max = 1e9))]
     pub hourly_price: Option<f64>,
+    /// The price and the priority of single groups, by the group's name. They beat the group's tags, which beat the template's own hourlyPrice and priority.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[garde(dive, custom(|it: &BTreeMap<_, _>, _| require(it.len() <= 500, "must have at most 500 entries")))]
+    #[schemars(extend("maxProperties" = 500))]
+    pub groups: BTreeMap<String, GroupOverrides>,
     /// What a new node will be like. This predicts the node and does not configure it. A real node that differs is reported.
     #[garde(dive)]
     pub expected_node: Option<NodeDescription>,
@@ -78,6 +87,19 @@ pub struct NodeGroupTemplateSpec {
     #[serde(default)]
     #[garde(dive)]
     pub retry: RetryPolicy,
+}
+
+/// What one group has in place of its template's values.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+#[garde(allow_unvalidated)]
+pub struct GroupOverrides {
+    /// The hourly price of one node of this group.
+    #[garde(range(min = 0.0, max = 1e9))]
+    pub hourly_price: Option<f64>,
+    /// The priority of this group in a scale-up.
+    pub priority: Option<i32>,
 }
 
 const MIN_EXCEEDS_MAX: &str = "minSize must not exceed maxSize";

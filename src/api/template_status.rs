@@ -18,6 +18,8 @@ pub struct NodeGroupTemplateStatus {
     pub size: Option<u32>,
     /// The number of machines in each state, over all of the template's groups.
     pub nodes: Option<MachineCounts>,
+    /// The sum of the hourly costs of the template's groups.
+    pub hourly_cost: Option<f64>,
     /// The status of each group, for the first 50 groups by name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<GroupStatus>,
@@ -33,8 +35,21 @@ pub struct GroupStatus {
     pub min_size: u32,
     pub max_size: u32,
     pub nodes: MachineCounts,
-    /// The hourly price of one node, stated or estimated.
+    /// The group's priority in a scale-up.
+    #[serde(default)]
+    pub priority: i32,
+    /// The hourly price of the group's next node.
     pub hourly_price: f64,
+    /// The sum of the hourly prices of the machines that the group is asked to keep.
+    #[serde(default)]
+    pub hourly_cost: f64,
+    pub price_source: Option<PriceSource>,
+    /// What the cloud's price is for: the purchase option, the instance types and the zones.
+    pub price_basis: Option<String>,
+    /// The currency of the cloud's prices.
+    pub currency: Option<String>,
+    /// Why the price is estimated or may be out of date.
+    pub price_note: Option<String>,
     pub expected_node: ExpectedNodeStatus,
     /// The value and source of each per-node setting in force.
     pub settings: BTreeMap<String, Sourced>,
@@ -89,6 +104,17 @@ pub enum Source {
     Learned,
     Policy,
     Default,
+}
+
+/// Where the price comes from. LastKnown is an earlier price of the cloud's, which has not been read again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum PriceSource {
+    Template,
+    Tag,
+    Provider,
+    Cloud,
+    LastKnown,
+    Estimate,
 }
 
 /// Present while the group is not grown because a launch failed.

@@ -8,8 +8,11 @@ use tokio::time::Instant;
 
 use super::{Context, interruptions::queue_of, roll_condition::up_to_date, valid};
 use crate::{
-    api::{CommonStatus, MachineCounts, NodeGroupTemplate, NodeGroupTemplateStatus, ProviderKind},
-    planner::{Conflict, TemplateReport},
+    api::{
+        CommonStatus, MachineCounts, NodeGroupTemplate, NodeGroupTemplateStatus, PriceSource, ProviderKind,
+    },
+    cloud::fleet::PRICE_POLL_PERIOD,
+    planner::{Conflict, TemplateReport, round_price},
     queue::{Controller, Outcome, ReportedCondition, Subject},
 };
 
@@ -40,12 +43,13 @@ impl Templates {
         let fleet = &self.context.fleet;
         let periods = fleet.poll_periods(provider);
         let is_busy = self.report(name).is_some_and(|report| report.is_in_flux());
-        let period = if is_busy { periods.busy } else { periods.idle };
+        let usual = if is_busy { periods.busy } else { periods.idle };
+        let period = || if fleet.awaits_prices(name) { PRICE_POLL_PERIOD } else { usual };
         let is_same = |read: &NodeGroupTemplate| {
             (&read.metadata.uid, &read.spec) == (&template.metadata.uid, &template.spec)
         };
         let last =
-            self.last_reads.lock().remove(name).filter(|(read, at)| is_same(read) && at.elapsed() < period);
+            self.last_reads.lock().remove(name).filter(|(read, at)| is_same(read) && at.elapsed() < period());
         let at = match last.filter(|_| fleet.write_error(name).is_none()) {
             Some((_, at)) => at,
             None => {
@@ -54,7 +58,7 @@ impl Templates {
             }
         };
         self.last_reads.lock().insert(name.into(), (template.clone(), at));
-        Ok(period.saturating_sub(at.elapsed()))
+        Ok(period().saturating_sub(at.elapsed()))
     }
 
     fn outcome(&self, name: &str, template: &NodeGroupTemplate) -> Outcome {
@@ -82,10 +86,12 @@ impl Templates {
                 format!("group {group} belongs to template {owner}: delete one of the two"),
             )
         } else if report.groups.is_empty() {
-            Outcome::waiting(
-                "NoGroups",
-                "no group matches, or another template has each that does. Cluster API's need a max-size annotation, and must be this cluster's own",
-            )
+            let sought = template.spec.provider.describe_discovery().unwrap_or_else(|| "group".into());
+            let message = match self.context.fleet.listed_groups(name) {
+                0 => format!("there is no {sought}"),
+                _ => format!("another template has every {sought}"),
+            };
+            Outcome::waiting("NoGroups", message)
         } else if stuck.clone().all(|stuck| stuck.is_some())
             && let Some(Some((group, blocker))) = stuck.next()
         {
@@ -106,6 +112,19 @@ impl Templates {
             Some(error) => condition(false, "QueueError", &format!(": {error}")).with_warning(),
         })
     }
+}
+
+/// `None` unless some group has a price from its cloud, or should have one.
+fn price_condition(report: &TemplateReport) -> Option<ReportedCondition> {
+    let groups = || report.groups.iter().map(|(group, _)| group);
+    let Some((group, note)) = groups().find_map(|group| Some((group, group.price_note.as_ref()?))) else {
+        let is_read = groups().any(|group| group.price_source == Some(PriceSource::Cloud));
+        return is_read.then(|| {
+            ReportedCondition::new("PricesKnown", true, "Current", "Every price is read or stated")
+        });
+    };
+    let reason = if group.price_source == Some(PriceSource::Estimate) { "Estimated" } else { "LastKnown" };
+    Some(ReportedCondition::new("PricesKnown", false, reason, format!("{}: {note}", group.name)))
 }
 
 fn summary(report: &TemplateReport) -> String {
@@ -172,13 +191,18 @@ impl Controller for Templates {
             .groups
             .iter()
             .find_map(|(group, _)| Some(format!("{}: {}", group.name, group.problems.first()?)));
+        let unmatched = report.unmatched_entries.first();
+        let problem = problem.or_else(|| {
+            Some(format!("spec.groups has {:?}, which is none of the groups in status.groups", unmatched?))
+        });
         let health = match problem {
             Some(problem) => {
                 ReportedCondition::new("GroupsHealthy", false, "GroupProblem", problem).with_warning()
             }
             None => ReportedCondition::new("GroupsHealthy", true, "NoProblem", "No group has a problem"),
         };
-        [growth, health, up_to_date(&report)].into_iter().chain(self.queue_condition(name, &report)).collect()
+        let optional = [self.queue_condition(name, &report), price_condition(&report)];
+        [growth, health, up_to_date(&report)].into_iter().chain(optional.into_iter().flatten()).collect()
     }
 
     async fn publish(&self, name: &str, common: CommonStatus) -> kube::Result<()> {
@@ -188,6 +212,7 @@ impl Controller for Templates {
             common,
             size: report.is_some().then(|| groups().fold(0, |sum, group| group.size.saturating_add(sum))),
             nodes: report.is_some().then(|| groups().map(|group| group.nodes).sum::<MachineCounts>()),
+            hourly_cost: report.is_some().then(|| round_price(groups().map(|group| group.hourly_cost).sum())),
             groups: groups().take(MAX_LISTED_GROUPS).cloned().collect(),
         };
         self.context.state.templates.write_status(&self.context.term.client, name, &status).await

@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
+use super::Pricing;
 use crate::api::{
-    ClusterApiKind, NodeDescription, NodeGroupTemplate, Overrides, ProviderKind, RemovalRecord, Time,
+    ClusterApiKind, GroupOverrides, NodeDescription, NodeGroupTemplate, Overrides, ProviderKind,
+    RemovalRecord, Time,
 };
 
 /// The words that every warning about a rejected tag or annotation contains. They tell such a warning from the group's
@@ -45,6 +47,14 @@ impl GroupId {
     /// The region or address, and the name, that [`Self::at`] was given.
     pub fn parts(&self) -> (&str, &str) {
         self.name.split_once('/').unwrap_or_default()
+    }
+
+    /// Whether a user means this group by `name`: its id, with or without the parts in front of its own name.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        let path =
+            if self.provider == ProviderKind::ClusterApi { self.cluster_api_parts().0 } else { &self.name };
+        self.name == name
+            || path.strip_suffix(name).is_some_and(|front| front.is_empty() || front.ends_with('/'))
     }
 
     /// The group that a template names, unless it discovers its groups.
@@ -131,7 +141,12 @@ pub struct Group {
     pub is_partly_tagged: bool,
     /// What the group's instance type says of a new node. A label may be [one of several values](super::one_of).
     pub instance_type: NodeDescription,
+    /// The price of a node as the provider states it.
     pub hourly_price: Option<f64>,
+    /// What the group buys and what that costs, if its cloud publishes prices.
+    pub pricing: Option<Pricing>,
+    /// The price and the priority from the group's tags.
+    pub tagged_choice: GroupOverrides,
     /// An opaque value that changes whenever new machines may differ from old ones.
     pub launch_config: String,
     /// The settings from the group's tags or annotations.
@@ -182,6 +197,8 @@ impl Group {
             is_partly_tagged: false,
             instance_type: NodeDescription::default(),
             hourly_price: None,
+            pricing: None,
+            tagged_choice: GroupOverrides::default(),
             launch_config: String::new(),
             overrides: Overrides::default(),
             warnings: Vec::new(),

@@ -16,7 +16,7 @@ use serde_with::skip_serializing_none;
 pub(crate) use self::definition::Definition;
 pub(crate) use self::roll::{Declarations, Trial, TrialResult};
 pub(crate) use self::termination::{Termination, TerminationState};
-use super::ShapeId;
+use super::{PriceList, ShapeId};
 use crate::api::{LaunchRetry, Quantity, Time, to_the_second};
 
 /// What Tidegate must remember of a group across restarts. It is stored as JSON in a ConfigMap.
@@ -77,6 +77,8 @@ pub struct Ledger {
     /// The last call to end a machine, until a pass has seen that the named machine is going.
     pub termination: Option<Termination>,
     pub footprint: Option<Footprint>,
+    /// The cloud's prices for the group, as of their last large move.
+    pub prices: Option<PriceList>,
 }
 
 /// What the group takes of its policy's limits, for a leader that cannot read the group or its template.

@@ -110,6 +110,9 @@ fn stored_records_keep_their_format() {
         "definition": {"digest": "00ff", "since": time, "allocatable": {"cpu": "3900m", "memory": "7Gi"}, "volumeLimits": {EBS: 25}},
         "reversal": {"manager": "argocd-controller", "size": 1, "at": time, "repeated": true, "generation": 1},
     }));
+    assert_kept::<Ledger>(json!(Ledger::default()).with(json!({
+        "prices": {"currency": "USD", "onDemand": {"m5.xlarge": 0.192}, "spot": {"m5.xlarge": {"us-east-1a": 0.07}}},
+    })));
     assert_kept::<CloudGroup>(
         json!({"size": 1, "launches": 2, "machines": [{"number": 2, "launched": time, "terminating": true}]}),
     );

@@ -27,6 +27,7 @@ mod new_nodes;
 mod pauses;
 mod plan_workloads;
 mod preview;
+mod prices;
 mod probes;
 mod queue;
 mod removal;

@@ -90,3 +90,19 @@ fn one_large_node_in_one_zone_says_nothing_of_a_mixed_groups_next() {
     world.pend(1, pod_with("p", json!({"requests": {"cpu": "1", "hugepages-2Mi": "2Mi"}})));
     assert_eq!(world.pass().ordered(), [("g", 1)]);
 }
+
+#[test]
+fn a_price_or_a_priority_tag_is_read_or_named() {
+    let read = |price: &str, priority: &str| {
+        let mut group = Group::new(GroupId::simulated("g"));
+        let pairs = [("tidegate.dev/hourly-price", price), ("tidegate.dev/priority", priority)];
+        tags::read(&pairs.map(|(key, value)| (key.into(), value.into())).into(), &mut group);
+        (group.tagged_choice.hourly_price, group.tagged_choice.priority, group.warnings)
+    };
+    assert_eq!(read(" 0.25", "-3"), (Some(0.25), Some(-3), vec![]));
+    for bad in ["", "$1", "0,2", "NaN", "inf", "-0.5"] {
+        let (price, priority, warnings) = read(bad, bad);
+        assert_eq!((price, priority, warnings.len()), (None, None, 2), "{bad}");
+        assert!(warnings[0].contains("tag tidegate.dev/hourly-price is ignored"), "{warnings:?}");
+    }
+}

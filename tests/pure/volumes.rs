@@ -168,6 +168,7 @@ fn a_new_node_does_not_inherit_a_label_that_names_a_live_one() {
 fn a_pod_that_can_go_anywhere_leaves_an_ordered_node_to_the_one_that_cannot() {
     let mut world = zones();
     world.add_template(in_zone(template("a"), "a").with_spec(json!({"hourlyPrice": 9})));
+    world.add_template(in_zone(template("b"), "b").with_spec(json!({"hourlyPrice": 1})));
     world.add(storage_class("late"));
     world.add(claim("first", "late"));
     add_bound(&mut world, only_where(volume("second"), ZONE, "a"));

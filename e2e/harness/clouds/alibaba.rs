@@ -15,7 +15,7 @@ use tidegate::{
     cloud::alibaba::signature::{Fields, authorization},
 };
 
-use super::{FakeGroup, NO_STOCK, Shared, State, model::Machine};
+use super::{FakeGroup, NO_STOCK, Shared, State, model::Machine, prices};
 use crate::harness::manifests::With;
 
 pub const REGION: &str = "cn-hangzhou";
@@ -121,7 +121,7 @@ fn perform(state: &mut State, action: &str, fields: &Fields) -> Result<Value, Re
             .collect(),
         "DescribeScalingConfigurations" => groups
             .filter(|(id, group)| !group.has_launch_template && is_among("ScalingConfigurationIds.#", &configuration_id(id, group.revision)))
-            .map(|(id, group)| json!({"ScalingConfigurationId": configuration_id(id, group.revision), "InstanceTypes": group.types, "SystemDiskSize": 100, "Tags": configuration_tags(group)}))
+            .map(|(id, group)| json!({"ScalingConfigurationId": configuration_id(id, group.revision), "InstanceTypes": group.types, "SystemDiskSize": 100, "SpotStrategy": spot_strategy(group), "Tags": configuration_tags(group)}))
             .collect(),
         "DescribeScalingInstances" => groups
             .flat_map(|(id, group)| group.machines.iter().map(move |machine| instance(id, group, machine)))
@@ -130,6 +130,8 @@ fn perform(state: &mut State, action: &str, fields: &Fields) -> Result<Value, Re
         "DescribeInstanceRefreshes" => return Ok(refreshes(state.group(field("ScalingGroupId")))),
         "DescribeInstanceTypes" => return Ok(json!({"InstanceTypes": {"InstanceType": Vec::from_iter(all("InstanceTypes.#").into_iter().filter_map(|it| instance_type(it)))}})),
         "DescribeLaunchTemplateVersions" => return Ok(versions(state.group(field("LaunchTemplateId")))),
+        "DescribePrice" => return Ok(prices::alibaba_price(fields)),
+        "DescribeSpotPriceHistory" => return Ok(prices::alibaba_spot_history(fields)),
         "DescribeVSwitchAttributes" => return Ok(json!({"ZoneId": field("VSwitchId").replace("vsw", REGION)})),
         _ => return change(state, action, fields),
     };
@@ -205,8 +207,12 @@ fn instance(id: &str, group: &FakeGroup, machine: &Machine) -> Value {
     };
     source.with(json!({
         "InstanceId": machine.id, "ScalingGroupId": id, "LifecycleState": "InService", "CreationType": "AutoCreated",
-        "CreatedTime": to_the_second(machine.launched),
+        "CreatedTime": to_the_second(machine.launched), "SpotStrategy": spot_strategy(group), "ZoneId": format!("{REGION}-{}", &group.zones[..1]),
     }))
+}
+
+fn spot_strategy(group: &FakeGroup) -> &'static str {
+    if group.is_spot { "SpotAsPriceGo" } else { "NoSpot" }
 }
 
 fn refreshes(group: &FakeGroup) -> Value {
@@ -218,7 +224,7 @@ fn configuration_tags(group: &FakeGroup) -> Vec<Value> {
 }
 
 fn versions(group: &FakeGroup) -> Value {
-    let data = json!({"InstanceType": group.types[0], "SystemDisk": {"Size": 100}, "Tags": {"InstanceTag": configuration_tags(group)}});
+    let data = json!({"InstanceType": group.types[0], "SystemDisk": {"Size": 100}, "SpotStrategy": spot_strategy(group), "Tags": {"InstanceTag": configuration_tags(group)}});
     let all = json!([{"VersionNumber": version(group.revision), "LaunchTemplateData": data}, {"VersionNumber": 1, "LaunchTemplateData": {"InstanceType": "gone"}}]);
     json!({"LaunchTemplateVersionSets": {"LaunchTemplateVersionSet": all}})
 }
@@ -241,6 +247,7 @@ fn instance_type(name: &str) -> Option<Value> {
         "c5.2xlarge" => (8, 16.0, 0, "X86"),
         "r5.large" => (2, 16.0, 0, "X86"),
         "m6g.large" => (2, 8.0, 0, "ARM"),
+        "m6g.xlarge" => (4, 16.0, 0, "ARM"),
         "g4dn.xlarge" => (4, 16.0, 1, "X86"),
         _ => return None,
     };

@@ -1,4 +1,4 @@
-//! Adds what moto lacks: throttling, lost replies, launches that fail, instance refreshes and lifecycle hooks.
+//! Adds what moto lacks: throttling, lost replies, launches that fail, instance refreshes, lifecycle hooks and prices.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -6,7 +6,12 @@ use axum::{Router, extract::State};
 use chrono::Utc;
 use http::{HeaderMap, Method, StatusCode, Uri};
 
-use super::{FakeGroup, Shared, aws_replies as replies, model::Machine, queue};
+use super::{
+    FakeGroup, Shared, aws_replies as replies,
+    model::Machine,
+    prices::{self, PriceApi},
+    queue,
+};
 use crate::harness::moto::{Moto, texts};
 
 type Reply = (StatusCode, String);
@@ -39,7 +44,8 @@ fn template_data(group: &FakeGroup) -> String {
         Err(_) => format!("InstanceType={}", group.types[0]),
     };
     let disk = "BlockDeviceMapping.1.DeviceName=/dev/xvda&BlockDeviceMapping.1.Ebs.VolumeSize=100";
-    format!("&ImageId={IMAGE}&{choice}&{disk}").replace('&', "&LaunchTemplateData.")
+    let market = if group.is_spot { "&InstanceMarketOptions.MarketType=spot" } else { "" };
+    format!("&ImageId={IMAGE}&{choice}&{disk}{market}").replace('&', "&LaunchTemplateData.")
 }
 
 fn template_fields(name: &str, group: &FakeGroup) -> String {
@@ -128,7 +134,11 @@ async fn answer(
     let service =
         headers["authorization"].to_str().ok().and_then(|it| it.split('/').nth(3)).expect("a scope");
     let mut fields: BTreeMap<String, String> = form_urlencoded::parse(body.as_bytes()).into_owned().collect();
-    let action = fields.get("Action").cloned().unwrap_or("DescribeNodegroup".into());
+    let target =
+        headers.get("x-amz-target").and_then(|it| it.to_str().ok()?.strip_prefix("AWSPriceListService."));
+    let action =
+        target.or(fields.get("Action").map(String::as_str)).unwrap_or("DescribeNodegroup").to_owned();
+    prices::hang_if_silent(&state, &action).await;
     let mut name = fields.get("AutoScalingGroupName").cloned().unwrap_or_default();
     let mut hook_message = None;
     {
@@ -140,6 +150,8 @@ async fn answer(
             return error(StatusCode::BAD_REQUEST, "Throttling", "Rate exceeded");
         } else if state.denied == Some(&action) {
             return error(StatusCode::FORBIDDEN, "AccessDenied", "No policy allows this action");
+        } else if prices::is_price_call(&action) {
+            return answer_price(state.price_api, target.is_some(), &fields, &body);
         }
         match action.as_str() {
             "DescribeScalingActivities" => return (StatusCode::OK, replies::activities(state.group(&name))),
@@ -185,6 +197,21 @@ async fn answer(
         }
     }
     (StatusCode::from_u16(status).expect("a status"), reply)
+}
+
+fn answer_price(api: PriceApi, is_json: bool, fields: &BTreeMap<String, String>, body: &str) -> Reply {
+    match (api, is_json) {
+        (PriceApi::Up, true) => (StatusCode::OK, prices::aws_products(body)),
+        (PriceApi::Up, false) => (StatusCode::OK, prices::aws_spot_history(fields)),
+        (PriceApi::Denied, true) => (
+            StatusCode::BAD_REQUEST,
+            r#"{"__type": "AccessDeniedException", "Message": "No policy allows it"}"#.into(),
+        ),
+        (PriceApi::Denied, false) => {
+            error(StatusCode::FORBIDDEN, "UnauthorizedOperation", "No policy allows it")
+        }
+        _ => (StatusCode::BAD_GATEWAY, String::new()),
+    }
 }
 
 fn answer_hook(action: &str, fields: &BTreeMap<String, String>, group: &mut FakeGroup) -> Reply {

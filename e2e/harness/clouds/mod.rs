@@ -5,6 +5,7 @@ mod aws;
 mod aws_replies;
 pub mod grpc;
 mod model;
+pub mod prices;
 mod protobuf;
 pub mod queue;
 

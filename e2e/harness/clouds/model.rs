@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
+use super::prices::PriceApi;
+
 pub const HINT: &str = "k8s.io/cluster-autoscaler/node-template/";
 pub const NO_STOCK: &str = "there is no capacity in this zone";
 
@@ -17,6 +19,7 @@ pub struct FakeGroup {
     pub zones: &'static str,
     /// The group launches the first of these instance types.
     pub types: Vec<&'static str>,
+    pub is_spot: bool,
     /// This applies only on Alibaba Cloud.
     pub has_desired_capacity: bool,
     pub has_launch_template: bool,
@@ -74,6 +77,7 @@ impl Default for FakeGroup {
             configuration_tags: BTreeMap::new(),
             zones: "a",
             types: vec!["m5.xlarge"],
+            is_spot: false,
             has_desired_capacity: true,
             has_launch_template: true,
             pins_version: false,
@@ -148,6 +152,7 @@ pub struct State {
     pub groups: BTreeMap<String, FakeGroup>,
     pub is_throttling: bool,
     pub is_down: bool,
+    pub price_api: PriceApi,
     /// On AWS, the action that the caller has no permission for.
     pub denied: Option<&'static str>,
     /// The next writes take effect, and are answered with an error.

@@ -49,7 +49,7 @@ async fn the_official_sdk_is_accepted_by_the_stand_in_and_reads_its_replies() {
     command.args(["python", concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/alibaba_sdk.py"), &cloud.address]);
     let output = command.env("ALIBABA_CLOUD_ECS_METADATA_DISABLED", "true").output().await.expect("it runs");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(cloud.state().calls.len(), 10);
+    assert_eq!(cloud.state().calls.len(), 12);
 }
 
 #[tokio::test]

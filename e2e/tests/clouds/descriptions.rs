@@ -37,9 +37,10 @@ async fn both_clouds_read_alike_with_just_the_documented_permissions() {
         ..FakeGroup::default()
     };
     let mut results = Vec::new();
-    for (kind, prefixes) in
-        [(Kind::Aws, &["autoscaling", "ec2", "eks", "sqs"][..]), (Kind::Alibaba, &["ess", "ecs", "vpc"])]
-    {
+    for (kind, prefixes) in [
+        (Kind::Aws, &["autoscaling", "ec2", "eks", "pricing", "sqs"][..]),
+        (Kind::Alibaba, &["ess", "ecs", "vpc"]),
+    ] {
         let cloud = FakeCloud::start(kind, None).await;
         let mut split = tagged.clone();
         if kind == Kind::Alibaba {
@@ -80,6 +81,11 @@ async fn both_clouds_read_alike_with_just_the_documented_permissions() {
                 (&json!("3920m"), &json!("amd64"))
             );
         }
+        cloud.add_group("asg-spot", FakeGroup { is_spot: true, ..FakeGroup::default() }).await;
+        eventually("its prices are read", async || {
+            read(&*provider, &cloud, "asg-spot").await.pricing.is_some_and(|it| !it.prices.spot.is_empty())
+        })
+        .await;
         the_latest_version_outdates_only_the_machines_before_it(&cloud).await;
         if kind == Kind::Aws {
             a_hook_is_read_from_the_queue_and_may_be_answered_twice(&cloud).await;

@@ -6,6 +6,7 @@ mod drift;
 mod faults;
 mod grpc;
 mod interruptions;
+mod prices;
 mod restarts;
 mod scaling;
 mod simulated;

@@ -21,10 +21,7 @@ use aws_smithy_runtime_api::{
 };
 use aws_smithy_types::{body::SdkBody, byte_stream::ByteStream};
 use chrono::{DateTime, TimeDelta, Utc};
-use http::{
-    Method, Request,
-    header::{CONTENT_TYPE, USER_AGENT},
-};
+use http::{Method, Request, header::USER_AGENT};
 use parking_lot::Mutex;
 use roxmltree::{Document, Node};
 use serde::de::DeserializeOwned;
@@ -47,6 +44,7 @@ use crate::cloud::{
 /// The value of the metrics' `cloud` label.
 const CLOUD: &str = "aws";
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
+const JSON: &str = "application/x-amz-json-1.1";
 /// EC2 takes 200 values in all of a call's filters. This leaves one for a second filter.
 const FILTER_SIZE: usize = 199;
 /// AWS rejects a signature that is 5 minutes off, so a clock that is further off than this is corrected.
@@ -109,6 +107,9 @@ pub(super) struct Client {
     url: String,
     rate: Option<Arc<Rate>>,
 }
+
+/// The name and the value of a header that is signed.
+type Header<'a> = (&'static str, &'a str);
 
 struct Reply {
     status: u16,
@@ -200,8 +201,28 @@ impl Client {
 
     /// Reads from a service that speaks JSON. The segments of `path` must already be percent-encoded.
     pub(crate) async fn get_json<T: DeserializeOwned>(&self, action: &str, path: &str) -> CallResult<T> {
+        self.json(action, self.send(action, Method::GET, path, &[], String::new())).await
+    }
+
+    /// Makes a call in the JSON protocol, which names the action in a header, after the service's `target` prefix.
+    pub(super) async fn post_json<T: DeserializeOwned>(
+        &self,
+        target: &str,
+        action: &str,
+        request: &Value,
+    ) -> CallResult<T> {
+        let target = format!("{target}.{action}");
+        let headers = [("content-type", JSON), ("x-amz-target", &target)];
+        self.json(action, self.send(action, Method::POST, "/", &headers, request.to_string())).await
+    }
+
+    async fn json<T: DeserializeOwned>(
+        &self,
+        action: &str,
+        reply: impl Future<Output = Result<Reply>>,
+    ) -> CallResult<T> {
         let call = async {
-            let reply = self.send(action, Method::GET, path, String::new()).await?;
+            let reply = reply.await?;
             if !reply.is_success() {
                 return Err(json_error(action, &reply));
             }
@@ -218,7 +239,7 @@ impl Client {
             .extend_pairs(fields)
             .finish();
         let call = async {
-            let reply = self.send(action, Method::POST, "/", form).await?;
+            let reply = self.send(action, Method::POST, "/", &[("content-type", FORM)], form).await?;
             check_query_reply(action, &reply).map(|()| reply)
         };
         self.await_turn().await;
@@ -231,8 +252,15 @@ impl Client {
         }
     }
 
-    async fn send(&self, action: &str, method: Method, path: &str, form: String) -> Result<Reply> {
-        let reply = timeout(CALL_DEADLINE, Box::pin(self.exchange(method, path, form))).await;
+    async fn send(
+        &self,
+        action: &str,
+        method: Method,
+        path: &str,
+        headers: &[Header<'_>],
+        body: String,
+    ) -> Result<Reply> {
+        let reply = timeout(CALL_DEADLINE, Box::pin(self.exchange(method, path, headers, body))).await;
         reply.unwrap_or_else(|late| Err(late.into())).map_err(|error| unanswered(action, &*error))
     }
 
@@ -240,24 +268,25 @@ impl Client {
         &self,
         method: Method,
         path: &str,
-        form: String,
+        headers: &[Header<'_>],
+        body: String,
     ) -> std::result::Result<Reply, BoxError> {
         let (session, url) = (&self.session, format!("{}{path}", self.url));
         let time: SystemTime = (Utc::now() + *session.clock_skew.lock()).into();
         let identity = session.credentials.get(time).await?.into();
-        let params = SigningParams::builder().identity(&identity).region(&session.region).time(time);
+        let region = self.service.serving_region(&session.region);
+        let params = SigningParams::builder().identity(&identity).region(region).time(time);
         let params = params.name(self.service.name()).settings(SigningSettings::default()).build()?.into();
-        let content_type = (method == Method::POST).then_some((CONTENT_TYPE.as_str(), FORM));
-        let body = SignableBody::Bytes(form.as_bytes());
-        let signable = SignableRequest::new(method.as_str(), &url, content_type.into_iter(), body)?;
+        let bytes = SignableBody::Bytes(body.as_bytes());
+        let signable = SignableRequest::new(method.as_str(), &url, headers.iter().copied(), bytes)?;
         let (signature, _) = sign(signable, &params)?.into_parts();
 
         let mut request = Request::builder().method(method).uri(url);
-        let user_agent = (USER_AGENT.as_str(), concat!("tidegate/", env!("CARGO_PKG_VERSION")));
-        for (name, value) in content_type.into_iter().chain([user_agent]) {
-            request = request.header(name, value);
+        request = request.header(USER_AGENT, concat!("tidegate/", env!("CARGO_PKG_VERSION")));
+        for (name, value) in headers {
+            request = request.header(*name, *value);
         }
-        let mut request = request.body(SdkBody::from(form))?;
+        let mut request = request.body(SdkBody::from(body))?;
         signature.apply_to_request_http1x(&mut request);
 
         let connection = CaptureSmithyConnection::new();

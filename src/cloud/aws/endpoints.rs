@@ -15,12 +15,26 @@ const PARTITIONS: [(&str, &str, &str); 6] = [
     ("us-isof-", "csp.hci.ic.gov", "api.aws.hci.ic.gov"),
 ];
 
+/// By the prefix of a region's name: the nearest region that has the Price List service. The first match applies.
+const PRICE_LIST_REGIONS: [(&str, &str); 9] = [
+    ("cn-", "cn-northwest-1"),
+    ("eusc-", "eusc-de-east-1"),
+    ("us-iso-", "us-iso-east-1"),
+    ("us-isob-", "us-isob-east-1"),
+    ("eu-isoe-", "eu-isoe-west-1"),
+    ("us-isof-", "us-isof-south-1"),
+    ("ap-", "ap-south-1"),
+    ("eu-", "eu-central-1"),
+    ("", "us-east-1"),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Service {
     AutoScaling,
     Ec2,
     Eks,
     LoadBalancing,
+    Pricing,
     Sqs,
 }
 
@@ -32,6 +46,7 @@ impl Service {
             Self::Ec2 => "ec2",
             Self::Eks => "eks",
             Self::LoadBalancing => "elasticloadbalancing",
+            Self::Pricing => "pricing",
             Self::Sqs => "sqs",
         }
     }
@@ -43,6 +58,7 @@ impl Service {
             Self::Ec2 => "EC2",
             Self::Eks => "EKS",
             Self::LoadBalancing => "Elastic Load Balancing v2",
+            Self::Pricing => "Pricing",
             Self::Sqs => "SQS",
         }
     }
@@ -53,8 +69,16 @@ impl Service {
             Self::Ec2 => "2016-11-15",
             Self::Eks => "2017-11-01",
             Self::LoadBalancing => "2015-12-01",
+            Self::Pricing => "2017-10-15",
             Self::Sqs => "2012-11-05",
         }
+    }
+
+    /// The region that takes the calls about `region`.
+    pub(super) fn serving_region(self, region: &str) -> &str {
+        let nearest =
+            PRICE_LIST_REGIONS.iter().find(|(prefix, _)| self == Self::Pricing && region.starts_with(prefix));
+        nearest.map_or(region, |(_, serving)| *serving)
     }
 
     /// The service's URL, without a final slash. Settings apply in the same order as in the service's own SDK.
@@ -65,9 +89,13 @@ impl Service {
         // Signed requests go to this host, so the region must not be able to change the domain.
         if region.is_empty() || !region.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') {
             return Err(CloudError::Denied(format!("{region:?} is not the name of a region")));
+        } else if self == Self::Pricing && region.starts_with("us-gov-") {
+            return Err(CloudError::Refused(
+                "GovCloud has no Price List service: state the group's price".into(),
+            ));
         }
         let (fips, dual_stack) = (config.use_fips() == Some(true), config.use_dual_stack() == Some(true));
-        Ok(format!("https://{}", self.host(region, fips, dual_stack)))
+        Ok(format!("https://{}", self.host(self.serving_region(region), fips, dual_stack)))
     }
 
     fn configured_url(self, config: &SdkConfig) -> Option<String> {
@@ -84,7 +112,7 @@ impl Service {
     fn host(self, region: &str, fips: bool, dual_stack: bool) -> String {
         let partition = PARTITIONS.iter().find(|(prefix, ..)| region.starts_with(prefix));
         let (_, suffix, dual_stack_suffix) = partition.unwrap_or(&("", "amazonaws.com", "api.aws"));
-        let name = self.name();
+        let name = if self == Self::Pricing { "api.pricing" } else { self.name() };
         match (fips, dual_stack) {
             (false, false) => format!("{name}.{region}.{suffix}"),
             (false, true) => format!("{name}.{region}.{dual_stack_suffix}"),
@@ -127,12 +155,24 @@ mod tests {
                 false,
                 "elasticloadbalancing.us-isob-east-1.sc2s.sgov.gov",
             ),
+            (Pricing, "us-west-2", false, false, "api.pricing.us-east-1.amazonaws.com"),
+            (Pricing, "eu-west-1", false, false, "api.pricing.eu-central-1.amazonaws.com"),
+            (Pricing, "ap-northeast-1", false, true, "api.pricing.ap-south-1.api.aws"),
+            (Pricing, "cn-north-1", false, false, "api.pricing.cn-northwest-1.amazonaws.com.cn"),
             (Eks, "us-east-1", true, false, "fips.eks.us-east-1.amazonaws.com"),
             (Eks, "us-iso-east-1", true, false, "eks-fips.us-iso-east-1.c2s.ic.gov"),
         ] {
             let config = SdkConfig::builder().use_fips(fips).use_dual_stack(dual_stack).build();
             assert_eq!(service.url(&config, region), Ok(format!("https://{host}")));
         }
+    }
+
+    #[test]
+    fn govclouds_credentials_are_not_sent_to_another_partition_for_prices() {
+        assert!(matches!(
+            Pricing.url(&SdkConfig::builder().build(), "us-gov-west-1"),
+            Err(CloudError::Refused(_))
+        ));
     }
 
     #[test]

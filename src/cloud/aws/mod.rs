@@ -1,4 +1,4 @@
-//! AWS: Auto Scaling groups, interruption queues, target groups and security groups.
+//! AWS: Auto Scaling groups and their prices, interruption queues, target groups and security groups.
 //!
 //! Credentials and settings come from the official SDK's chain. The calls are made here and signed with the SDK's
 //! signer, because each service's own SDK takes minutes to compile for the few calls that Tidegate makes.

@@ -139,6 +139,12 @@ impl KnownGroups {
         self.listings.get(template).is_none_or(|listing| listing.groups.is_none() && listing.is_in_doubt)
     }
 
+    /// The groups that the template's last good poll listed.
+    pub(super) fn listed_by(&self, template: &str) -> impl Iterator<Item = &CachedGroup> {
+        let ids = self.listings.get(template).into_iter().flat_map(|listing| listing.groups.iter().flatten());
+        ids.filter_map(|id| self.groups.get(id))
+    }
+
     pub(super) fn write_error(&self, template: &str) -> Option<String> {
         let mut ids = self.listings.get(template)?.groups.iter().flatten();
         ids.find_map(|id| Some(format!("{id}: {}", self.groups.get(id)?.write_error()?)))

@@ -5,11 +5,14 @@
 mod known;
 mod writer;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use kube::Client;
+use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, sleep},
+};
 pub(crate) use writer::Writer;
 
 use self::known::{KnownGroups, Poll};
@@ -27,6 +30,10 @@ use crate::{
 
 /// The kind of record that a ledger is stored as.
 const LEDGER: &str = "ledger";
+/// How often a template is polled while its first prices are being read. Such a poll is answered from caches.
+pub(crate) const PRICE_POLL_PERIOD: Duration = Duration::from_millis(250);
+/// How long a command that reads the groups only once waits for one template's prices.
+const PREVIEW_PRICE_WAIT: Duration = Duration::from_secs(15);
 
 /// A fleet lives for one term, so a new leader starts from what is stored and from nothing else.
 pub(crate) struct Fleet {
@@ -38,6 +45,8 @@ pub(crate) struct Fleet {
     /// A writer holds its group's lock.
     turns: Mutex<BTreeMap<GroupId, Arc<tokio::sync::Mutex<()>>>>,
     has_listed_ledgers: OnceCell<()>,
+    /// How long a refresh waits for prices that are being read.
+    price_wait: Duration,
     notify: Box<dyn Fn(Change) + Send + Sync>,
 }
 
@@ -55,13 +64,14 @@ impl Fleet {
             known: Mutex::default(),
             turns: Mutex::default(),
             has_listed_ledgers: OnceCell::new(),
+            price_wait: Duration::ZERO,
             notify: Box::new(notify),
         }
     }
 
     /// For a command that reads the groups once, and never asks for a writer.
     pub(crate) fn for_preview(client: Client) -> Self {
-        Self::for_term(client, SharedModel::default(), |_| {})
+        Self { price_wait: PREVIEW_PRICE_WAIT, ..Self::for_term(client, SharedModel::default(), |_| {}) }
     }
 
     pub(crate) fn poll_periods(&self, provider: ProviderKind) -> PollPeriods {
@@ -70,6 +80,16 @@ impl Fleet {
 
     /// Reads a template's groups. If the read fails, what was known of them is kept, as stale.
     pub(crate) async fn refresh(&self, template: &NodeGroupTemplate, provider: ProviderKind) -> Result<()> {
+        let deadline = Instant::now() + self.price_wait;
+        self.refresh_once(template, provider).await?;
+        while Instant::now() < deadline && self.awaits_prices(&template.name_any()) {
+            sleep(PRICE_POLL_PERIOD).await;
+            self.refresh_once(template, provider).await?;
+        }
+        Ok(())
+    }
+
+    async fn refresh_once(&self, template: &NodeGroupTemplate, provider: ProviderKind) -> Result<()> {
         let began = self.known.lock().tick();
         let (has_ledgers, poll) = tokio::join!(self.list_ledgers(), self.poll(template, provider));
         let result = poll.as_ref().map(drop).map_err(Clone::clone);
@@ -126,6 +146,18 @@ impl Fleet {
     /// Whether the template may have machines on order that no read of this term has shown.
     pub(crate) fn may_hide_orders(&self, template: &str) -> bool {
         self.known.lock().may_hide_orders(template)
+    }
+
+    /// How many groups the template's provider lists for it, whichever template they belong to.
+    pub(crate) fn listed_groups(&self, template: &str) -> usize {
+        self.known.lock().listed_by(template).count()
+    }
+
+    /// Whether a price for one of the template's groups was being read for the first time at the last poll.
+    pub(crate) fn awaits_prices(&self, template: &str) -> bool {
+        let known = self.known.lock();
+        let mut groups = known.listed_by(template).filter_map(CachedGroup::fresh_group);
+        groups.any(|group| group.pricing.as_ref().is_some_and(|it| it.awaited_since.is_some()))
     }
 
     /// Why the last change to one of the template's groups failed, until one succeeds or none is wanted.

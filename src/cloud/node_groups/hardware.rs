@@ -51,6 +51,12 @@ impl MachineType {
     }
 }
 
+/// The names of the types. There are none if some stand for any type of a size.
+pub(crate) fn named_types(types: &[MachineType]) -> Vec<String> {
+    let are_named = types.iter().all(|it| it.name != ANY_TYPE);
+    types.iter().filter(|_| are_named).map(|it| it.name.clone()).collect()
+}
+
 /// Describes a node that may be of any of these types and in any of these zones. It has the least of each resource.
 pub fn describe(
     types: &[MachineType],

@@ -3,6 +3,7 @@
 pub(super) mod cache;
 pub(super) mod drift;
 pub mod hardware;
+pub(super) mod prices;
 pub(super) mod regional;
 pub mod tags;
 pub(super) mod terminations;

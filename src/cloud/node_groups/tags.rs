@@ -1,9 +1,11 @@
-//! Reads Cluster Autoscaler's `node-template` tags, in the same way for every cloud. A rejected tag gets a warning.
+//! Reads Cluster Autoscaler's `node-template` tags and Tidegate's own, in the same way for every cloud. A rejected tag gets a warning.
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use crate::{
-    api::{Duration, NodeDescription, NodeTaint, Quantity, is_label_key, is_label_value},
+    api::{
+        Duration, GroupOverrides, NodeDescription, NodeTaint, Quantity, is_label_key, is_label_value, names,
+    },
     model::{Group, IGNORED, Resource},
 };
 
@@ -26,12 +28,32 @@ pub fn read(tags: &Tags, group: &mut Group) {
             }
         }
     }
+    read_choice(tags, group);
     // Options come last, because the resources decide which utilization threshold applies.
     for (key, name, value) in options {
         if let Err(problem) = set_option(group, name, value) {
             group.warnings.push(format!("tag {key} {IGNORED}: {problem}"));
         }
     }
+}
+
+/// Reads the tags that say how the group ranks against others.
+fn read_choice(tags: &Tags, group: &mut Group) {
+    let mut reject = |key: &str, wanted: &str| {
+        let value = tags.get(key).into_iter();
+        group.warnings.extend(value.map(|value| format!("tag {key} {IGNORED}: {value:?} is not {wanted}")));
+    };
+    let text = |key: &str| tags.get(key).map(|value| value.trim());
+    let price =
+        text(names::HOURLY_PRICE_TAG).and_then(|it| it.parse().ok()).filter(|it| (0.0..=1e9).contains(it));
+    if price.is_none() {
+        reject(names::HOURLY_PRICE_TAG, "a price such as 0.19");
+    }
+    let priority = text(names::PRIORITY_TAG).and_then(|it| it.parse().ok());
+    if priority.is_none() {
+        reject(names::PRIORITY_TAG, "a whole number");
+    }
+    group.tagged_choice = GroupOverrides { hourly_price: price.map(f64::abs), priority };
 }
 
 fn describe(node: &mut NodeDescription, hint: &str, value: &str) -> Result<(), String> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::settings::Settings;
 use crate::{
-    api::{AutoscalingPolicy, Mode, NodeDescription, NodeGroupTemplate, Time},
+    api::{AutoscalingPolicy, GroupOverrides, Mode, NodeDescription, NodeGroupTemplate, PriceSource, Time},
     model::{Fault, Group, Instance, Ledger},
     planner::{
         Access, Inputs,
@@ -24,6 +24,8 @@ pub(crate) struct GroupConfig<'a> {
     /// DryRun if the template or the policy says so, or if the policy is wholly paused or is giving way to Cluster Autoscaler.
     pub mode: Mode,
     pub settings: Settings,
+    /// The group's entry in `spec.groups`.
+    entry: GroupOverrides,
     /// The template's minimum, within the provider's bounds.
     stated_min_size: u32,
     /// `None` if neither the template nor the provider gives a maximum size.
@@ -40,7 +42,9 @@ impl<'a> GroupConfig<'a> {
         let (spec, cloud) = (&template.spec, &*state.group);
         let policy = inputs.policies.get(&spec.policy_name)?;
         let acts = spec.mode == Mode::Active && inputs.acts(policy);
+        let entries = spec.groups.iter().filter(|(name, _)| cloud.id.is_called(name));
         Some(Self {
+            entry: entries.max_by_key(|(name, _)| name.len()).map(|(_, entry)| *entry).unwrap_or_default(),
             template,
             policy,
             cloud,
@@ -101,11 +105,18 @@ impl<'a> GroupConfig<'a> {
     }
 
     pub(crate) fn priority(&self) -> i32 {
-        self.template.spec.priority
+        self.entry.priority.or(self.cloud.tagged_choice.priority).unwrap_or(self.template.spec.priority)
     }
 
-    pub(crate) fn stated_price(&self) -> Option<f64> {
-        self.template.spec.hourly_price.or(self.cloud.hourly_price)
+    /// What is stated for this group alone beats what is stated for all of its template's groups.
+    pub(super) fn stated_price(&self) -> Option<(f64, PriceSource)> {
+        let prices = [
+            (self.entry.hourly_price, PriceSource::Template),
+            (self.cloud.tagged_choice.hourly_price, PriceSource::Tag),
+            (self.template.spec.hourly_price, PriceSource::Template),
+            (self.cloud.hourly_price, PriceSource::Provider),
+        ];
+        prices.into_iter().find_map(|(price, source)| Some((price?, source)))
     }
 
     pub(crate) fn is_atomic(&self) -> bool {

@@ -17,10 +17,6 @@ use crate::{
     simulator::{CsiDrivers, NewNode},
 };
 
-/// Hourly prices for estimating the cost of a node that has no stated price. Only their proportions matter.
-const PRICE_PER_CORE: f64 = 0.032;
-const PRICE_PER_GIB: f64 = 0.004;
-const PRICE_PER_GPU: f64 = 1.0;
 /// A node of this age is assumed to have all the labels that its CSI drivers add.
 const DRIVER_STARTUP: Duration = Duration::from_secs(300);
 
@@ -36,6 +32,7 @@ pub(crate) struct ExpectedNode {
     pub node: Option<NewNode>,
     /// `None` unless the group spans zones.
     pub zones: Option<Zones>,
+    /// The hourly price, for reports. Decisions use the group's steady price.
     pub price: f64,
 }
 
@@ -75,7 +72,6 @@ impl ExpectedNode {
             NewNode::new(node, static_pods, daemons.pods.into_iter()).with(csi)
         });
         expected.zones = expected.node.as_ref().and_then(|new| Zones::of(new, machines));
-        expected.price = config.stated_price().unwrap_or_else(|| estimated_price(&expected.resources()));
         expected
     }
 
@@ -285,16 +281,6 @@ fn outvoting_labels(current: &[&Node], varying: &VaryingLabels) -> Vec<(Symbol, 
         (varying.generalize(third), second.map(|it| varying.generalize(it)).unwrap_or_default());
     labels.retain(|label| others.contains(label));
     labels
-}
-
-fn estimated_price(resources: &Resources) -> f64 {
-    let price = |(resource, amount): (Resource, i64)| match resource {
-        Resource::Cpu => amount as f64 / 1000.0 * PRICE_PER_CORE,
-        Resource::Memory => amount as f64 / f64::from(1 << 30) * PRICE_PER_GIB,
-        _ if resource.is_gpu() => amount as f64 * PRICE_PER_GPU,
-        _ => 0.0,
-    };
-    (resources.iter().map(price).fold(0.0, |sum, part| sum + part) * 1e4).round() / 1e4
 }
 
 /// The first way in which a real node falls short of `spec.expectedNode`.

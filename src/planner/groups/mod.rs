@@ -19,8 +19,10 @@ mod lookup;
 mod misses;
 mod orders;
 mod outdated;
+mod prices;
 mod registration;
 mod repairs;
+mod rivals;
 mod settings;
 mod settling;
 mod survey;
@@ -41,6 +43,7 @@ pub(super) use self::{
     expected::ExpectedNode,
     health::ClusterHealth,
     inventory::{Machine, MachineState},
+    prices::GroupPrices,
     repairs::RepairHistory,
     survey::survey,
     trial::TrialState,

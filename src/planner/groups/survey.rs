@@ -15,7 +15,9 @@ use super::{
     lookup::NodeLookup,
     orders,
     orders::OpenOrders,
-    outdated, registration, repairs, settling, taints, termination,
+    outdated,
+    prices::GroupPrices,
+    registration, repairs, rivals, settling, taints, termination,
     trial::TrialReview,
     unplanned,
     update::GroupUpdate,
@@ -70,6 +72,7 @@ pub(in crate::planner) fn survey<'a>(
     for group in counted {
         views.push(survey.judge(group, views.next_index(), health, is_swapping));
     }
+    rivals::compare_prices(&mut views, clock);
     unplanned::note_moves(inputs, moves);
     unplanned::pause_swaps(&mut views, clock, moves);
     (Groups { views, unread_usage }, health)
@@ -132,7 +135,9 @@ impl<'a> GroupSurvey<'_, 'a> {
         health: ClusterHealth,
         is_swapping: bool,
     ) -> GroupView<'a> {
-        let CountedGroup { config, mut update, machines, expected, usage } = group;
+        let CountedGroup { config, mut update, machines, mut expected, usage } = group;
+        let prices = GroupPrices::of(&config, &machines, &expected.resources(), &mut update.ledger);
+        expected.price = prices.latest;
         let (cluster, clock) = (self.inputs.cluster, self.clock);
         let drift = Drift::new(&machines, &update.ledger, &expected, &self.daemons, cluster, clock);
         let outdated = outdated::find(&config, &machines, &drift, clock);
@@ -171,6 +176,7 @@ impl<'a> GroupSurvey<'_, 'a> {
             config,
             min_size,
             expected,
+            prices,
             machines,
             arrivals,
             outdated,

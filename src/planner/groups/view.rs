@@ -11,6 +11,7 @@ use super::{
     inventory::{Inventory, Machine, MachineState, why_unusable},
     orders,
     outdated::OutdatedNodes,
+    prices::GroupPrices,
     trial::TrialState,
     usage::Usage,
 };
@@ -34,6 +35,7 @@ pub(crate) struct GroupView<'a> {
     pub(super) config: GroupConfig<'a>,
     pub min_size: u32,
     pub expected: ExpectedNode,
+    pub prices: GroupPrices,
     pub machines: Inventory<'a>,
     /// The machines on their way, each with the pods that it was ordered for.
     pub arrivals: Vec<Arrival<'a>>,
@@ -51,7 +53,7 @@ pub(crate) struct GroupView<'a> {
     /// A call that cleans up after a failed launch. It comes before any new order.
     pub action: Option<Action>,
     pub notices: Vec<Notice>,
-    /// The group is new, and more templates may be about to be applied.
+    /// The group is new, and more templates or the first prices may be about to come.
     pub(super) is_settling: bool,
 }
 
@@ -66,7 +68,7 @@ impl<'a> Deref for GroupView<'a> {
 impl<'a> GroupView<'a> {
     pub(crate) fn kind(&self) -> MachineKind {
         let cpu = self.expected.allocatable.get(&Resource::Cpu).map(|(amount, _)| *amount);
-        MachineKind { priority: self.priority(), price_bits: self.expected.price.to_bits(), cpu }
+        MachineKind { priority: self.priority(), price_bits: self.prices.levelled.to_bits(), cpu }
     }
 
     /// The group's size, including an order that the last read may not show.
@@ -75,13 +77,23 @@ impl<'a> GroupView<'a> {
     }
 
     /// What this node of the group costs for an hour.
-    pub(crate) fn price_of(&self, _node: &Node) -> f64 {
-        self.expected.price
+    pub(crate) fn price_of(&self, node: &Node) -> f64 {
+        self.prices.of_node(node)
+    }
+
+    /// What decisions take this node to cost: the least that it can, without the small moves of spot prices.
+    pub(crate) fn steady_price_of(&self, node: &Node) -> f64 {
+        self.prices.least_of(node).unwrap_or(self.prices.steady)
+    }
+
+    /// What a swap takes a new node to cost: the most that it can, so that the saving is sure and no swap undoes another.
+    pub(crate) fn highest_price(&self) -> f64 {
+        self.prices.most.unwrap_or(self.prices.steady)
     }
 
     /// What the group's machines cost for an hour, with those on order and without those that are leaving.
     pub(crate) fn hourly_cost(&self) -> f64 {
-        f64::from(self.size()) * self.expected.price
+        self.prices.total(self.size())
     }
 
     /// The size that the group grows to even when no pod is waiting.

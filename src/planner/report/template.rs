@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::SubsecRound;
 
-use super::roll::roll_status;
+use super::{roll::roll_status, round_price};
 use crate::{
     api::{ExpectedNodeStatus, GroupStatus, LaunchBackoffStatus, Mode, Sourced, Time},
     planner::{
@@ -32,6 +32,8 @@ pub struct TemplateReport {
     pub unneeded: Vec<u32>,
     /// Each of the provider's warnings about a setting that it cannot use, with the name of its group.
     pub ignored_settings: Vec<(String, String)>,
+    /// The keys of `spec.groups` that name none of the template's groups.
+    pub unmatched_entries: Vec<String>,
 }
 
 impl TemplateReport {
@@ -58,6 +60,7 @@ pub(in crate::planner) fn templates(
         let name = name_of(&*state.template);
         let report = TemplateReport {
             generation: state.template.metadata.generation,
+            unmatched_entries: state.template.spec.groups.keys().cloned().collect(),
             conflict: context.conflicts.get(name).cloned(),
             ..TemplateReport::default()
         };
@@ -68,6 +71,7 @@ pub(in crate::planner) fn templates(
         if let Some(report) = reports.get_mut(group.template_name()) {
             let blocker = group.growth_blocker(inputs.now);
             report.is_active = group.mode == Mode::Active;
+            report.unmatched_entries.retain(|name| !group.cloud.id.is_called(name));
             let warnings = group.cloud.warnings.iter();
             report
                 .ignored_settings
@@ -110,7 +114,13 @@ fn group_status(
         min_size: group.min_size,
         max_size: group.max_size.unwrap_or(group.min_size),
         nodes: group.machines.counts(),
+        priority: group.priority(),
         hourly_price: group.expected.price,
+        hourly_cost: round_price(group.hourly_cost()),
+        price_source: Some(group.prices.source),
+        price_basis: group.prices.basis.clone(),
+        currency: group.prices.currency.clone(),
+        price_note: group.prices.note.clone(),
         expected_node: expected_status(&group.expected),
         settings: group.settings.sources.clone(),
         launch_backoff: backoff.map(|it| LaunchBackoffStatus {

@@ -55,7 +55,7 @@ impl<'a> GroupNode<'a> {
     pub(crate) fn may_get_cheaper(&self) -> bool {
         let group = self.group;
         group.settings.scale_down.replace_with_cheaper
-            && group.stated_price().is_some()
+            && group.prices.least_of(self.node).is_some()
             && self.is_underused()
     }
 }

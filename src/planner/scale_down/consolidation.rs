@@ -92,7 +92,7 @@ fn candidates<'p>(search: &mut Search<'p, '_>) -> Vec<Candidate<'p>> {
         }
     }
     candidates.sort_by_cached_key(|candidate| {
-        let idle_cost = candidate.group.expected.price * (1.0 - candidate.utilization);
+        let idle_cost = candidate.group.steady_price_of(candidate.node) * (1.0 - candidate.utilization);
         if candidate.group.is_atomic() {
             return (Some(candidate.group.index), [true; 5], 0, candidate.host);
         }

@@ -21,6 +21,9 @@ use crate::{
 const SEARCH: SearchOptions =
     SearchOptions { strategy: Some(Strategy::Cheapest), tries_failed_groups_last: false, step_divisor: 50 };
 
+/// The least saving for which a spot node is swapped. It is more than the spot market moves back and forth.
+const MIN_SPOT_SAVINGS_PERCENT: u32 = 10;
+
 struct Constraints {
     /// The priorities of the groups that may grow. No pod is placed on a group with a priority below this range.
     priorities: RangeInclusive<i32>,
@@ -93,6 +96,10 @@ impl<'o> Proposal<'o> {
         pods
     }
 
+    fn shares_currency_with(&self, group: &GroupView<'_>) -> bool {
+        self.members.iter().all(|member| member.group.prices.shares_currency_with(&group.prices))
+    }
+
     fn floor(&self) -> Option<i32> {
         self.members.iter().map(|member| member.group.priority()).max()
     }
@@ -109,9 +116,17 @@ impl<'o> Proposal<'o> {
         if top > floor && own().all(|group| group.settings.scale_down.return_to_preferred) {
             constraints.push(Constraints { priorities: floor + 1..=top, ceiling: None });
         }
-        if self.members.iter().all(|member| member.may_get_cheaper()) {
-            let percent = own().map(|group| group.settings.scale_down.min_savings_percent).max().unwrap_or(0);
-            let price = self.released + own().map(|group| group.expected.price).sum::<f64>();
+        if self
+            .members
+            .iter()
+            .all(|member| member.may_get_cheaper() && self.shares_currency_with(member.group))
+        {
+            let has_spot = self.members.iter().any(|it| it.group.prices.fluctuates(it.node));
+            let least = if has_spot { MIN_SPOT_SAVINGS_PERCENT } else { 0 };
+            let percent =
+                own().map(|group| group.settings.scale_down.min_savings_percent).fold(least, u32::max);
+            let price =
+                self.released + self.members.iter().map(|it| it.group.steady_price_of(it.node)).sum::<f64>();
             // A saving of exactly `minSavingsPercent` is enough, but a saving of zero never is.
             let ceiling =
                 Some(price * (1.0 - f64::from(percent) / 100.0 + 1e-9).min(1.0 - 1e-6) - self.spent);
@@ -142,7 +157,9 @@ impl<'o> Proposal<'o> {
     ) -> Option<Replacement> {
         let groups = &context.groups;
         let is_affordable = |group: &GroupView<'_>| {
-            ceiling.is_none_or(|most| group.stated_price().is_some_and(|price| price <= most))
+            ceiling.is_none_or(|most| {
+                group.prices.most.is_some_and(|price| price <= most) && self.shares_currency_with(group)
+            })
         };
         let candidates = self
             .candidate_groups(groups)
@@ -165,7 +182,7 @@ impl<'o> Proposal<'o> {
         let placement = request.place(context, draft);
         let added = draft.added_since(&savepoint);
         let price: f64 =
-            added.iter().map(|(group, nodes)| groups[*group].expected.price * f64::from(*nodes)).sum();
+            added.iter().map(|(group, nodes)| groups[*group].highest_price() * f64::from(*nodes)).sum();
         // Once part of a swap has been drained, the rest continues at any price, as long as it needs no further node.
         let pays = ceiling.is_none_or(|most| price <= most) || (added.is_empty() && self.released > 0.0);
         if placement.first_unplaced().is_none() && pays {

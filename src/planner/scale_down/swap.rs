@@ -50,11 +50,11 @@ impl<'a> RunningSwaps<'a> {
         for (name, policy) in &inputs.policies {
             let (mut members, mut released, mut spent) = (Vec::new(), 0.0, 0.0);
             for group in context.groups.of_policy_in(policy, PassStage::Active) {
-                spent += f64::from(group.replacements_on_order()) * group.expected.price;
+                spent += f64::from(group.replacements_on_order()) * group.highest_price();
                 for (node, machine) in group.nodes().filter(|(node, _)| is_being_swapped(node, inputs)) {
                     match inputs.tentative_reason(node) {
                         Some(_) => members.extend(GroupNode::of(machine, group, draft)),
-                        None => released += group.expected.price,
+                        None => released += group.steady_price_of(node),
                     }
                 }
             }

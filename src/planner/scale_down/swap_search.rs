@@ -67,7 +67,8 @@ fn examine_due_batches(
     let (context, clock) = (search.context, &search.context.clock);
     // Batch similar nodes together. The batches depend only on the cluster, so an unchanged cluster yields no new swap.
     let class = |it: &GroupNode<'_>| (it.group.priority(), it.may_get_cheaper());
-    let idle_cost = |it: &GroupNode<'_>| (it.group.expected.price * (1.0 - it.utilization) * 1e6) as i64;
+    let idle_cost =
+        |it: &GroupNode<'_>| (it.group.steady_price_of(it.node) * (1.0 - it.utilization) * 1e6) as i64;
     candidates.sort_by_cached_key(|it| (class(it), -idle_cost(it), it.host));
     let batches = candidates.chunk_by(|a, b| class(a) == class(b)).flat_map(|alike| alike.chunks(BATCH));
     let mut batches: Vec<_> = batches.map(|batch| (due(batch, search.memory, clock.now), batch)).collect();

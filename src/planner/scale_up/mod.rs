@@ -10,6 +10,7 @@ mod greedy;
 mod mix;
 mod placement;
 mod pod_group;
+mod price_scale;
 mod request;
 mod similar;
 mod tier;

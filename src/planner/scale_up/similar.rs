@@ -35,8 +35,7 @@ const AUTOMATIC_PREFIXES: [&str; 2] = ["beta.kubernetes.io/", "node.kubernetes.i
 
 /// Gives each option the list of the others that are similar to it.
 pub(crate) fn link_similar(options: &mut IndexVec<OptionIndex, ExpansionOption<'_>>) {
-    let mut by_price: Vec<_> =
-        options.enumerate().map(|(index, it)| (index, it.group.expected.price)).collect();
+    let mut by_price: Vec<_> = options.enumerate().map(|(index, it)| (index, it.levelled_price)).collect();
     by_price.sort_by(|(_, a), (_, b)| a.total_cmp(b));
     for (rank, &(a, price)) in by_price.iter().enumerate() {
         for &(b, _) in by_price[rank + 1..].iter().take_while(|(_, other)| is_near(price, *other)) {

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     placement::Placement,
     pod_group::{Need, PodGroup, PodGroupIndex},
+    price_scale::PriceScale,
     similar::link_similar,
 };
 use crate::{
@@ -42,6 +43,7 @@ typed_index! {
 pub(super) struct Tier<'g> {
     pub policy: &'g AutoscalingPolicy,
     pub strategy: Strategy,
+    scale: PriceScale<'g>,
     pub options: IndexVec<OptionIndex, ExpansionOption<'g>>,
     /// The pod groups that fit at least one option.
     pub eligible: IndexVec<EligibleIndex, EligiblePods>,
@@ -53,7 +55,10 @@ pub(super) struct Tier<'g> {
 pub(super) struct ExpansionOption<'g> {
     pub group: &'g GroupView<'g>,
     pub node: &'g NewNode,
+    /// The group's steady price, on the tier's [scale](PriceScale).
     pub price: f64,
+    /// The group's levelled price on the same scale, which decides whether it is similar to another.
+    pub levelled_price: f64,
     /// How many nodes the group may still add.
     pub max_nodes: u32,
     /// The similar options, whose sizes are balanced with this one's.
@@ -151,6 +156,7 @@ impl<'g> Tier<'g> {
         let mut tier = Self {
             policy,
             strategy: strategy.unwrap_or(policy.spec.scale_up.strategy),
+            scale: PriceScale::new(members),
             options: IndexVec::default(),
             eligible: IndexVec::default(),
             fits: classes.map(|_| IndexVec::default()),
@@ -201,10 +207,12 @@ impl<'g> Tier<'g> {
                 None => by_zone[0][index],
             });
         }
+        let factor = self.scale.factor(&group.prices);
         self.options.push(ExpansionOption {
             group,
             node,
-            price: group.expected.price.max(MIN_PRICE),
+            price: (group.prices.steady * factor).max(MIN_PRICE),
+            levelled_price: group.prices.levelled * factor,
             max_nodes: group.max_size.unwrap_or(0).saturating_sub(draft.planned_size(group)),
             similar: Vec::new(),
         });

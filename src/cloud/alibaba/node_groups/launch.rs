@@ -97,6 +97,7 @@ impl Catalogue {
             scaling_configuration_id: format!("{id}:{}", newest["VersionNumber"]),
             instance_type: data["InstanceType"].as_str().unwrap_or_default().into(),
             system_disk_size: disk.and_then(|size| size.try_into().ok()),
+            spot_strategy: data["SpotStrategy"].as_str().unwrap_or_default().into(),
             tags: part::<Option<_>>(action, data, "/Tags/InstanceTag")?.unwrap_or_default(),
             ..Configuration::default()
         })

@@ -3,9 +3,10 @@
 mod api;
 mod launch;
 mod objects;
+mod prices;
 mod progress;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, mem, sync::Arc};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
@@ -28,11 +29,12 @@ use crate::{
             cache::Cache,
             drift::{LaunchSources, ROLLOUT_TTL, may_be_rolled, other_rollout},
             hardware, or_warn,
+            prices::PriceApi,
             regional::{Listed, Region, Regional, RegionalCloud, Selection},
             tags::{self, Tags},
         },
     },
-    model::{Fault, Group, GroupId, Instance, InstanceState, digest},
+    model::{Fault, Group, GroupId, Instance, InstanceState, Mix, Pricing, digest},
 };
 
 const GROUPS_PER_CALL: usize = 20;
@@ -85,6 +87,7 @@ impl Scaling {
         let own = instances
             .iter()
             .filter(|it| it.scaling_group_id == raw.scaling_group_id && it.lifecycle_state != "Stopped");
+        let machines = own.clone().map(|it| (it.instance_id.clone(), prices::offering(it))).collect();
         let mut group = Group {
             size: if raw.enable_desired_capacity { raw.desired_capacity } else { raw.counted() },
             min_size: raw.min_size,
@@ -118,9 +121,10 @@ impl Scaling {
             None => None,
         };
         let zones = or_warn(&mut group, "its zones", self.catalogue.zones(raw).await).unwrap_or_default();
-        let configuration = configuration.unwrap_or_default();
-        group.instance_type =
-            hardware::describe(&types.unwrap_or_default(), configuration.system_disk_size, region, &zones);
+        let (configuration, types) = (configuration.unwrap_or_default(), types.unwrap_or_default());
+        group.instance_type = hardware::describe(&types, configuration.system_disk_size, region, &zones);
+        let mix = Mix { types: hardware::named_types(&types), zones, ..prices::mix(raw, &configuration) };
+        group.pricing = Some(Pricing { mix, machines, ..Pricing::default() });
         group.launch_config =
             format!("{} {}", configuration.scaling_configuration_id, configuration.image_id);
         if configuration.weighted_capacities.iter().any(|weight| *weight != 1) {
@@ -128,17 +132,7 @@ impl Scaling {
                 Some(Fault::Invalid("its capacity does not count machines: remove its weights".into()));
         }
 
-        let pairs =
-            |tags: &[objects::Tag]| Tags::from_iter(tags.iter().map(|it| (it.key.clone(), it.value.clone())));
-        let (tags, mut hints) = (pairs(&raw.tags), pairs(&configuration.tags));
-        // Cluster Autoscaler takes each of a configuration's tags for a label, and groups are set up to suit that.
-        let plain = hints.iter().filter(|(key, value)| is_label_key(key) && is_label_value(value));
-        group.instance_type.labels = plain
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .chain(group.instance_type.labels)
-            .collect();
-        hints.extend(tags.clone());
-        tags::read(&hints, &mut group);
+        let tags = read_tags(raw, &configuration, &mut group);
         Listed { group, tags }
     }
 
@@ -205,6 +199,22 @@ impl Scaling {
             }
         })
     }
+}
+
+/// Describes the group by its configuration's tags and its own, and returns its own.
+fn read_tags(raw: &ScalingGroup, configuration: &Configuration, group: &mut Group) -> Tags {
+    let pairs =
+        |tags: &[objects::Tag]| Tags::from_iter(tags.iter().map(|it| (it.key.clone(), it.value.clone())));
+    let (tags, mut hints) = (pairs(&raw.tags), pairs(&configuration.tags));
+    // Cluster Autoscaler takes each of a configuration's tags for a label, and groups are set up to suit that.
+    let plain = hints.iter().filter(|(key, value)| is_label_key(key) && is_label_value(value));
+    group.instance_type.labels = plain
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .chain(mem::take(&mut group.instance_type.labels))
+        .collect();
+    hints.extend(tags.clone());
+    tags::read(&hints, group);
+    tags
 }
 
 /// An instance that was attached by hand counts as protected, because a removal would leave it running.
@@ -314,5 +324,9 @@ impl Region for Scaling {
             .find(|it| Some(&it.scaling_activity_id) == activity.as_ref())
             .and_then(Activity::failure);
         failure.map_or(Ok(()), |why| Err(CloudError::Refused(format!("RemoveInstances: {why}"))))
+    }
+
+    fn price_api(&self) -> Arc<dyn PriceApi> {
+        Arc::new(prices::Prices(self.client.clone()))
     }
 }

@@ -41,6 +41,14 @@ objects! {
         launch_template_version: String,
         launch_template_overrides: Vec<Override>,
         suspended_processes: Vec<String>,
+        #[serde(rename = "MultiAZPolicy")]
+        multi_az_policy: String,
+        on_demand_base_capacity: u32,
+        on_demand_percentage_above_base_capacity: Option<u32>,
+        compensate_with_on_demand: bool,
+        allocation_strategy: String,
+        spot_allocation_strategy: String,
+        spot_instance_pools: u32,
         v_switch_id: String,
         v_switch_ids: Vec<String>,
         tags: Vec<Tag>,
@@ -65,6 +73,7 @@ objects! {
         cpu: u32,
         memory: f64,
         system_disk_size: Option<u32>,
+        spot_strategy: String,
         tags: Vec<Tag>,
     }
     Pattern {
@@ -83,6 +92,13 @@ objects! {
         launch_template_version: String,
         created_time: String,
         creation_time: String,
+        spot_strategy: String,
+        zone_id: String,
+    }
+    SpotPrice {
+        zone_id: String,
+        timestamp: String,
+        spot_price: f64,
     }
     Activity {
         scaling_activity_id: String,

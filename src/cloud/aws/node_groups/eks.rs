@@ -142,7 +142,7 @@ impl ManagedGroup {
         let is_windows = self.ami_type.is_some_and(|it| it.starts_with("WINDOWS"));
         let set_by_eks = [
             ("eks.amazonaws.com/nodegroup", Some(name)),
-            ("eks.amazonaws.com/capacityType", self.capacity_type.as_deref()),
+            (names::EKS_CAPACITY_TYPE, self.capacity_type.as_deref()),
             (names::OS, is_windows.then_some("windows")),
         ];
         let set_by_eks = set_by_eks.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into())));

@@ -1,4 +1,4 @@
-//! A group's instances, with their launch times. EC2 is asked once for each instance.
+//! A group's instances, with their launch times and purchase options. EC2 is asked once for each instance.
 //!
 //! Cluster Autoscaler's IAM role may not ask EC2. The times then come from the group's scaling activities.
 
@@ -23,12 +23,17 @@ use crate::{
             xml::{items, text},
         },
     },
-    model::{Instance, InstanceState},
+    model::{Instance, InstanceState, Purchase},
 };
 
 const CLOCK_SKEW: Duration = Duration::from_secs(5);
 /// How often EC2 is asked again after it has denied the call.
 const DENIED_RETRY: Duration = Duration::from_secs(300);
+/// For how long after its launch EC2 is asked again about an instance that it does not list yet.
+const LISTING_LAG: Duration = Duration::from_secs(300);
+
+/// By instance: its launch time, and its purchase option if EC2 was asked.
+type Found = HashMap<String, (Time, Option<Purchase>)>;
 
 pub(super) struct LaunchTimes {
     ec2: Client,
@@ -40,8 +45,7 @@ pub(super) struct LaunchTimes {
 
 struct LastRead {
     at: Time,
-    /// By instance.
-    times: HashMap<String, Time>,
+    instances: Found,
 }
 
 fn ids(group: &AutoScalingGroup) -> impl Iterator<Item = &str> {
@@ -54,7 +58,16 @@ impl LaunchTimes {
     }
 
     fn of(&self, group: &AutoScalingGroup, id: &str) -> Option<Time> {
-        self.known.lock().get(&group.name)?.times.get(id).copied()
+        Some(self.known.lock().get(&group.name)?.instances.get(id)?.0)
+    }
+
+    pub(super) fn purchase(&self, group: &AutoScalingGroup, id: &str) -> Option<Purchase> {
+        self.known.lock().get(&group.name)?.instances.get(id)?.1
+    }
+
+    fn is_unlisted(&self, group: &AutoScalingGroup, id: &str) -> bool {
+        self.purchase(group, id).is_none()
+            && self.of(group, id).is_none_or(|at| Utc::now() < at + LISTING_LAG)
     }
 
     fn new_in<'a>(&self, group: &'a AutoScalingGroup) -> Vec<&'a str> {
@@ -73,9 +86,12 @@ impl LaunchTimes {
         Ok(())
     }
 
-    /// The launch times of the instances that are new. `None` without the permission.
-    async fn ask_ec2(&self, groups: &[AutoScalingGroup]) -> Result<Option<HashMap<String, Time>>> {
-        let mut asked: Vec<_> = groups.iter().flat_map(|group| self.new_in(group)).collect();
+    /// What EC2 says of the instances that are new. `None` without the permission.
+    async fn ask_ec2(&self, groups: &[AutoScalingGroup]) -> Result<Option<Found>> {
+        let mut asked: Vec<_> = groups
+            .iter()
+            .flat_map(|group| ids(group).filter(move |id| self.is_unlisted(group, id)))
+            .collect();
         let denied_at = *self.denied_at.lock();
         if let Some(at) = denied_at {
             // Any instance will do to see whether the permission has been granted.
@@ -85,7 +101,13 @@ impl LaunchTimes {
             }
         }
         let read = |reservation: roxmltree::Node<'_, '_>| {
-            let one = |it| Some((text(it, "instanceId")?.to_owned(), text(it, "launchTime")?.parse().ok()?));
+            let one = |it| {
+                let purchase = Purchase::spot_if(text(it, "instanceLifecycle") == Some("spot"));
+                Some((
+                    text(it, "instanceId")?.to_owned(),
+                    (text(it, "launchTime")?.parse().ok()?, Some(purchase)),
+                ))
+            };
             Vec::from_iter(items(reservation, "instancesSet").filter_map(one))
         };
         let filter = ("instance-id", &asked[..]);
@@ -107,7 +129,7 @@ impl LaunchTimes {
         let (new, mut found) = (self.new_in(group), HashMap::new());
         if !new.is_empty() {
             match activities.launch_times(&group.name, &new).await {
-                Ok(times) => found = times,
+                Ok(times) => found.extend(times.into_iter().map(|(id, time)| (id, (time, None)))),
                 Err(error) if error.is_transient() => return Err(error),
                 Err(_) => {}
             }
@@ -119,15 +141,17 @@ impl LaunchTimes {
     }
 
     /// `otherwise` is the time for a new instance that was not `found`.
-    fn record(&self, group: &AutoScalingGroup, found: &HashMap<String, Time>, otherwise: Time, now: Time) {
+    fn record(&self, group: &AutoScalingGroup, found: &Found, otherwise: Time, now: Time) {
         // No instance counts from before the last read that did not show it. One from a warm pool was launched long
         // before it joined the group.
         let last_read =
             self.known.lock().get(&group.name).map(|last| last.at - CLOCK_SKEW).unwrap_or_default();
-        let time =
-            |id| self.of(group, id).unwrap_or_else(|| last_read.max(*found.get(id).unwrap_or(&otherwise)));
-        let times = ids(group).map(|id| (id.to_owned(), time(id))).collect();
-        self.known.lock().insert(group.name.clone(), LastRead { at: now, times });
+        let time = |id| {
+            self.of(group, id).unwrap_or_else(|| last_read.max(found.get(id).map_or(otherwise, |it| it.0)))
+        };
+        let purchase = |id| self.purchase(group, id).or_else(|| found.get(id)?.1);
+        let instances = ids(group).map(|id| (id.to_owned(), (time(id), purchase(id)))).collect();
+        self.known.lock().insert(group.name.clone(), LastRead { at: now, instances });
     }
 
     pub(super) fn warning(&self) -> Option<String> {

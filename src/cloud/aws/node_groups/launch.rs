@@ -35,6 +35,8 @@ pub(super) struct Launch {
     pub types: Vec<MachineType>,
     pub disk_gib: Option<u32>,
     pub sources: LaunchSources,
+    /// The market type, such as `spot`, unless the machines are on-demand.
+    pub market: Option<String>,
     /// Why the architecture of one of the types is not known.
     pub architecture_error: Option<CloudError>,
 }
@@ -46,6 +48,7 @@ struct LaunchSpec {
     instance_type: Option<String>,
     at_least: Option<MachineType>,
     image: Option<Image>,
+    market: Option<String>,
     disk_gib: Option<u32>,
 }
 
@@ -87,7 +90,7 @@ impl Catalogue {
             (Some(template), _) => self.version(template).await?,
             (None, name) => self.configuration(name.unwrap_or_default()).await?,
         };
-        let mut specs = Vec::new();
+        let (mut specs, market) = (Vec::new(), base.market.clone());
         for choice in &group.overrides {
             let mut own = match &choice.launch_template {
                 Some(template) => self.version(template).await?,
@@ -124,7 +127,7 @@ impl Catalogue {
         let has_alias = templates.any(|it| it.version.as_deref().is_none_or(is_alias));
         let sources = LaunchSources { current, lag: if has_alias { 2 * SHORT_TTL } else { Duration::ZERO } };
         let disk_gib = specs.iter().map(|it| it.disk_gib.unwrap_or(DEFAULT_DISK_GIB)).min();
-        Ok(Launch { types, disk_gib, sources, architecture_error })
+        Ok(Launch { types, disk_gib, sources, market, architecture_error })
     }
 
     /// The number of the version that `$Latest` or `$Default` stands for. One call gives those of all templates.
@@ -179,6 +182,7 @@ impl Catalogue {
                     instance_type: string(node, "InstanceType"),
                     at_least: None,
                     image: None,
+                    market: text(node, "SpotPrice").map(|_| "spot".into()),
                     disk_gib: pod_disk(
                         disks.map(|it| (text(it, "DeviceName"), number(it, "Ebs/VolumeSize"))),
                     ),
@@ -233,6 +237,7 @@ fn launch_spec(version: Node<'_, '_>) -> LaunchSpec {
         instance_type: text(version, "launchTemplateData/instanceType").map(Into::into),
         at_least: wanted.as_ref().map(at_least),
         image: Image::of_template(version),
+        market: string(version, "launchTemplateData/instanceMarketOptions/marketType"),
         disk_gib: pod_disk(disks.map(|it| (text(it, "deviceName"), number(it, "ebs/volumeSize")))),
     }
 }

@@ -5,12 +5,14 @@ mod eks;
 mod images;
 mod instances;
 mod launch;
+mod mix;
 mod objects;
+mod prices;
 mod refreshes;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
 use aws_config::ConfigLoader;
@@ -19,7 +21,7 @@ use roxmltree::Node;
 
 use self::{
     activities::Activities, eks::ManagedGroups, instances::LaunchTimes, launch::Catalogue,
-    objects::AutoScalingGroup, refreshes::Refreshes,
+    objects::AutoScalingGroup, prices::Prices, refreshes::Refreshes,
 };
 use super::{
     client::{Client, Session},
@@ -35,6 +37,7 @@ use crate::{
             AfterTermination, Provider,
             drift::may_be_rolled,
             hardware, or_warn,
+            prices::PriceApi,
             regional::{Listed, Region, Regional, RegionalCloud, Selection},
         },
     },
@@ -65,6 +68,7 @@ impl RegionalCloud for Aws {
         Ok(Box::new(AutoScaling {
             region: region.into(),
             catalogue: Catalogue::new(client.clone(), ec2.clone()),
+            prices: Arc::new(Prices::new(&session, region, ec2.clone())),
             launch_times: LaunchTimes::new(ec2),
             managed_groups: ManagedGroups::new(session.client(Service::Eks, None)?),
             activities: Activities::new(client.clone()),
@@ -82,6 +86,7 @@ struct AutoScaling {
     managed_groups: ManagedGroups,
     activities: Activities,
     refreshes: Refreshes,
+    prices: Arc<Prices>,
 }
 
 impl AutoScaling {
@@ -137,6 +142,7 @@ impl AutoScaling {
             };
         }
         self.managed_groups.describe(&raw.tags, &mut group).await;
+        group.pricing = Some(mix::pricing(raw, &launch, &group, &self.launch_times));
         if let Some(error) = launch.architecture_error {
             // A group that is described without its architecture for a moment would forget what its nodes have shown.
             if error.is_transient() || !group.tagged.labels.contains_key(names::ARCH) {
@@ -221,5 +227,9 @@ impl Region for AutoScaling {
             Err(CloudError::Refused(why)) if why.contains("Instance Id not found") => Ok(()),
             result => result,
         }
+    }
+
+    fn price_api(&self) -> Arc<dyn PriceApi> {
+        self.prices.clone()
     }
 }

@@ -23,10 +23,21 @@ pub(super) struct AutoScalingGroup {
     /// The template of its mixed instances policy, or else its own.
     pub launch_template: Option<TemplateRef>,
     pub overrides: Vec<Override>,
+    pub distribution: Option<Distribution>,
+}
+
+/// How a mixed instances policy divides its machines between on-demand and spot, and chooses their types.
+pub(super) struct Distribution {
+    pub on_demand_base: Option<u32>,
+    pub on_demand_percent: Option<u32>,
+    pub on_demand_strategy: Option<String>,
+    pub spot_strategy: Option<String>,
+    pub spot_pools: Option<u32>,
 }
 
 pub(super) struct GroupInstance {
     pub id: String,
+    pub instance_type: Option<String>,
     pub zone: String,
     pub lifecycle_state: String,
     pub is_protected: bool,
@@ -82,6 +93,7 @@ impl AutoScalingGroup {
             launch_configuration: string(node, "LaunchConfigurationName"),
             launch_template: template.or(child(node, "LaunchTemplate")).map(TemplateRef::read),
             overrides: mixed.into_iter().flat_map(|it| items(it, "Overrides")).map(Override::read).collect(),
+            distribution: child(node, "MixedInstancesPolicy/InstancesDistribution").map(Distribution::read),
         })
     }
 
@@ -98,11 +110,24 @@ impl GroupInstance {
         let template = template.and_then(|(id, version)| LaunchSources::template(id, version));
         Ok(string(node, "InstanceId").map(|id| Self {
             id,
+            instance_type: string(node, "InstanceType"),
             zone: string(node, "AvailabilityZone").unwrap_or_default(),
             lifecycle_state: string(node, "LifecycleState").unwrap_or_default(),
             is_protected,
             source: template.or_else(|| string(node, "LaunchConfigurationName")),
         }))
+    }
+}
+
+impl Distribution {
+    fn read(node: Node<'_, '_>) -> Self {
+        Self {
+            on_demand_base: number(node, "OnDemandBaseCapacity"),
+            on_demand_percent: number(node, "OnDemandPercentageAboveBaseCapacity"),
+            on_demand_strategy: string(node, "OnDemandAllocationStrategy"),
+            spot_strategy: string(node, "SpotAllocationStrategy"),
+            spot_pools: number(node, "SpotInstancePools"),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     cloud::{
         self, CloudError,
         calls::CALL_DEADLINE,
-        node_groups::{AfterTermination, Result, terminations::Terminations},
+        node_groups::{AfterTermination, Result, prices::PriceCache, terminations::Terminations},
     },
     model::{Group, InstanceState},
 };
@@ -28,6 +28,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(120);
 
 pub(super) struct Listing {
     pub region: Box<dyn Region>,
+    pub prices: PriceCache,
     /// Held during a fetch, so that an older result never replaces a newer one.
     fetching: tokio::sync::Mutex<()>,
     state: Mutex<State>,
@@ -80,7 +81,12 @@ impl State {
 
 impl Listing {
     pub(super) fn new(region: Box<dyn Region>) -> Self {
-        Self { region, fetching: Default::default(), state: Mutex::default() }
+        Self {
+            prices: PriceCache::new(region.price_api()),
+            region,
+            fetching: Default::default(),
+            state: Mutex::default(),
+        }
     }
 
     pub(super) async fn named(&self, name: &str) -> cloud::Result<Option<Group>> {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use self::listing::Listing;
-use super::{AfterTermination, PollPeriods, Provider, ProviderError, Result, tags::Tags};
+use super::{AfterTermination, PollPeriods, Provider, ProviderError, Result, prices::PriceApi, tags::Tags};
 use crate::{
     api::{Discovery, NodeGroupTemplate, ProviderSpec},
     cloud,
@@ -38,6 +38,9 @@ pub(crate) trait Region: Send + Sync {
     }
 
     async fn remove(&self, group: &Group, instance: &str, then: AfterTermination) -> cloud::Result<()>;
+
+    /// Where the prices come from for the groups that `list` gives a `pricing`.
+    fn price_api(&self) -> Arc<dyn PriceApi>;
 }
 
 #[derive(Clone, Copy)]
@@ -73,14 +76,15 @@ impl Regional {
     }
 
     async fn discover(&self, region: &str, discovery: &Discovery) -> Result<Vec<Group>> {
-        let keys =
-            ["enabled", &discovery.cluster_name].map(|name| format!("k8s.io/cluster-autoscaler/{name}"));
         let has = |tags: &Tags, (key, value): (&String, &String)| {
             tags.get(key).is_some_and(|it| value.is_empty() || it == value)
         };
-        let mut listed = self.listing(region).await?.tagged(&keys).await?;
+        let listing = self.listing(region).await?;
+        let mut listed = listing.tagged(&discovery.keys()).await?;
         listed.retain(|it| discovery.tags.iter().all(|tag| has(&it.tags, tag)));
-        Ok(listed.into_iter().map(|it| it.group).collect())
+        let mut groups = Vec::from_iter(listed.into_iter().map(|it| it.group));
+        listing.prices.fill(&mut groups);
+        Ok(groups)
     }
 
     /// Reads the group again just before a write, and fails while a termination is in doubt.
@@ -100,7 +104,10 @@ impl Provider for Regional {
             (Some(id), _) => {
                 let (region, name) = id.parts();
                 let missing = || ProviderError::Refused(format!("there is no group {name} in {region}"));
-                Ok(vec![self.listing(region).await?.named(name).await?.ok_or_else(missing)?])
+                let listing = self.listing(region).await?;
+                let mut groups = vec![listing.named(name).await?.ok_or_else(missing)?];
+                listing.prices.fill(&mut groups);
+                Ok(groups)
             }
             (None, Some((region, discovery))) => self.discover(region, discovery).await,
             _ => Ok(Vec::new()),
@@ -109,7 +116,10 @@ impl Provider for Regional {
 
     async fn read(&self, id: &GroupId) -> Result<Option<Group>> {
         let (region, name) = id.parts();
-        Ok(self.listing(region).await?.read(name, Duration::ZERO).await?)
+        let listing = self.listing(region).await?;
+        let mut group = listing.read(name, Duration::ZERO).await?;
+        listing.prices.fill(group.as_mut_slice());
+        Ok(group)
     }
 
     async fn grow(&self, group: &Group, size: u32) -> Result<()> {

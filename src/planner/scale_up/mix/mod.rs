@@ -80,7 +80,9 @@ fn balance<'b>(
                 let size = |option: OptionIndex| {
                     draft.planned_size(tier.options[option].group).saturating_add(added[option])
                 };
-                let Some(option) = not_full.min_by_key(|option| (size(*option), *option)) else { break };
+                let rank =
+                    |option: &OptionIndex| (size(*option), tier.options[*option].price.to_bits(), *option);
+                let Some(option) = not_full.min_by_key(rank) else { break };
                 nodes.push(PlannedNode { option, turn: added[option], items: &batch.pattern.items });
                 added[option] += 1;
                 left -= 1;

@@ -3,6 +3,7 @@
 mod activities;
 mod architecture;
 mod managed;
+mod mix;
 mod permissions;
 mod rollouts;
 
