@@ -70,7 +70,10 @@ pub async fn keeps_the_contract(
     let fixture = Fixture { cluster, provider, template };
 
     let empty = fixture.settle(0).await;
-    assert_eq!(provider.read(&empty.id).await, Ok(Some(empty.clone())), "a group is found by its id alone");
+    // Prices come in the background, so two reads may differ in them.
+    let unpriced = |group: Group| Group { pricing: None, ..group };
+    let by_id = provider.read(&empty.id).await.map(|group| group.map(unpriced));
+    assert_eq!(by_id, Ok(Some(unpriced(empty.clone()))), "a group is found by its id alone");
 
     provider.grow(&empty, 4).await.expect("it grows");
     assert_eq!(fixture.read().await.size, 4, "a read that follows a write shows it");

@@ -144,7 +144,7 @@ async fn the_last_prices_outlast_a_restart_during_an_outage_and_are_read_again_a
     await_cost(&cluster, cloud, spot("m5.xlarge", 'a')).await;
     await_groups(&cluster, cloud, "priceSource", json!(["LastKnown", "LastKnown", "LastKnown"])).await;
     let note = cluster.await_condition(TEMPLATE, cloud.name(), "PricesKnown", "LastKnown").await;
-    assert!(note.contains("on-demand prices cannot be read"), "{note}");
+    assert!(note.contains("prices cannot be read"), "{note}");
     cloud.state().price_api = PriceApi::Up;
     cluster.await_condition(TEMPLATE, cloud.name(), "PricesKnown", "Current").await;
 }

@@ -184,7 +184,7 @@ fn store(pricing: &Pricing, running: &BTreeSet<&str>, ledger: &mut Ledger) -> Pr
 
 /// What the cloud says of a launched machine, completed by the labels of its node.
 fn offering(machine: &Machine<'_>, pricing: &Pricing) -> Option<Offering> {
-    let said = pricing.machines.get(&machine.instance?.id)?.clone();
+    let said = pricing.machines.get(&machine.instance?.id).cloned().unwrap_or_default();
     let label = |key: &str| machine.node?.labels.named(key).map(ToString::to_string);
     let purchase = |key| match label(key)?.to_ascii_lowercase().as_str() {
         "spot" => Some(Purchase::Spot),
