@@ -1,6 +1,7 @@
 //! The work of the peers' benchmarks, with the same sizes and counts.
 
 use clap::ValueEnum;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tidegate::model::decode::{NodeObject, PodObject};
 
@@ -49,8 +50,13 @@ impl Work {
 pub fn production(trace: &Trace) -> Scene {
     let mut world = World::new(policy());
     trace.node_types().iter().for_each(|kind| _ = world.add_template(kind.simulated()));
-    let pods = trace.rows().iter().map(|row| typed(unschedulable(row.to_pod()))).collect();
+    let pods = trace.rows().iter().map(|row| decoded(&unschedulable(row.to_pod()))).collect();
     Scene { world, nodes: Vec::new(), pods }
+}
+
+/// Decodes an object from JSON text, as a watch does.
+fn decoded<T: DeserializeOwned>(object: &Value) -> T {
+    serde_json::from_str(&object.to_string()).expect("a valid object")
 }
 
 struct Builder {
@@ -78,7 +84,7 @@ impl Builder {
         let requests = json!({"cpu": format!("{}m", vary(millicores)), "memory": vary(memory << 20)});
         let labels = if self.distinct { json!({"name": name}) } else { json!({}) };
         let pod = labelled(pod_with(&name, json!({"requests": requests})), labels);
-        self.scene.pods.push(typed(pod.with(json!({"metadata": {"uid": name}})).with(more.clone())));
+        self.scene.pods.push(decoded(&pod.with(json!({"metadata": {"uid": name}})).with(more.clone())));
     }
 
     fn bin_packing(&mut self, scale: usize) {
@@ -99,7 +105,7 @@ impl Builder {
         self.group("large", 1.0, size.clone());
         for name in (0..2000 * scale).map(|index| format!("node-{index}")) {
             self.scene.world.launch("large", &name);
-            self.scene.nodes.push(typed(node(&name).with(json!({"status": size}))));
+            self.scene.nodes.push(decoded(&node(&name).with(json!({"status": size}))));
         }
         let movable = json!({}).annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "true");
         for index in 0..80_000 * scale {

@@ -1,7 +1,7 @@
 //! The in-memory cluster: nodes, pods and the other objects that decisions read, with indexes over them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, hash_map::Entry},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -9,19 +9,20 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Controller, Deployment, DisruptionBudget, Labels, Node, NodeStatus, Owner, OwnerKind, Pod, PodIndex,
-    ProvisioningRequest, Quota, Readiness, Replicas, Resources, Scheduling, Storage, Symbol,
+    ProvisioningRequest, Quota, Readiness, Replicas, Scheduling, Storage, Symbol,
     daemons::{DaemonSet, Daemons},
     decode::{Admission, DaemonSetObject, PodTemplateObject},
+    node_entries::{NodeEntries, NodeEntry},
+    pod_set::PodSet,
 };
 use crate::api::Time;
 
 /// The cluster as decisions see it, updated one object at a time.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
-    node_entries: BTreeMap<Symbol, NodeEntry>,
-    pods: FxHashMap<Arc<str>, Arc<Pod>>,
-    /// The pods without a node, keyed by memory address, which is cheaper to hash than a UID.
-    unbound: FxHashMap<usize, Arc<Pod>>,
+    node_entries: NodeEntries,
+    bound: PodSet,
+    unbound: PodSet,
     /// The bound pods. Each node key in this index is the address of the node's interned name.
     pod_index: PodIndex,
     /// The pods that use each claim.
@@ -71,45 +72,10 @@ impl From<bool> for Change {
     }
 }
 
-/// A node and the pods that are bound to it. Watches are independent, so the pods may arrive before the node.
-#[derive(Clone, Debug, Default)]
-pub struct NodeEntry {
-    pub node: Option<Arc<Node>>,
-    pub pods: Vec<Arc<Pod>>,
-    pub requested: Resources,
-    /// The lowest priority among the pods, or 0 if none is negative.
-    pub lowest_priority: i32,
-    /// Whether a pod holds a host port or has anti-affinity.
-    pub has_exclusive_pod: bool,
-    pub has_terminating_pod: bool,
-}
-
-impl NodeEntry {
-    fn count(&mut self, pod: &Pod) {
-        self.requested += &pod.shape.requests;
-        self.lowest_priority = self.lowest_priority.min(pod.shape.priority);
-        self.has_terminating_pod |= pod.is_terminating();
-        self.has_exclusive_pod |= !pod.shape.ports.is_empty() || !pod.shape.anti_affinity.is_empty();
-    }
-
-    fn add(&mut self, pod: Arc<Pod>) {
-        self.count(&pod);
-        self.pods.push(pod);
-    }
-
-    fn remove(&mut self, gone: &Arc<Pod>) {
-        let mut pods = std::mem::take(&mut self.pods);
-        pods.retain(|pod| !Arc::ptr_eq(pod, gone));
-        *self = Self { node: self.node.take(), ..Self::default() };
-        pods.iter().for_each(|pod| self.count(pod));
-        self.pods = pods;
-    }
-}
-
 impl Cluster {
     /// Every node with its pods, in name order.
     pub fn nodes(&self) -> impl Iterator<Item = (&Arc<Node>, &NodeEntry)> {
-        self.node_entries.values().filter_map(|node_entry| Some((node_entry.node.as_ref()?, node_entry)))
+        self.node_entries.in_name_order().filter_map(|node_entry| Some((node_entry.node.as_ref()?, node_entry)))
     }
 
     /// The number of node names, including those that pods are bound to but that have no Node in the model.
@@ -127,11 +93,11 @@ impl Cluster {
 
     /// All pods, in no particular order.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods.values()
+        self.bound.iter().chain(self.unbound.iter())
     }
 
     pub fn pod(&self, uid: &str) -> Option<&Arc<Pod>> {
-        self.pods.get(uid)
+        self.bound.get(uid).or_else(|| self.unbound.get(uid))
     }
 
     /// The `namespace/name` of each binding that a pod's readiness gate waits for, whether or not the binding exists.
@@ -150,12 +116,12 @@ impl Cluster {
     }
 
     pub(crate) fn pod_uids(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.pods.keys()
+        self.pods().map(|pod| &pod.uid)
     }
 
     /// The pods without a node, in no particular order.
     pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.unbound.values()
+        self.unbound.iter()
     }
 
     /// Whether the owner is a built-in controller that is gone. Custom controllers are not watched, so they are taken
@@ -269,7 +235,7 @@ impl Cluster {
     }
 
     pub fn set_node(&mut self, mut node: Node) -> Change {
-        let node_entry = self.node_entries.entry(node.name.clone()).or_default();
+        let node_entry = self.node_entries.get_or_insert(&node.name);
         if let Some(known) = node_entry.node.as_ref().filter(|known| known.uid == node.uid) {
             node.first_taints.clone_from(&known.first_taints);
         }
@@ -284,21 +250,20 @@ impl Cluster {
 
     pub fn remove_node(&mut self, name: &str) -> Change {
         let removed = self.node_entries.get_mut(name).and_then(|node_entry| node_entry.node.take());
-        self.drop_if_empty(name);
+        self.node_entries.drop_if_empty(name);
         removed.is_some().into()
     }
 
     pub fn set_pod(&mut self, pod: Pod) -> Change {
-        let (pod, old) = match self.pods.entry(pod.uid.clone()) {
-            Entry::Occupied(known) if **known.get() == pod => return Change::None,
-            Entry::Occupied(mut known) => {
-                let old = known.insert(Arc::new(pod));
-                (known.get().clone(), Some(old))
-            }
-            Entry::Vacant(new) => (new.insert(Arc::new(pod)).clone(), None),
-        };
-        let was_nominated = old.as_ref().is_some_and(|old| old.handling.nomination.is_some());
-        old.into_iter().for_each(|old| self.unindex(&old));
+        let old = self.pod(&pod.uid);
+        if old.is_some_and(|old| **old == pod) {
+            return Change::None;
+        }
+        let was_nominated = old.is_some_and(|old| old.handling.nomination.is_some());
+        if old.is_some() {
+            self.remove_pod(&pod.uid);
+        }
+        let pod = Arc::new(pod);
         for claim in pod.claims() {
             self.claim_users.entry(claim.clone()).or_default().push(pod.clone());
         }
@@ -309,21 +274,22 @@ impl Cluster {
             self.pod_index.add(&pod, node.address());
             self.replicas.add(&pod);
             self.daemons.count(&pod, 1);
-            self.node_entries.entry(node.clone()).or_default().add(pod);
+            self.node_entries.get_or_insert(node).add(pod.clone());
+            self.bound.insert(pod);
             return Change::Routine;
         }
         let is_new_to_plan = !pod.is_terminating() && pod.handling.nomination.is_none() && !was_nominated;
         let waits = pod.scheduling == Scheduling::Unschedulable && is_new_to_plan;
-        self.unbound.insert(Arc::as_ptr(&pod).addr(), pod);
+        self.unbound.insert(pod);
         if waits { Change::Urgent } else { Change::Routine }
     }
 
     pub fn remove_pod(&mut self, uid: &str) -> Change {
-        self.pods.remove(uid).inspect(|pod| self.unindex(pod)).is_some().into()
+        let removed = self.bound.remove(uid).or_else(|| self.unbound.remove(uid));
+        removed.inspect(|pod| self.unindex(pod)).is_some().into()
     }
 
     fn unindex(&mut self, pod: &Arc<Pod>) {
-        self.unbound.remove(&Arc::as_ptr(pod).addr());
         for claim in pod.claims() {
             let users = self.claim_users.entry(claim.clone()).or_default();
             users.retain(|user| !Arc::ptr_eq(user, pod));
@@ -345,17 +311,7 @@ impl Cluster {
             if let Some(node_entry) = self.node_entries.get_mut(node) {
                 node_entry.remove(pod);
             }
-            self.drop_if_empty(node);
-        }
-    }
-
-    fn drop_if_empty(&mut self, name: &str) {
-        if self
-            .node_entries
-            .get(name)
-            .is_some_and(|node_entry| node_entry.node.is_none() && node_entry.pods.is_empty())
-        {
-            self.node_entries.remove(name);
+            self.node_entries.drop_if_empty(node);
         }
     }
 }

@@ -31,6 +31,11 @@ impl Labels {
         }
     }
 
+    pub(super) fn are_those_of(&self, map: &BTreeMap<String, String>) -> bool {
+        let stated = map.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        self.iter().map(|(key, value)| (key.as_str(), value.as_str())).eq(stated)
+    }
+
     pub fn addresses(&self) -> impl Iterator<Item = (usize, usize)> {
         self.iter().map(|(key, value)| (key.address(), value.address()))
     }

@@ -9,6 +9,12 @@ use std::{
 
 use serde::{Deserialize, Deserializer, de};
 
+use super::recent::Recent;
+
+thread_local! {
+    static SYMBOLS: Recent<String> = const { Recent::new() };
+}
+
 /// One shared copy of a value, compared and hashed by address, and freed with its last user.
 pub(crate) type Interned<T> = internment::ArcIntern<T>;
 
@@ -30,7 +36,7 @@ impl Symbol {
 
 impl From<&str> for Symbol {
     fn from(text: &str) -> Self {
-        Self(Interned::from_ref(text))
+        Self(SYMBOLS.with(|recent| recent.intern_with(text, |known| known == text, || text.into())))
     }
 }
 

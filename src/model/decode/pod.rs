@@ -16,12 +16,18 @@ use crate::{
     api::{SurgeRecord, Time, is_label_value, names},
     model::{
         Handling, Identity, Interned, Labels, NodeFilter, Owner, OwnerKind, Pod, Protection, Resource, Role,
-        SafeToEvict, Scheduling, Symbol,
+        SafeToEvict, Scheduling, Shape, Symbol, recent::Recent,
     },
 };
 
 /// A pod's owner can write the webhook's annotation too, and must not escape `drain.maxPodGracePeriod` by it.
 const MAX_ADDED_GRACE_SECONDS: i64 = 300;
+
+thread_local! {
+    static IDENTITIES: Recent<Identity> = const { Recent::new() };
+    static SHAPES: Recent<Shape> = const { Recent::new() };
+    static HANDLINGS: Recent<Handling> = const { Recent::new() };
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -87,10 +93,7 @@ impl PodObject {
             return None;
         }
         let metadata = &self.metadata;
-        let identity = Identity {
-            namespace: metadata.namespace.as_deref().unwrap_or("default").into(),
-            labels: metadata.labels.as_ref().map(Labels::from).unwrap_or_default(),
-        };
+        let identity = identity(metadata);
         let name = metadata.name.as_deref().unwrap_or_default();
         let (handling, scheduling) = (self.handling(&identity), self.scheduling());
         let mut shape = self.spec.shape(&identity, &self.granted());
@@ -108,10 +111,10 @@ impl PodObject {
                 .uid
                 .as_deref()
                 .map_or_else(|| format!("{}/{name}", identity.namespace).into(), Into::into),
-            shape: Interned::new(shape),
+            shape: SHAPES.with(|recent| recent.intern(shape)),
             mounts: mounts.collect(),
-            identity: Interned::new(identity),
-            handling: Interned::new(handling),
+            identity,
+            handling: HANDLINGS.with(|recent| recent.intern(handling)),
             scheduling,
             serving: serving(
                 metadata,
@@ -208,6 +211,14 @@ impl PodObject {
                 .map(Symbol::from),
         }
     }
+}
+
+fn identity(metadata: &ObjectMeta) -> Interned<Identity> {
+    let namespace = metadata.namespace.as_deref().unwrap_or("default");
+    let labels = metadata.labels.as_ref().unwrap_or(const { &BTreeMap::new() });
+    let is_equal = |known: &Identity| known.namespace.as_str() == namespace && known.labels.are_those_of(labels);
+    let build = || Identity { namespace: namespace.into(), labels: Labels::from(labels) };
+    IDENTITIES.with(|recent| recent.intern_with((namespace, labels), is_equal, build))
 }
 
 /// Other projects have kinds with these names too, so the API group must match.
