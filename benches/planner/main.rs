@@ -86,7 +86,8 @@ fn main() {
             println!("{figures}\n{:.4} times the bound", figures.cost / trace.bound);
         }
         Benchmark::One { work, scale, distinct } => {
-            let figures = measure::run(work.scene(scale, distinct), if scale > 1 && distinct { 1 } else { 7 });
+            let figures =
+                measure::run(work.scene(scale, distinct), if scale > 1 && distinct { 1 } else { 7 });
             println!("{}", serde_json::json!(figures));
         }
     }

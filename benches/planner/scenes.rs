@@ -35,32 +35,48 @@ impl Work {
     pub fn scene(self, scale: usize, distinct: bool) -> Scene {
         let at_once = json!({"scaleDown": {"unneededFor": "0s", "delayAfterScaleUp": "0s"}, "budgets": [{"nodes": "100%"}]});
         let world = World::new(policy().with_spec(at_once));
-        let scene = Scene { world, nodes: Vec::new(), pods: Vec::new() };
-        let mut builder = Builder { scene, distinct, random: fastrand::Rng::with_seed(42) };
+        let (nodes, pods) = Default::default();
+        let mut builder = Builder { world, nodes, pods, distinct, random: fastrand::Rng::with_seed(42) };
         match self {
             Self::BinPacking => builder.bin_packing(scale),
             Self::ScaleUp => builder.scale_up(scale),
             Self::ScaleDown => builder.scale_down(scale),
             Self::Rules => builder.rules(scale),
         }
-        builder.scene
+        Scene { world: builder.world, nodes: builder.nodes.decode(), pods: builder.pods.decode() }
     }
 }
 
 pub fn production(trace: &Trace) -> Scene {
     let mut world = World::new(policy());
     trace.node_types().iter().for_each(|kind| _ = world.add_template(kind.simulated()));
-    let pods = trace.rows().iter().map(|row| decoded(&unschedulable(row.to_pod()))).collect();
+    let pods = trace.rows().iter().map(|row| typed(unschedulable(row.to_pod()))).collect();
     Scene { world, nodes: Vec::new(), pods }
 }
 
-/// Decodes an object from JSON text, as a watch does.
-fn decoded<T: DeserializeOwned>(object: &Value) -> T {
-    serde_json::from_str(&object.to_string()).expect("a valid object")
+/// Objects as JSON text. They are decoded one after another, as those of a list are.
+#[derive(Default)]
+struct List {
+    text: String,
+    len: usize,
+}
+
+impl List {
+    fn push(&mut self, object: &Value) {
+        self.text += &object.to_string();
+        self.len += 1;
+    }
+
+    fn decode<T: DeserializeOwned>(&self) -> Vec<T> {
+        let objects = serde_json::Deserializer::from_str(&self.text).into_iter();
+        objects.collect::<Result<_, _>>().expect("valid objects")
+    }
 }
 
 struct Builder {
-    scene: Scene,
+    world: World,
+    nodes: List,
+    pods: List,
     distinct: bool,
     random: fastrand::Rng,
 }
@@ -73,18 +89,18 @@ impl Builder {
 
     fn group(&mut self, name: &str, price: f64, node: Value) {
         let spec = json!({"maxSize": 100_000, "hourlyPrice": price, "expectedNode": node});
-        self.scene.world.add_template(template(name).with_spec(spec));
+        self.world.add_template(template(name).with_spec(spec));
     }
 
     fn pod(&mut self, millicores: usize, memory: usize, more: &Value) {
-        let name = format!("pod-{}", self.scene.pods.len());
+        let name = format!("pod-{}", self.pods.len);
         let mut vary = |amount: usize| {
             if self.distinct { self.random.usize(amount / 2..=amount * 3 / 2) } else { amount }
         };
         let requests = json!({"cpu": format!("{}m", vary(millicores)), "memory": vary(memory << 20)});
         let labels = if self.distinct { json!({"name": name}) } else { json!({}) };
         let pod = labelled(pod_with(&name, json!({"requests": requests})), labels);
-        self.scene.pods.push(decoded(&pod.with(json!({"metadata": {"uid": name}})).with(more.clone())));
+        self.pods.push(&pod.with(json!({"metadata": {"uid": name}})).with(more.clone()));
     }
 
     fn bin_packing(&mut self, scale: usize) {
@@ -104,8 +120,8 @@ impl Builder {
         let size = json!({"allocatable": Self::size(10_000, 10_000, 100)});
         self.group("large", 1.0, size.clone());
         for name in (0..2000 * scale).map(|index| format!("node-{index}")) {
-            self.scene.world.launch("large", &name);
-            self.scene.nodes.push(decoded(&node(&name).with(json!({"status": size}))));
+            self.world.launch("large", &name);
+            self.nodes.push(&node(&name).with(json!({"status": size})));
         }
         let movable = json!({}).annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "true");
         for index in 0..80_000 * scale {

@@ -23,6 +23,8 @@ pub struct Cluster {
     node_entries: NodeEntries,
     bound: PodSet,
     unbound: PodSet,
+    /// How many unbound pods are nominated for a node, by the scheduler or by us.
+    nominated: usize,
     /// The bound pods. Each node key in this index is the address of the node's interned name.
     pod_index: PodIndex,
     /// The pods that use each claim.
@@ -75,7 +77,9 @@ impl From<bool> for Change {
 impl Cluster {
     /// Every node with its pods, in name order.
     pub fn nodes(&self) -> impl Iterator<Item = (&Arc<Node>, &NodeEntry)> {
-        self.node_entries.in_name_order().filter_map(|node_entry| Some((node_entry.node.as_ref()?, node_entry)))
+        self.node_entries
+            .in_name_order()
+            .filter_map(|node_entry| Some((node_entry.node.as_ref()?, node_entry)))
     }
 
     /// The number of node names, including those that pods are bound to but that have no Node in the model.
@@ -122,6 +126,11 @@ impl Cluster {
     /// The pods without a node, in no particular order.
     pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.unbound.iter()
+    }
+
+    /// Whether any pod shows a nomination. Usually none does, which saves a pass several walks of the waiting pods.
+    pub(crate) fn has_nominations(&self) -> bool {
+        self.nominated > 0
     }
 
     /// Whether the owner is a built-in controller that is gone. Custom controllers are not watched, so they are taken
@@ -275,12 +284,13 @@ impl Cluster {
             self.replicas.add(&pod);
             self.daemons.count(&pod, 1);
             self.node_entries.get_or_insert(node).add(pod.clone());
-            self.bound.insert(pod);
+            self.bound.insert_new(pod);
             return Change::Routine;
         }
         let is_new_to_plan = !pod.is_terminating() && pod.handling.nomination.is_none() && !was_nominated;
         let waits = pod.scheduling == Scheduling::Unschedulable && is_new_to_plan;
-        self.unbound.insert(pod);
+        self.nominated += usize::from(is_nominated(&pod));
+        self.unbound.insert_new(pod);
         if waits { Change::Urgent } else { Change::Routine }
     }
 
@@ -290,6 +300,7 @@ impl Cluster {
     }
 
     fn unindex(&mut self, pod: &Arc<Pod>) {
+        self.nominated -= usize::from(is_nominated(pod));
         for claim in pod.claims() {
             let users = self.claim_users.entry(claim.clone()).or_default();
             users.retain(|user| !Arc::ptr_eq(user, pod));
@@ -323,6 +334,11 @@ pub(crate) fn in_namespace<'m, V>(
 ) -> impl Iterator<Item = (&'m String, &'m V)> + use<'m, V> {
     let prefix = format!("{namespace}/");
     map.range(prefix.clone()..).take_while(move |(key, _)| key.starts_with(&prefix))
+}
+
+fn is_nominated(pod: &Pod) -> bool {
+    pod.node().is_none()
+        && (matches!(pod.scheduling, Scheduling::Nominated(_)) || pod.handling.nomination.is_some())
 }
 
 fn awaited_by(pod: &Pod) -> impl Iterator<Item = String> {

@@ -31,9 +31,8 @@ mod target;
 
 pub use autoscalers::{AutoscalerEvidence, Heartbeat, HeartbeatKind, HeartbeatSource, OtherAutoscalers};
 pub(crate) use budget::{DisruptionBudget, Quota, Slack, UnreadyPods};
-pub use cluster::{Change, Cluster};
 pub(crate) use cluster::in_namespace;
-pub(crate) use node_entries::NodeEntry;
+pub use cluster::{Change, Cluster};
 pub(crate) use daemons::{Coverage, DaemonSet};
 pub(crate) use digest::{digest, hash};
 pub use group::{Fault, Group, GroupId, IGNORED, Instance, InstanceState, OtherRollout};
@@ -46,6 +45,7 @@ pub(crate) use ledger::{
 };
 pub use node::Node;
 pub(crate) use node::{DEFAULT_POD_SLOTS, Readiness};
+pub(crate) use node_entries::NodeEntry;
 pub use node_status::Attribution;
 pub(crate) use node_status::{NodeCondition, NodeStatus};
 pub use owner::{Controller, OwnerKind};

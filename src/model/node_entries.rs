@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 
 use super::{Node, Pod, Resources, Symbol};
 
@@ -45,45 +44,50 @@ impl NodeEntry {
 /// The entries by node name. They are found by hash, and walked in name order.
 #[derive(Clone, Debug, Default)]
 pub(super) struct NodeEntries {
-    entries: IndexMap<Symbol, NodeEntry, FxBuildHasher>,
-    /// Each name's position in `entries`.
-    positions: BTreeMap<Symbol, usize>,
+    entries: Vec<NodeEntry>,
+    /// Each name's index in `entries`.
+    by_name: FxHashMap<Symbol, usize>,
+    in_order: BTreeMap<Symbol, usize>,
+    /// The indexes of the entries that are empty and have no name, to be used again.
+    unused: Vec<usize>,
 }
 
 impl NodeEntries {
     pub(super) fn len(&self) -> usize {
-        self.entries.len()
+        self.by_name.len()
     }
 
     pub(super) fn in_name_order(&self) -> impl Iterator<Item = &NodeEntry> {
-        self.positions.values().map(|position| &self.entries[*position])
+        self.in_order.values().map(|index| &self.entries[*index])
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&NodeEntry> {
-        self.entries.get(name)
+        Some(&self.entries[*self.by_name.get(name)?])
     }
 
     pub(super) fn get_mut(&mut self, name: &str) -> Option<&mut NodeEntry> {
-        self.entries.get_mut(name)
+        Some(&mut self.entries[*self.by_name.get(name)?])
     }
 
     pub(super) fn get_or_insert(&mut self, name: &Symbol) -> &mut NodeEntry {
-        let position = self.entries.get_index_of(name).unwrap_or_else(|| {
-            self.positions.insert(name.clone(), self.entries.len());
-            self.entries.insert_full(name.clone(), NodeEntry::default()).0
+        let index = self.by_name.get(name).copied().unwrap_or_else(|| {
+            let index = self.unused.pop().unwrap_or(self.entries.len());
+            self.entries.resize_with(self.entries.len().max(index + 1), NodeEntry::default);
+            self.by_name.insert(name.clone(), index);
+            self.in_order.insert(name.clone(), index);
+            index
         });
-        &mut self.entries[position]
+        &mut self.entries[index]
     }
 
     /// Removes the entry if it has neither a node nor pods.
     pub(super) fn drop_if_empty(&mut self, name: &str) {
         if self.get(name).is_some_and(|entry| entry.node.is_none() && entry.pods.is_empty())
-            && let Some(position) = self.positions.remove(name)
+            && let Some(index) = self.by_name.remove(name)
         {
-            self.entries.swap_remove_index(position);
-            if let Some((moved, _)) = self.entries.get_index(position) {
-                self.positions.insert(moved.clone(), position);
-            }
+            self.in_order.remove(name);
+            self.entries[index] = NodeEntry::default();
+            self.unused.push(index);
         }
     }
 }

@@ -1,59 +1,71 @@
 //! A set of pods, by UID.
 
-use std::{
-    borrow::Borrow,
-    hash::{Hash, Hasher},
-    sync::Arc,
-};
+use std::{hash::BuildHasher, sync::Arc};
 
-use indexmap::IndexSet;
+use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
 use super::Pod;
 
-/// Pods are kept roughly in the order in which they came, which is also their order in memory. A walk of a large set
-/// is several times faster that way than in the order of their hashes.
+/// A large cluster's pods do not fit the processor's cache. So a search reads no pod but the one that it finds, and a
+/// walk meets the pods roughly in the order in which they came, which is their order in memory.
 #[derive(Clone, Debug, Default)]
-pub(super) struct PodSet(IndexSet<ByUid, FxBuildHasher>);
+pub(super) struct PodSet {
+    pods: Vec<Arc<Pod>>,
+    slots: HashTable<Slot>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Slot {
+    digest: Digest,
+    /// The pod's index in `pods`.
+    position: u32,
+}
+
+/// Half of a UID's hash.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Digest(u32);
+
+impl Digest {
+    fn of(uid: &str) -> Self {
+        Self(FxBuildHasher.hash_one(uid) as u32)
+    }
+
+    /// The table uses both ends of a hash.
+    fn hash(self) -> u64 {
+        u64::from(self.0) << 32 | u64::from(self.0)
+    }
+}
 
 impl PodSet {
     pub(super) fn get(&self, uid: &str) -> Option<&Arc<Pod>> {
-        self.0.get(uid).map(|pod| &pod.0)
+        let digest = Digest::of(uid);
+        let pod = |slot: &Slot| &self.pods[slot.position as usize];
+        self.slots.find(digest.hash(), |slot| slot.digest == digest && *pod(slot).uid == *uid).map(pod)
     }
 
-    /// Adds a pod, in place of any with the same UID.
-    pub(super) fn insert(&mut self, pod: Arc<Pod>) {
-        self.0.replace(ByUid(pod));
+    /// Adds a pod whose UID is not in the set.
+    pub(super) fn insert_new(&mut self, pod: Arc<Pod>) {
+        let slot = Slot { digest: Digest::of(&pod.uid), position: self.pods.len() as u32 };
+        self.slots.insert_unique(slot.digest.hash(), slot, |slot| slot.digest.hash());
+        self.pods.push(pod);
     }
 
     pub(super) fn remove(&mut self, uid: &str) -> Option<Arc<Pod>> {
-        self.0.swap_take(uid).map(|pod| pod.0)
+        let digest = Digest::of(uid);
+        let is_match = |slot: &Slot| slot.digest == digest && *self.pods[slot.position as usize].uid == *uid;
+        let (Slot { position, .. }, _) = self.slots.find_entry(digest.hash(), is_match).ok()?.remove();
+        let pod = self.pods.swap_remove(position as usize);
+        let was_last = |slot: &Slot| slot.position as usize == self.pods.len();
+        if let Some(moved) = self.pods.get(position as usize)
+            && let Some(slot) = self.slots.find_mut(Digest::of(&moved.uid).hash(), was_last)
+        {
+            slot.position = position;
+        }
+        Some(pod)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.0.iter().map(|pod| &pod.0)
-    }
-}
-
-#[derive(Clone, Debug)]
-struct ByUid(Arc<Pod>);
-
-impl PartialEq for ByUid {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.uid == other.0.uid
-    }
-}
-
-impl Eq for ByUid {}
-
-impl Hash for ByUid {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.uid.hash(state);
-    }
-}
-
-impl Borrow<str> for ByUid {
-    fn borrow(&self) -> &str {
-        &self.0.uid
+        self.pods.iter()
     }
 }

@@ -22,13 +22,13 @@ impl<T: Eq + Hash + Send + Sync> Recent<T> {
         Self(RefCell::new([const { None }; SLOTS]))
     }
 
-    pub(super) fn intern(&self, value: T) -> Interned<T> {
-        let slot = slot_of(&value);
+    /// `key` chooses the slot. It need only tell most values apart, so it can be a part that is cheap to hash.
+    pub(super) fn intern(&self, key: impl Hash, value: T) -> Interned<T> {
+        let slot = slot_of(key);
         self.find(slot, |known| *known == value).unwrap_or_else(|| self.store(slot, value))
     }
 
-    /// Like [`intern`](Self::intern), but builds the value only if the cache lacks it. `key` need only tell most values
-    /// apart, since `is_equal` decides.
+    /// Like [`intern`](Self::intern), but builds the value only if the cache lacks it.
     pub(super) fn intern_with(
         &self,
         key: impl Hash,
@@ -60,7 +60,10 @@ mod tests {
     fn tells_apart_values_that_share_a_slot() {
         let recent = Recent::new();
         for value in [1, 2, 2, 1] {
-            assert_eq!(recent.intern_with("same key", |known| *known == value, || value), Interned::new(value));
+            assert_eq!(
+                recent.intern_with("same key", |known| *known == value, || value),
+                Interned::new(value)
+            );
         }
     }
 
@@ -70,7 +73,7 @@ mod tests {
         struct Value(usize);
 
         let recent = Recent::new();
-        (0..10 * SLOTS).for_each(|value| drop(recent.intern(Value(value))));
+        (0..10 * SLOTS).for_each(|value| drop(recent.intern(value, Value(value))));
         assert!((1..=SLOTS).contains(&Interned::<Value>::num_objects_interned()));
     }
 }

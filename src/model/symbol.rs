@@ -19,7 +19,7 @@ thread_local! {
 pub(crate) type Interned<T> = internment::ArcIntern<T>;
 
 /// An interned string. It compares by address but hashes by content, so that hashes survive a restart.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Symbol(Interned<String>);
 
 impl Symbol {
@@ -31,6 +31,12 @@ impl Symbol {
     /// copy of the symbol is alive.
     pub fn address(&self) -> usize {
         std::ptr::from_ref::<String>(&self.0).addr()
+    }
+}
+
+impl Default for Symbol {
+    fn default() -> Self {
+        "".into()
     }
 }
 

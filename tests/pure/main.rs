@@ -23,6 +23,7 @@ mod jobs;
 mod karpenter;
 mod launches;
 mod mix;
+mod model_updates;
 mod new_nodes;
 mod pauses;
 mod plan_workloads;

@@ -4,6 +4,7 @@ use std::{convert::Infallible, fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, de};
 use serde_with::DeserializeFromStr;
+use smallvec::SmallVec;
 
 use crate::{
     api::Quantity,
@@ -12,13 +13,17 @@ use crate::{
 
 /// A map of resources to quantities, read without a string or a tree in between. Unlike [`Resources`], it keeps zeroes.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Amounts(Vec<(Resource, i64)>);
+pub(crate) struct Amounts(SmallVec<[(Resource, i64); 2]>);
 
 impl Amounts {
     pub(crate) fn resources(&self) -> Resources {
         let mut resources = Resources::default();
         self.write_to(&mut resources);
         resources
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &(Resource, i64)> {
+        self.0.iter()
     }
 
     /// Sets the amounts that are listed here, and keeps the others.

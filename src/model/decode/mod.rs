@@ -45,7 +45,7 @@ pub use unreadable::{Unreadable, decode};
 pub use workload::disruption_budget;
 pub(crate) use workload::{BudgetObject, DaemonSetObject, closed_budget};
 
-use crate::api::Time;
+use crate::{api::Time, model::Symbol};
 
 /// k8s-openapi keeps time with jiff, and Tidegate with chrono.
 pub fn time(timestamp: Timestamp) -> Time {
@@ -127,9 +127,9 @@ pub(crate) fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Obj
 #[serde(default)]
 struct Condition {
     #[serde(rename = "type")]
-    kind: String,
-    status: String,
-    reason: String,
+    kind: Symbol,
+    status: Symbol,
+    reason: Symbol,
 }
 
 /// Lets a client fetch a cut-down object wherever it would fetch the whole one.

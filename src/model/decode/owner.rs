@@ -84,7 +84,7 @@ const SIGNALLED: [i32; 2] = [137, 143];
 impl Rule {
     fn matches_every_eviction(&self) -> bool {
         let mut patterns = self.on_pod_conditions.iter().flatten();
-        patterns.any(|it| it.kind == DISRUPTION_TARGET && ["", "True"].contains(&it.status.as_str()))
+        patterns.any(|it| it.kind.as_str() == DISRUPTION_TARGET && ["", "True"].contains(&it.status.as_str()))
     }
 
     fn may_match_an_eviction(&self) -> bool {
@@ -107,7 +107,7 @@ impl FailurePolicy {
 
 impl Status {
     fn cannot_create_pods(&self) -> bool {
-        self.conditions.iter().any(|it| it.kind == "ReplicaFailure" && it.status == "True")
+        self.conditions.iter().any(|it| it.kind.as_str() == "ReplicaFailure" && it.status.as_str() == "True")
     }
 }
 

@@ -105,16 +105,18 @@ impl PodObject {
             shape.requests.set(&Resource::Pods, i32::MAX.into());
         }
         let mounts = self.spec.volumes.iter().filter_map(|volume| volume.mount(&identity.namespace, name));
+        let owner = handling.owner.as_ref().map(|owner| owner.uid.address());
+        let size = (shape.requests.get(&Resource::Cpu), shape.requests.get(&Resource::Memory));
         Some(Pod {
             name: name.into(),
             uid: metadata
                 .uid
                 .as_deref()
                 .map_or_else(|| format!("{}/{name}", identity.namespace).into(), Into::into),
-            shape: SHAPES.with(|recent| recent.intern(shape)),
+            shape: SHAPES.with(|recent| recent.intern((owner, size), shape)),
             mounts: mounts.collect(),
             identity,
-            handling: HANDLINGS.with(|recent| recent.intern(handling)),
+            handling: HANDLINGS.with(|recent| recent.intern(owner, handling)),
             scheduling,
             serving: serving(
                 metadata,
@@ -131,7 +133,8 @@ impl PodObject {
 
     fn granted(&self) -> Granted<'_> {
         let status = &self.status;
-        let is_infeasible = |it: &Condition| it.kind == "PodResizePending" && it.reason == "Infeasible";
+        let is_infeasible =
+            |it: &Condition| it.kind.as_str() == "PodResizePending" && it.reason.as_str() == "Infeasible";
         Granted {
             containers: [&status.container_statuses, &status.init_container_statuses],
             is_final: status.conditions.iter().any(is_infeasible),
@@ -141,9 +144,9 @@ impl PodObject {
     fn scheduling(&self) -> Scheduling {
         let named = |node: &Option<Symbol>| node.clone().filter(|node| !node.is_empty());
         let is_unschedulable = |condition: &Condition| {
-            condition.kind == "PodScheduled"
-                && condition.status == "False"
-                && condition.reason == "Unschedulable"
+            condition.kind.as_str() == "PodScheduled"
+                && condition.status.as_str() == "False"
+                && condition.reason.as_str() == "Unschedulable"
         };
         if let Some(node) = named(&self.spec.node_name) {
             Scheduling::Bound(node)
@@ -216,7 +219,8 @@ impl PodObject {
 fn identity(metadata: &ObjectMeta) -> Interned<Identity> {
     let namespace = metadata.namespace.as_deref().unwrap_or("default");
     let labels = metadata.labels.as_ref().unwrap_or(const { &BTreeMap::new() });
-    let is_equal = |known: &Identity| known.namespace.as_str() == namespace && known.labels.are_those_of(labels);
+    let is_equal =
+        |known: &Identity| known.namespace.as_str() == namespace && known.labels.are_those_of(labels);
     let build = || Identity { namespace: namespace.into(), labels: Labels::from(labels) };
     IDENTITIES.with(|recent| recent.intern_with((namespace, labels), is_equal, build))
 }

@@ -75,7 +75,8 @@ impl Container {
 
     /// A limit stands in for a missing request. The API server does that for pods, but not for templates.
     fn requests(&self) -> Resources {
-        let mut requests = self.resources.limits.resources();
+        let mut requests = Resources::default();
+        self.resources.limits.write_to(&mut requests);
         self.resources.requests.write_to(&mut requests);
         requests
     }
@@ -113,13 +114,15 @@ impl PodSpec {
         }
         running.raise_to(&peak);
         // The pod's own limit stands in for a request that neither the pod nor a container makes.
-        for (resource, limit) in self.resources.limits.resources().iter() {
-            if running.get(&resource) == 0 {
-                running.set(&resource, limit);
+        for (resource, limit) in self.resources.limits.iter() {
+            if running.get(resource) == 0 {
+                running.set(resource, *limit);
             }
         }
         self.resources.requests.write_to(&mut running);
-        running += &self.overhead.resources();
+        for (resource, overhead) in self.overhead.iter() {
+            running.set(resource, running.get(resource).saturating_add(*overhead));
+        }
         running.set(&Resource::Pods, 1);
         running
     }

@@ -37,7 +37,7 @@ pub(super) fn serving(
     conditions: &[Condition],
     ips: &[PodIp],
 ) -> Serving {
-    let condition = |kind: &str| conditions.iter().find(|condition| condition.kind == kind);
+    let condition = |kind: &str| conditions.iter().find(|condition| condition.kind.as_str() == kind);
     let gate = |kind: &Symbol| Gate {
         kind: kind.clone(),
         status: condition(kind).map(|condition| match condition.status.as_str() {
@@ -62,9 +62,10 @@ pub(super) fn serving(
         pre_stop_seconds: hooks.map(|hook| sleep_of(hook).unwrap_or(u32::MAX)).min().unwrap_or(0),
     };
     Serving {
-        containers_ready: condition("ContainersReady").is_some_and(|condition| condition.status == "True"),
-        is_ready: condition("Ready").is_some_and(|condition| condition.status == "True"),
-        is_unready: condition("Ready").is_some_and(|condition| condition.status != "True"),
+        containers_ready: condition("ContainersReady")
+            .is_some_and(|condition| condition.status.as_str() == "True"),
+        is_ready: condition("Ready").is_some_and(|condition| condition.status.as_str() == "True"),
+        is_unready: condition("Ready").is_some_and(|condition| condition.status.as_str() != "True"),
         is_pending: phase == "Pending",
         addresses: ips.iter().filter_map(|it| it.ip.parse().ok()).collect(),
         listening: (listening != Listening::default()).then(|| Interned::new(listening)),

@@ -69,7 +69,7 @@ fn waiting<'a>(
     is_handled_elsewhere: fn(&Pod, &Cluster) -> bool,
 ) -> Vec<Bucket<'a>> {
     let cluster = inputs.cluster;
-    let (mut buckets, mut refused) = (Buckets::default(), FxHashSet::default());
+    let (mut buckets, mut refused, mut last_refused) = (Buckets::default(), FxHashSet::default(), None);
     for pod in cluster.unbound_pods() {
         let counts = pod.is_workload()
             && !is_handled_elsewhere(pod, cluster)
@@ -77,8 +77,10 @@ fn waiting<'a>(
         let is_unschedulable = cluster.is_unschedulable(pod);
         if counts && (is_unschedulable || pod.scheduling == Scheduling::Queued) {
             // A nominated pod stands for the refused ones that its node was ordered with, which may be bound by now.
-            let is_refused = is_unschedulable || nomination_of(pod, inputs).is_some();
-            refused.extend(is_refused.then_some(&pod.shape));
+            if last_refused != Some(&pod.shape) && (is_unschedulable || nomination_of(pod, inputs).is_some())
+            {
+                refused.insert(*last_refused.insert(&pod.shape));
+            }
             buckets.add(Need::Pending, pod);
         }
     }
@@ -130,20 +132,24 @@ fn rank(pod: &Pod) -> Rank {
 /// Pods that are certain to have the same rules.
 type Bucket<'a> = (Need, Vec<(Rank, &'a Arc<Pod>)>);
 
+type BucketKey<'a> = (Need, &'a Interned<Shape>, &'a Interned<Identity>);
+
 #[derive(Default)]
 struct Buckets<'a> {
     all: Vec<Bucket<'a>>,
-    by_labels: FxHashMap<(Need, &'a Interned<Shape>, &'a Interned<Identity>), usize>,
+    by_labels: FxHashMap<BucketKey<'a>, usize>,
+    /// The pods of a workload come together, so most belong in the same bucket as the pod before.
+    last: Option<(BucketKey<'a>, usize)>,
 }
 
 impl<'a> Buckets<'a> {
     fn add(&mut self, need: Need, pod: &'a Arc<Pod>) {
-        let next = self.all.len();
+        let (key, next) = ((need, &pod.shape, &pod.identity), self.all.len());
         let is_alone = !pod.mounts.is_empty();
-        let index = if is_alone {
-            next
-        } else {
-            *self.by_labels.entry((need, &pod.shape, &pod.identity)).or_insert(next)
+        let index = match self.last {
+            _ if is_alone => next,
+            Some((last, index)) if last == key => index,
+            _ => self.last.insert((key, *self.by_labels.entry(key).or_insert(next))).1,
         };
         match self.all.get_mut(index) {
             Some((_, pods)) => pods.push((rank(pod), pod)),

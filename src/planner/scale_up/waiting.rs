@@ -62,7 +62,9 @@ impl WaitingPods {
             .broken
             .retain(|node| immovable_pod(node, context, draft).map(|pod| immovable.push(pod)).is_none());
         close_leaving(&to_place.broken, context, draft);
-        place_nominated(context.cluster, draft);
+        if context.cluster.has_nominations() {
+            place_nominated(context.cluster, draft);
+        }
         let mut placement = Placement::anywhere(gather::gather(&to_place, context.inputs, draft));
         let stage = context.inputs.first_stage();
         for group in context.groups.iter().filter(|group| stage.sees(group.mode)) {
@@ -72,7 +74,9 @@ impl WaitingPods {
         let recorded = |pod: &Pod, rules: &Rules, simulation: &Simulation<'_>| {
             steering::recorded_host(pod, rules, simulation, context.cluster)
         };
-        if let Some(nodes) = NewNodes::find(context, draft) {
+        if (context.cluster.has_nominations() || !context.inputs.nominations.is_empty())
+            && let Some(nodes) = NewNodes::find(context, draft)
+        {
             placement.place_each(Need::Pending, draft, |pod, rules, it| nodes.nominated_host(pod, rules, it));
         }
         placement.place_each(Need::Displaced, draft, recorded);
@@ -160,7 +164,10 @@ impl WaitingPods {
         context: &PassContext<'_>,
         draft: &Draft<'_>,
     ) -> Nominations {
-        let Some(nodes) = NewNodes::find(context, draft) else { return Nominations::default() };
+        let may_nominate = context.cluster.has_nominations() || !draft.arrivals().is_empty();
+        let Some(nodes) = NewNodes::find(context, draft).filter(|_| may_nominate) else {
+            return Nominations::default();
+        };
         let nomination = |(pod, host): (&Arc<Pod>, HostId)| {
             let node = nodes.name_of(host, &draft.simulation).or_else(|| {
                 // On a node that is no longer new, a nomination lasts until the scheduler has tried the pod.
@@ -170,7 +177,7 @@ impl WaitingPods {
                     .as_ref()
                     .filter(|it| *it == name && context.cluster.awaits_its_try(pod))
             });
-            Some((pod.uid.clone(), node?.clone()))
+            node.map(|node| (pod.uid.clone(), node.clone()))
         };
         self.pending().flat_map(PodGroup::placed).filter_map(nomination).collect()
     }
