@@ -111,14 +111,18 @@ impl Heartbeats {
     fn set(&self, namespace: &str, object: Option<DynamicObject>) {
         let place = HeartbeatSource { kind: self.kind, namespace: namespace.into(), name: self.name.clone() };
         let read = if self.kind == HeartbeatKind::Lease { lease_heartbeat } else { status_heartbeat };
-        match object.as_ref().map(read) {
+        // Heartbeats and Tidegate's own status are written every few seconds, and must not start a pass each time.
+        let needs_plan = match object.as_ref().map(read) {
             Some(Some(heartbeat)) => self.watches.seen.lock().observe(place, heartbeat, Utc::now()),
-            // Tidegate's own status is written every few seconds, and must not start a pass each time.
-            Some(None) if !self.watches.seen.lock().release(&place) => return,
-            Some(None) => {}
-            None => self.watches.seen.lock().forget(&place, Utc::now()),
+            Some(None) => self.watches.seen.lock().release(&place),
+            None => {
+                self.watches.seen.lock().forget(&place, Utc::now());
+                true
+            }
+        };
+        if needs_plan {
+            (self.watches.notify)(Update::Model(Change::Routine));
         }
-        (self.watches.notify)(Update::Model(Change::Routine));
     }
 
     fn namespaces(&self) -> Vec<String> {

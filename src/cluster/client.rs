@@ -1,6 +1,6 @@
 //! Clients with deadlines, and the fence that every write passes.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::pending, time::Duration};
 
 use http::{Method, Request, Response};
 use kube::{
@@ -8,8 +8,10 @@ use kube::{
     api::{DeleteParams, PatchParams, Preconditions},
     client::Body,
 };
-use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until, timeout},
+};
 use tower::{BoxError, service_fn};
 
 use crate::{
@@ -34,16 +36,42 @@ enum ClientError {
 #[derive(Clone, Debug)]
 pub(crate) enum Fence {
     Open,
-    Leased(Arc<Mutex<Option<Instant>>>),
+    Leased(watch::Receiver<Option<Instant>>),
 }
 
 impl Fence {
     pub(crate) fn is_open(&self) -> bool {
         match self {
             Self::Open => true,
-            Self::Leased(until) => until.lock().is_some_and(|until| Instant::now() < until),
+            Self::Leased(until) => is_ahead(*until.borrow()),
         }
     }
+
+    /// Waits until the fence is open.
+    pub(super) async fn opened(&self) {
+        if let Self::Leased(until) = self
+            && until.clone().wait_for(|until| is_ahead(*until)).await.is_err()
+        {
+            pending().await
+        }
+    }
+
+    /// Waits until the fence has closed, whether it runs out or is closed early.
+    pub(super) async fn closed(&self) {
+        let Self::Leased(mut until) = self.clone() else { return pending().await };
+        loop {
+            let end = *until.borrow_and_update();
+            let Some(end) = end.filter(|_| is_ahead(end)) else { return };
+            tokio::select! {
+                () = sleep_until(end) => {}
+                Ok(()) = until.changed() => {}
+            }
+        }
+    }
+}
+
+fn is_ahead(moment: Option<Instant>) -> bool {
+    moment.is_some_and(|moment| Instant::now() < moment)
 }
 
 /// A client that puts a deadline on every reply, which kube does not. The body of a watch's reply has none.
@@ -72,7 +100,7 @@ pub(crate) fn standalone(mut config: Config) -> kube::Result<Client> {
 
 /// A client that refuses to send any write.
 pub fn read_only(config: Config) -> kube::Result<Client> {
-    Ok(fenced(standalone(config)?, Fence::Leased(Arc::default())))
+    Ok(fenced(standalone(config)?, Fence::Leased(watch::channel(None).1)))
 }
 
 /// A client that sends a write only while the fence is open, and counts each write.
@@ -142,4 +170,37 @@ fn is_gone(error: &kube::Error) -> bool {
 /// Deletes only the object that was seen, and not a new object of the same name.
 pub(crate) fn exactly(uid: Option<String>, resource_version: Option<String>) -> DeleteParams {
     DeleteParams { preconditions: Some(Preconditions { uid, resource_version }), ..DeleteParams::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fence_closes_when_its_last_renewal_runs_out() {
+        let start = Instant::now();
+        let (until, receiver) = watch::channel(Some(start + 10 * SECOND));
+        let closing = tokio::spawn(async move { Fence::Leased(receiver).closed().await });
+        sleep_until(start + 2 * SECOND).await;
+        until.send_replace(Some(start + 12 * SECOND));
+        drop(until);
+        closing.await.unwrap();
+        assert_eq!(start.elapsed(), 12 * SECOND);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fence_wakes_its_waiters_as_soon_as_the_lease_is_won_or_lost() {
+        let (until, receiver) = watch::channel(None);
+        let fence = Fence::Leased(receiver);
+        let (mut opened, mut closed) = (Box::pin(fence.opened()), Box::pin(fence.closed()));
+        assert_eq!((&mut opened).now_or_never(), None);
+        until.send_replace(Some(Instant::now() + SECOND));
+        assert_eq!((opened.now_or_never(), (&mut closed).now_or_never()), (Some(()), None));
+        until.send_replace(None);
+        assert_eq!(closed.now_or_never(), Some(()));
+    }
 }

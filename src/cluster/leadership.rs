@@ -1,6 +1,6 @@
 //! Leader election by Lease. Losing the Lease stops the writes, but never the process.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use chrono::Utc;
 use k8s_openapi::{
@@ -11,8 +11,10 @@ use kube::{
     Api,
     api::{ObjectMeta, PostParams},
 };
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 use tracing::{info, warn};
 
 use super::{Connection, Fence, client::describe, connection::REMINDER_PERIOD};
@@ -31,7 +33,7 @@ pub(crate) struct Election {
     connection: Connection,
     identity: String,
     /// When our fence closes.
-    until: Arc<Mutex<Option<Instant>>>,
+    until: watch::Sender<Option<Instant>>,
     /// Another holder's last renewal, and when we first saw it. The holder's clock is not trusted.
     observed: Option<(LeaseSpec, Instant)>,
 }
@@ -40,11 +42,11 @@ impl Election {
     pub(crate) fn new(connection: Connection) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "tidegate".into());
         let identity = format!("{host}_{:08x}", fastrand::u32(..));
-        Self { connection, identity, until: Arc::default(), observed: None }
+        Self { connection, identity, until: watch::Sender::new(None), observed: None }
     }
 
     pub(crate) fn fence(&self) -> Fence {
-        Fence::Leased(self.until.clone())
+        Fence::Leased(self.until.subscribe())
     }
 
     /// Takes and keeps the Lease whenever it can. Never returns.
@@ -81,7 +83,7 @@ impl Election {
 
     /// Hands the Lease back, so that the next leader need not wait for it to run out.
     pub(crate) async fn resign(&mut self) {
-        *self.until.lock() = None;
+        self.until.send_replace(None);
         if self.connection.current().is_none() {
             return;
         }
@@ -107,7 +109,7 @@ impl Election {
         let spec = lease.spec.get_or_insert_default();
         let now = MicroTime(timestamp(Utc::now()));
         if spec.holder_identity.as_ref() != Some(&self.identity) {
-            *self.until.lock() = None;
+            self.until.send_replace(None);
             if !self.is_free(spec, lease.metadata.uid.is_some()) {
                 return Ok(false);
             }
@@ -122,7 +124,7 @@ impl Election {
             None => leases.create(&PostParams::default(), &lease).await?,
         };
         self.observed = None;
-        *self.until.lock() = Some(started + RENEW_DEADLINE);
+        self.until.send_replace(Some(started + RENEW_DEADLINE));
         Ok(true)
     }
 

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use kube::Client;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
 use super::{Connection, Fence, Recorder, client::fenced};
 use crate::telemetry::METRICS;
 
-const FENCE_POLL: Duration = Duration::from_millis(50);
 /// How long running work may take to finish when the process is asked to stop.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 
@@ -53,14 +52,9 @@ pub(crate) async fn run_terms(
     shutdown: &CancellationToken,
     begin: impl Fn(&Term),
 ) {
-    let fence_is = async |open: bool| {
-        while fence.is_open() != open {
-            sleep(FENCE_POLL).await;
-        }
-    };
     while let Some(session) = shutdown
         .run_until_cancelled(async {
-            fence_is(true).await;
+            fence.opened().await;
             connection.session().await
         })
         .await
@@ -84,7 +78,7 @@ pub(crate) async fn run_terms(
         term.tasks.close();
         tokio::select! {
             () = connection.ended(&session) => {}
-            () = fence_is(false) => warn!("no longer holds the Lease; changing nothing until it does again"),
+            () = fence.closed() => warn!("no longer holds the Lease; changing nothing until it does again"),
             () = shutdown.cancelled() => {
                 if timeout(SHUTDOWN_GRACE, term.tasks.wait()).await.is_err() {
                     warn!("stopping with work in hand; the next leader takes it up");

@@ -101,10 +101,12 @@ pub struct OtherAutoscalers {
 }
 
 impl OtherAutoscalers {
-    pub fn observe(&mut self, place: HeartbeatSource, heartbeat: Heartbeat, now: Time) {
+    /// Returns whether a new plan is needed. A renewal that only prolongs the evidence needs none, since a pass is due
+    /// anyway when the earlier renewal runs out.
+    pub fn observe(&mut self, place: HeartbeatSource, heartbeat: Heartbeat, now: Time) -> bool {
         let last = self.observed.get(&place);
         if last.is_some_and(|last| last.heartbeat == heartbeat) {
-            return;
+            return false;
         }
         let gap = last.and_then(|last| (now - last.seen).to_std().ok()).unwrap_or_default();
         let lasts = heartbeat
@@ -112,8 +114,11 @@ impl OtherAutoscalers {
             .map_or((gap * 3).clamp(STATUS_LASTS[0], STATUS_LASTS[1]), |it| it.min(MAX_LEASE));
         let is_renewal = last.is_some();
         let from = if is_renewal { now } else { heartbeat.at.min(now) };
-        self.observed
-            .insert(place, Observed { heartbeat, seen: now, until: from + lasts + CLOCK_SKEW, is_renewal });
+        let until = from + lasts + CLOCK_SKEW;
+        let only_prolongs =
+            last.is_some_and(|last| last.is_renewal && now < last.until && last.until <= until);
+        self.observed.insert(place, Observed { heartbeat, seen: now, until, is_renewal });
+        !only_prolongs
     }
 
     /// Drops the heartbeat of a Lease that its holder has released, or of a status that Tidegate itself has written.
@@ -155,5 +160,26 @@ impl OtherAutoscalers {
         let unwatched = HeartbeatSource::named_by(policy)
             .filter(|it| self.forbidden.contains(&(it.kind, it.name.clone())));
         seen.chain(unwatched.map(AutoscalerEvidence::Unwatched)).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn asks_for_no_plan_when_a_renewal_only_prolongs_the_evidence() {
+        let mut seen = OtherAutoscalers::default();
+        let mut renew = |second, lasts| {
+            let place =
+                HeartbeatSource { kind: HeartbeatKind::Lease, namespace: "a".into(), name: "b".into() };
+            let at = Time::default() + Duration::from_secs(second);
+            seen.observe(place, Heartbeat { at, duration: Some(Duration::from_secs(lasts)) }, at)
+        };
+        assert!(renew(0, 15), "the Lease is new");
+        assert!(renew(2, 15), "the first renewal is evidence in any namespace");
+        assert!(!renew(4, 15));
+        assert!(renew(6, 1), "the evidence ends sooner than was planned for");
+        assert!(renew(60, 15), "the evidence had run out");
     }
 }

@@ -1,6 +1,6 @@
 //! Copies a collection into a [`Mirror`]: one list, and then watch events until the first error.
 
-use std::convert::Infallible;
+use std::{collections::BTreeSet, convert::Infallible};
 
 use async_trait::async_trait;
 use kube::{Client, api::ObjectMeta};
@@ -70,14 +70,15 @@ impl<'a> Reflector<'a> {
     /// Stores every object and removes those that have gone. Returns the version to watch from.
     pub(super) async fn list(&mut self) -> Result<String, WatchError> {
         let mut pages = Pages::new(self.client, self.collection);
-        let mut listed = FxHashSet::default();
+        // Starting from the known keys saves the first list from holding a copy of every key.
+        let mut unlisted = BTreeSet::from_iter(self.mirror.keys().await);
         while let Some(page) = pages.next().await.map_err(WatchError::of_list)? {
             for object in page {
-                listed.insert(self.store(object.get()).await?.key);
+                unlisted.remove(&self.store(object.get()).await?.key);
             }
         }
         let resource_version = required(pages.into_resource_version())?;
-        for key in self.mirror.keys().await.iter().filter(|key| !listed.contains(*key)) {
+        for key in &unlisted {
             self.mirror.remove(key).await;
         }
         Ok(resource_version)
