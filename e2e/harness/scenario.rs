@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tidegate::cloud::simulated::CloudGroup;
 
-use super::{Api, eventually, found, manifests::With, name_of};
+use super::{Api, Cluster, eventually, found, manifests::With, name_of};
 
 pub fn taint_keys(node: &Value) -> Vec<&str> {
     node["spec"]["taints"]
@@ -48,14 +48,6 @@ impl Api {
             Ok(())
         };
         CloudGroup::update(&self.client, group, resize).await.expect("the group is resized");
-    }
-
-    /// What `tidegate history -o json` prints.
-    pub async fn history(&self) -> Value {
-        let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_tidegate"));
-        let output =
-            command.args(["history", "-o", "json", "--kubeconfig"]).arg(self.kubeconfig()).output().await;
-        serde_json::from_slice(&output.expect("it runs").stdout).expect("JSON")
     }
 
     pub async fn status(&self, kind: &str, name: &str) -> Value {
@@ -181,5 +173,15 @@ impl Api {
             .await
             .iter()
             .all(|node| phase_of(node).is_none() && !taint_keys(node).iter().any(is_ours))
+    }
+}
+
+impl Cluster {
+    /// What `tidegate history -o json` prints.
+    pub async fn history(&self) -> Value {
+        let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_tidegate"));
+        let output =
+            command.args(["history", "-o", "json", "--kubeconfig"]).arg(self.kubeconfig()).output().await;
+        serde_json::from_slice(&output.expect("it runs").stdout).expect("JSON")
     }
 }

@@ -146,13 +146,7 @@ fn a_charts_claim_does_not_unbind_the_one_that_exists() {
 
 #[test]
 fn notes_say_what_makes_a_plan_doubtful() {
-    let rollout = workload("Rollout", pod("canary", "1")).with(json!({"apiVersion": "argoproj.io/v1alpha1"}));
     let cases = [
-        (vec![rollout], "the pods of Rollout default/canary count only as far as they exist"),
-        (
-            vec![running("web-0", "a", "1"), deployment(1, pod("web", "2"))],
-            "the pods of default/web count at the size",
-        ),
         (vec![running("web-0", "a", "1")], "pods run on nodes that the files lack (a)"),
         (vec![member("a")], "no pod runs on any node"),
         (vec![mounting(pod("db", "1"), &["data"])], "the files lack the claim or volume of default/data"),

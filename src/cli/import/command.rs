@@ -11,7 +11,7 @@ use crate::cli::{
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").args(["paths", "flags"]).required(true).multiple(true))]
-pub struct Import {
+pub(crate) struct Import {
     /// YAML or JSON: a file, a folder, or - for standard input. Repeat it for more
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-")]
     paths: Vec<PathBuf>,
@@ -30,7 +30,7 @@ pub struct Import {
 }
 
 impl Import {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
         let Self { paths, region, cluster_name, namespace, flags } = self;
         let import = import::Import::read(Sources { paths, flags, region, cluster_name, namespace })?;
         print_notes(&import.notes);

@@ -95,9 +95,9 @@ impl Decisions {
                 self.unneeded.contains(&node.name)
                     || context.inputs.removal_reason(node).is_some_and(RemovalReason::saves)
             };
-            let going = group.nodes().filter(|(node, it)| it.counts_toward_size() && is_going(node)).count();
-            (going as f64 - f64::from(draft.additions(group).replacements + group.replacements_on_order()))
-                * group.expected.price
+            let going = group.nodes().filter(|(node, it)| it.counts_toward_size() && is_going(node));
+            let replacements = draft.additions(group).replacements + group.replacements_on_order();
+            going.map(|(node, _)| group.price_of(node)).sum::<f64>() - f64::from(replacements) * group.expected.price
         };
         context.groups.of_policy(policy).map(of_group).sum::<f64>().max(0.0)
     }

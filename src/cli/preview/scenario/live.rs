@@ -1,47 +1,17 @@
 //! Reads a cluster and its providers, through a client that cannot write.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use anyhow::{anyhow, bail};
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, Config, ResourceExt, api::ListParams};
+use anyhow::bail;
+use kube::{Client, ResourceExt, api::ListParams};
+use serde_json::Value;
 
-use super::{Scenario, first_few};
+use super::Scenario;
 use crate::{
-    api::Managed,
+    api::{Managed, NodeGroupTemplate},
     cloud::fleet::Fleet,
-    cluster::{Store, Stored, Trimmed, api_code, describe, read_only, records::KIND_LABEL, snapshot},
+    cluster::{Store, Stored, api_code, describe, snapshot},
 };
-
-/// A client whose default namespace is the operator's.
-pub(super) async fn connect(mut config: Config, namespace: Option<String>) -> anyhow::Result<Client> {
-    let url = config.cluster_url.clone();
-    let failed = |error: kube::Error| anyhow!("cannot reach {url}: {}; check KUBECONFIG", describe(&error));
-    config.default_namespace = match namespace {
-        Some(namespace) => namespace,
-        None => {
-            let records = Api::<Trimmed<ConfigMap>>::all(read_only(config.clone()).map_err(failed)?);
-            let found: BTreeSet<_> = match records.list(&ListParams::default().labels(KIND_LABEL)).await {
-                Ok(records) => records.iter().filter_map(ResourceExt::namespace).collect(),
-                Err(error) if api_code(&error) == Some(403) => BTreeSet::new(),
-                Err(error) => return Err(failed(error)),
-            };
-            match &Vec::from_iter(found)[..] {
-                [only] => only.clone(),
-                all if all.is_empty() || all.contains(&config.default_namespace) => {
-                    config.default_namespace.clone()
-                }
-                all => {
-                    bail!("an operator has run in {}: choose one with --operator-namespace", first_few(all))
-                }
-            }
-        }
-    };
-    read_only(config).map_err(failed)
-}
 
 impl Scenario {
     pub(super) async fn read_cluster(&mut self, client: &Client) -> anyhow::Result<()> {
@@ -49,8 +19,11 @@ impl Scenario {
         for kind in &self.cluster.unreadable_storage {
             self.notes.push(format!("you may not list {kind}, so volumes are not simulated"));
         }
-        self.policies = resources(client, &mut self.notes).await?;
-        self.templates = resources(client, &mut self.notes).await?;
+        for (policy, status) in resources(client, &mut self.notes).await? {
+            self.add_policy(policy, &status);
+        }
+        let templates = resources::<NodeGroupTemplate>(client, &mut self.notes).await?;
+        self.templates = templates.into_iter().map(|(template, _)| (template.name_any(), template)).collect();
         Ok(())
     }
 
@@ -71,21 +44,24 @@ impl Scenario {
     }
 }
 
+/// Each valid resource with its status.
+///
 /// A missing CRD counts as no resources, so that files can be tried on a cluster before Tidegate is installed.
 async fn resources<K: Managed + Clone>(
     client: &Client,
     notes: &mut Vec<String>,
-) -> anyhow::Result<BTreeMap<String, K>> {
+) -> anyhow::Result<Vec<(K, Value)>> {
     let objects = match Store::<K>::api(client.clone()).list(&ListParams::default()).await {
         Ok(objects) => objects.into_iter().map(|object| object.0).collect(),
         Err(error) if api_code(&error) == Some(404) => Vec::new(),
         Err(error) => bail!("cannot list {}: {}", K::plural(&()), describe(&error)),
     };
-    let mut valid = BTreeMap::new();
+    let mut valid = Vec::new();
     for object in objects.into_iter().filter(|object| object.metadata.deletion_timestamp.is_none()) {
         let name = object.name_any();
-        match Stored::<K>::from(object).resource {
-            Ok(resource) => drop(valid.insert(name, Arc::unwrap_or_clone(resource))),
+        let Stored { resource, status, .. } = Stored::<K>::from(object);
+        match resource {
+            Ok(resource) => valid.push((Arc::unwrap_or_clone(resource), status)),
             Err(problem) => notes.push(format!("{} {name} is left out: {problem}", K::kind(&()))),
         }
     }

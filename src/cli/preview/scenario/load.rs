@@ -84,7 +84,7 @@ impl Scenario {
 
     fn load_resource(&mut self, object: &Object) -> anyhow::Result<()> {
         if object.is::<AutoscalingPolicy>() {
-            self.policies.insert(object.key(), object.decode_strictly()?);
+            self.add_policy(object.decode_strictly()?, &object.value["status"]);
         } else if object.is::<NodeGroupTemplate>() {
             let mut template: NodeGroupTemplate = object.decode_strictly()?;
             // The ledgers of the template's groups refer to it by its UID.

@@ -13,14 +13,15 @@ mod workloads;
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Context;
-use kube::Config;
+use kube::{Config, ResourceExt};
+use serde_json::Value;
 
 pub(super) use self::flags::Input;
 use self::owners::Owners;
 use super::{counted, first_few};
 use crate::{
     api::{AutoscalingPolicy, NodeGroupTemplate},
-    cli::files,
+    cli::{files, operator_namespace::connect},
     model::Cluster,
     planner::GroupState,
 };
@@ -55,7 +56,7 @@ impl Scenario {
         let mut scenario = Self::default();
         match sources.cluster {
             Some(config) => {
-                let client = live::connect(config, sources.operator_namespace).await?;
+                let client = connect(config, sources.operator_namespace).await?;
                 scenario.read_cluster(&client).await.context("cannot read the cluster")?;
                 let workloads = scenario.read_workloads(&client, &objects, sources.hpa_max).await?;
                 scenario.load(objects, Some(workloads), sources.hpa_max)?;
@@ -66,14 +67,13 @@ impl Scenario {
         if scenario.templates.is_empty() {
             scenario.notes.push("there is no NodeGroupTemplate, so no node can be added or removed".into());
         }
-        for (name, pause) in
-            scenario.policies.iter().filter_map(|(name, policy)| Some((name, policy.pause()?)))
-        {
-            scenario.notes.push(format!(
-                "policy {name} has {} paused, and this is what it would do otherwise",
-                pause.scope()
-            ));
-        }
         Ok(scenario)
+    }
+
+    /// A manifest has no status, and leaves the policy the one that it has.
+    fn add_policy(&mut self, mut policy: AutoscalingPolicy, status: &Value) {
+        let known = self.policies.remove(&policy.name_any()).and_then(|known| known.status);
+        policy.status = serde_json::from_value(status.clone()).ok().or(known);
+        self.policies.insert(policy.name_any(), policy);
     }
 }
