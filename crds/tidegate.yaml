@@ -10,6 +10,8 @@ spec:
     - tidegate
     kind: AutoscalingPolicy
     plural: autoscalingpolicies
+    shortNames:
+    - asp
     singular: autoscalingpolicy
   scope: Cluster
   versions:
@@ -31,6 +33,12 @@ spec:
       type: string
     - jsonPath: .status.hourlyCost
       name: Cost
+      type: number
+    - jsonPath: .status.realizedHourlySavings
+      name: Saving
+      type: number
+    - jsonPath: .status.unrequestedHourlyCost
+      name: Unrequested
       priority: 1
       type: number
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -84,28 +92,33 @@ spec:
                         cron:
                           description: "When the window opens: minute, hour, day of the month, month and day of the week, such as \"0 9 * * 1-5\"."
                           maxLength: 256
-                          pattern: >-
-                            ^\s*(@(yearly|monthly|weekly|daily|hourly)|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?(,(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?)*)\s*$
                           type: string
+                          x-kubernetes-validations:
+                          - message: "must look like \"0 9 * * 1-5\": minute, hour, day, month and weekday"
+                            rule: >-
+                              self.matches(r'^\s*(@(yearly|monthly|weekly|daily|hourly)|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?(,(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?)*)\s*$')
                         duration:
                           description: >-
                             How long the window stays open. This is elapsed time, so daylight saving
                             changes do not affect it.
                           maxLength: 48
-                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                           type: string
                           x-kubernetes-validations:
+                          - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                            rule: >-
+                              self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                           - message: must be longer than 0s
-                            rule: duration(self) > duration('0s')
+                            rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                         timeZone:
                           default: UTC
                           description: The time zone of cron, as an IANA name such as Europe/Berlin.
                           maxLength: 64
-                          pattern: ^[A-Z][-+/_A-Za-z0-9]*$
                           type: string
                           x-kubernetes-validations:
+                          - message: must look like Europe/Berlin, an IANA name
+                            rule: self.matches(r'^[A-Z][-+/_A-Za-z0-9]*$')
                           - message: write an IANA name, such as Europe/Berlin
-                            rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                            rule: "!(self.matches(r'^[A-Z][-+/_A-Za-z0-9]*$')) || (self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0)"
                       required:
                       - cron
                       - duration
@@ -126,20 +139,29 @@ spec:
                     leaseName:
                       default: cluster-autoscaler
                       description: The value of Cluster Autoscaler's flag --leader-elect-resource-name.
-                      pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                      maxLength: 253
                       type: string
+                      x-kubernetes-validations:
+                      - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                     namespace:
                       default: kube-system
                       description: The value of Cluster Autoscaler's flag --namespace.
-                      pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                      maxLength: 253
                       type: string
+                      x-kubernetes-validations:
+                      - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                     statusConfigMapName:
                       default: cluster-autoscaler-status
                       description: >-
                         The value of Cluster Autoscaler's flag --status-config-map-name. Tidegate's
                         role must let it list and watch ConfigMaps of this name.
-                      pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                      maxLength: 253
                       type: string
+                      x-kubernetes-validations:
+                      - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                   type: object
                 maxItems: 8
                 type: array
@@ -206,8 +228,11 @@ spec:
                       A fixed wait between labelling the node exclude-from-external-load-balancers
                       and the first eviction, for load balancers that no TargetGroupBinding manages.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   loadBalancerTimeout:
                     default: 6m
                     description: >-
@@ -215,18 +240,23 @@ spec:
                       default, 6m, grows to cover the target group's deregistration delay. Any other value is
                       a fixed limit, and 0s turns the wait off.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   maxPodGracePeriod:
                     description: >-
                       Caps the time that a pod gets to stop. By default each pod gets what it asks
                       for.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   surge:
                     default: true
                     description: >-
@@ -239,19 +269,24 @@ spec:
                       How long evictions may be refused before the removal is called off. No eviction
                       is ever forced.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   volumeDetachTimeout:
                     default: 2m
                     description: >-
                       The longest wait for an emptied node's volumes to be detached before its
                       machine is terminated. 0s turns the wait off.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                 type: object
               headroom:
                 description: Spare room to keep for pods that have yet to come.
@@ -259,13 +294,18 @@ spec:
                   description: Spare room for a number of identical pods.
                   properties:
                     name:
-                      pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                      maxLength: 253
                       type: string
+                      x-kubernetes-validations:
+                      - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                     nodeSelector:
                       additionalProperties:
                         maxLength: 63
-                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                          rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                       description: Labels that a node must have for its room to count.
                       maxProperties: 64
                       type: object
@@ -285,8 +325,16 @@ spec:
                       additionalProperties:
                         maxLength: 64
                         minimum: 0
-                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        pattern: >-
+                          ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$|(B|b|I|K|g|t|s|ki|mi|gi|ti)$
                         x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write a number with an optional suffix, such as 4, 500m, 16Gi or 16G
+                          rule: >-
+                            type(self) in [int] || !(self.endsWith('B') || self.endsWith('b') ||
+                            self.endsWith('I') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ||
+                            self.endsWith('s') || self.endsWith('ki') || self.endsWith('mi') ||
+                            self.endsWith('gi') || self.endsWith('ti'))
                       description: The resources that each of the spare pods requests.
                       maxProperties: 64
                       type: object
@@ -308,9 +356,14 @@ spec:
                             - NoExecute
                             type: string
                           key:
-                            pattern: >-
-                              ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            maxLength: 317
                             type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                                prefix such as example.com/
+                              rule: >-
+                                self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                           operator:
                             default: Equal
                             enum:
@@ -319,8 +372,10 @@ spec:
                             type: string
                           value:
                             maxLength: 63
-                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                              rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                         type: object
                         x-kubernetes-validations:
                         - message: Equal needs a key, and Exists takes no value
@@ -333,28 +388,33 @@ spec:
                         cron:
                           description: "When the window opens: minute, hour, day of the month, month and day of the week, such as \"0 9 * * 1-5\"."
                           maxLength: 256
-                          pattern: >-
-                            ^\s*(@(yearly|monthly|weekly|daily|hourly)|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?(,(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?)*)\s*$
                           type: string
+                          x-kubernetes-validations:
+                          - message: "must look like \"0 9 * * 1-5\": minute, hour, day, month and weekday"
+                            rule: >-
+                              self.matches(r'^\s*(@(yearly|monthly|weekly|daily|hourly)|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?(,(\*|([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat))(-([0-7]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/[1-9][0-9]?)?)*)\s*$')
                         duration:
                           description: >-
                             How long the window stays open. This is elapsed time, so daylight saving
                             changes do not affect it.
                           maxLength: 48
-                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                           type: string
                           x-kubernetes-validations:
+                          - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                            rule: >-
+                              self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                           - message: must be longer than 0s
-                            rule: duration(self) > duration('0s')
+                            rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                         timeZone:
                           default: UTC
                           description: The time zone of cron, as an IANA name such as Europe/Berlin.
                           maxLength: 64
-                          pattern: ^[A-Z][-+/_A-Za-z0-9]*$
                           type: string
                           x-kubernetes-validations:
+                          - message: must look like Europe/Berlin, an IANA name
+                            rule: self.matches(r'^[A-Z][-+/_A-Za-z0-9]*$')
                           - message: write an IANA name, such as Europe/Berlin
-                            rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                            rule: "!(self.matches(r'^[A-Z][-+/_A-Za-z0-9]*$')) || (self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0)"
                       required:
                       - cron
                       - duration
@@ -379,9 +439,14 @@ spec:
                   The keys of the taints which announce that the cloud is taking a node away. The
                   keys of all Active policies apply to every node.
                 items:
-                  pattern: >-
-                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                  maxLength: 317
                   type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                      prefix such as example.com/
+                    rule: >-
+                      self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                 maxItems: 32
                 type: array
               limits:
@@ -400,8 +465,16 @@ spec:
                     additionalProperties:
                       maxLength: 64
                       minimum: 0
-                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                      pattern: >-
+                        ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$|(B|b|I|K|g|t|s|ki|mi|gi|ti)$
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: write a number with an optional suffix, such as 4, 500m, 16Gi or 16G
+                        rule: >-
+                          type(self) in [int] || !(self.endsWith('B') || self.endsWith('b') ||
+                          self.endsWith('I') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ||
+                          self.endsWith('s') || self.endsWith('ki') || self.endsWith('mi') ||
+                          self.endsWith('gi') || self.endsWith('ti'))
                     description: >-
                       The most that the policy's groups may have together of each allocatable
                       resource, such as cpu, memory or nvidia.com/gpu.
@@ -439,8 +512,11 @@ spec:
                       Replaces a node at this age, or up to a tenth sooner, so that nodes of one age
                       do not expire together. By default, and with 0s, no node expires.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   onDrift:
                     default: false
                     description: >-
@@ -453,11 +529,13 @@ spec:
                       How long a pod that a roll has moved may take to turn ready, before the roll
                       stops. It applies until the first new node has proved itself.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                 type: object
               retry:
                 default:
@@ -469,20 +547,24 @@ spec:
                     default: 200ms
                     description: The delay after the first failure.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   maxDelay:
                     default: 30s
                     description: The longest delay between attempts, jitter included. It also caps initialDelay.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                 type: object
               runBesideClusterAutoscaler:
                 default: false
@@ -509,8 +591,11 @@ spec:
                       How long a group keeps its nodes after it has grown. Other groups are not held
                       up.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   enabled:
                     default: true
                     description: Whether idle and unready nodes are removed at all.
@@ -531,8 +616,8 @@ spec:
                   replaceWithCheaper:
                     default: false
                     description: >-
-                      Swaps nodes for cheaper ones. This needs stated prices, not estimates, and
-                      never moves pods to a group of lower priority.
+                      Swaps nodes for cheaper ones. This needs the cloud's prices or stated ones, not
+                      estimates, and never moves pods to a group of lower priority.
                     type: boolean
                   returnToPreferred:
                     default: false
@@ -544,14 +629,20 @@ spec:
                     default: 10m
                     description: How long a ready node must stay removable before it is removed.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   unreadyFor:
                     default: 20m
                     description: How long an unready node must stay removable before it is removed.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   utilizationThresholdPercent:
                     default: 50
                     description: >-
@@ -590,11 +681,13 @@ spec:
                       Planning starts once no new pending pod has arrived for this long, or at the
                       latest after 20 times this long.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be at most 1m; to make pods wait longer, set newPodDelay
-                      rule: duration(self) <= duration('1m')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) <= duration('1m'))"
                   expendableBelowPriority:
                     default: -10
                     description: >-
@@ -608,17 +701,22 @@ spec:
                     default: 15m
                     description: How long a machine has, from its launch, to become a usable node.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   newPodDelay:
                     default: 0s
                     description: How old a pod must be before a node is ordered for it.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   strategy:
                     default: Cheapest
                     description: How to choose among the groups of highest priority that can take a pod.
@@ -723,8 +821,8 @@ spec:
                 type: array
               hourlyCost:
                 description: >-
-                  The hourly price, stated or estimated, of the policy's groups at their desired
-                  sizes.
+                  The hourly price of the policy's groups at their desired sizes. Each template's
+                  status says where its prices come from.
                 format: double
                 type: number
               hourlySavings:
@@ -803,6 +901,12 @@ spec:
                 maximum: 4294967295
                 minimum: 0
                 type: integer
+              realizedHourlySavings:
+                description: >-
+                  The hourly price of the nodes that have been removed to save money, and that
+                  the policy has not needed again.
+                format: double
+                type: number
               retry:
                 description: >-
                   Present only while reconciling fails. Written when the error changes, otherwise
@@ -851,12 +955,18 @@ spec:
                 type: array
               unplacedPods:
                 description: >-
-                  How many pending pods have no room and can get no new node. Their events say
-                  why.
+                  How many pending pods have no room and get no new node. A group in DryRun gives
+                  them none.
                 format: int64
                 maximum: 4294967295
                 minimum: 0
                 type: integer
+              unrequestedHourlyCost:
+                description: >-
+                  The part of hourlyCost that pays for room which no pod requests, to two
+                  significant digits.
+                format: double
+                type: number
               wouldAdd:
                 additionalProperties:
                   format: int64
@@ -865,6 +975,12 @@ spec:
                   type: integer
                 description: "In DryRun: the nodes that would be added now, for up to 50 groups."
                 type: object
+              wouldLeaveUnplaced:
+                description: "In DryRun: how many pending pods would still have no room after the nodes in wouldAdd were added."
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
               wouldRemove:
                 description: "In DryRun: up to 50 of the nodes that would be removed now."
                 items:
@@ -908,6 +1024,8 @@ spec:
     - tidegate
     kind: NodeGroupTemplate
     plural: nodegrouptemplates
+    shortNames:
+    - ngt
     singular: nodegrouptemplate
   scope: Cluster
   versions:
@@ -921,6 +1039,9 @@ spec:
     - jsonPath: .status.nodes.ready
       name: Nodes
       type: integer
+    - jsonPath: .status.hourlyCost
+      name: Hourly cost
+      type: number
     - jsonPath: .status.conditions[?(@.type=="CanGrow")].reason
       name: Growth
       type: string
@@ -965,32 +1086,45 @@ spec:
                     type: object
                   loadBalancerDelay:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
-                    type: string
-                  loadBalancerTimeout:
-                    maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
-                    type: string
-                  maxPodGracePeriod:
-                    maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
+                  loadBalancerTimeout:
+                    maxLength: 48
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
+                  maxPodGracePeriod:
+                    maxLength: 48
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   surge:
                     type: boolean
                   timeout:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   volumeDetachTimeout:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                 type: object
               expectedNode:
                 description: >-
@@ -1001,8 +1135,16 @@ spec:
                     additionalProperties:
                       maxLength: 64
                       minimum: 0
-                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                      pattern: >-
+                        ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$|(B|b|I|K|g|t|s|ki|mi|gi|ti)$
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: write a number with an optional suffix, such as 4, 500m, 16Gi or 16G
+                        rule: >-
+                          type(self) in [int] || !(self.endsWith('B') || self.endsWith('b') ||
+                          self.endsWith('I') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ||
+                          self.endsWith('s') || self.endsWith('ki') || self.endsWith('mi') ||
+                          self.endsWith('gi') || self.endsWith('ti'))
                     description: The node's allocatable resources, before DaemonSet pods take their share.
                     maxProperties: 64
                     type: object
@@ -1016,8 +1158,10 @@ spec:
                   labels:
                     additionalProperties:
                       maxLength: 63
-                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                        rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -1038,12 +1182,20 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          pattern: >-
-                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxLength: 317
                           type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                              prefix such as example.com/
+                            rule: >-
+                              self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                         value:
-                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          maxLength: 63
                           type: string
+                          x-kubernetes-validations:
+                          - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                            rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                       required:
                       - effect
                       - key
@@ -1061,12 +1213,20 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          pattern: >-
-                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxLength: 317
                           type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                              prefix such as example.com/
+                            rule: >-
+                              self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                         value:
-                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          maxLength: 63
                           type: string
+                          x-kubernetes-validations:
+                          - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                            rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                       required:
                       - effect
                       - key
@@ -1090,10 +1250,32 @@ spec:
                         self.all(key,
                         key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
+              groups:
+                additionalProperties:
+                  description: What one group has in place of its template's values.
+                  properties:
+                    hourlyPrice:
+                      description: The hourly price of one node of this group.
+                      format: double
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                    priority:
+                      description: The priority of this group in a scale-up.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
+                      type: integer
+                  type: object
+                description: >-
+                  The price and the priority of single groups, by the group's name. They beat the
+                  group's tags, which beat the template's own hourlyPrice and priority.
+                maxProperties: 500
+                type: object
               hourlyPrice:
                 description: >-
-                  The hourly price of one node. If neither this nor the provider gives a price,
-                  it is estimated from the node's size.
+                  The hourly price of one node. It beats the cloud's price. Without either, the
+                  price is estimated from the node's size.
                 format: double
                 maximum: 1000000000
                 minimum: 0
@@ -1110,20 +1292,24 @@ spec:
                     default: 30s
                     description: The pause after the first failed launch. It doubles with each further failure.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   maxDelay:
                     default: 10m
                     description: The longest pause after a failed launch. It also caps initialDelay.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                 type: object
               maxSize:
                 description: >-
@@ -1153,8 +1339,11 @@ spec:
               policyName:
                 default: default
                 description: The name of the AutoscalingPolicy that governs the template's groups.
-                pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                maxLength: 253
                 type: string
+                x-kubernetes-validations:
+                - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                  rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
               priority:
                 default: 0
                 description: >-
@@ -1176,8 +1365,11 @@ spec:
                           k8s.io/cluster-autoscaler/CLUSTERNAME.
                         properties:
                           clusterName:
-                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$
+                            maxLength: 1000
                             type: string
+                            x-kubernetes-validations:
+                            - message: must look like prod
+                              rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$')
                           tags:
                             additionalProperties:
                               type: string
@@ -1188,12 +1380,18 @@ spec:
                         - clusterName
                         type: object
                       region:
-                        pattern: ^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$
+                        maxLength: 1000
                         type: string
+                        x-kubernetes-validations:
+                        - message: must look like us-east-1 or cn-hangzhou
+                          rule: self.matches(r'^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$')
                       scalingGroupID:
                         description: The ID of a single scaling group. Set either this or discover.
-                        pattern: ^asg-[A-Za-z0-9-]{1,64}$
+                        maxLength: 1000
                         type: string
+                        x-kubernetes-validations:
+                        - message: must look like asg-bp14wlu85wrpchm0
+                          rule: self.matches(r'^asg-[A-Za-z0-9-]{1,64}$')
                     required:
                     - region
                     type: object
@@ -1205,16 +1403,22 @@ spec:
                     properties:
                       autoScalingGroup:
                         description: The name of a single Auto Scaling group. Set either this or discover.
-                        pattern: ^[ -9;-~]{1,255}$
+                        maxLength: 1000
                         type: string
+                        x-kubernetes-validations:
+                        - message: "must look like workers: its name, and not its ARN"
+                          rule: self.matches(r'^[ -9;-~]{1,255}$')
                       discover:
                         description: >-
                           Discovers every group with the tags k8s.io/cluster-autoscaler/enabled and
                           k8s.io/cluster-autoscaler/CLUSTERNAME.
                         properties:
                           clusterName:
-                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$
+                            maxLength: 1000
                             type: string
+                            x-kubernetes-validations:
+                            - message: must look like prod
+                              rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9_.]{0,99}$')
                           tags:
                             additionalProperties:
                               type: string
@@ -1233,8 +1437,11 @@ spec:
                             description: >-
                               The name of a standard queue in the same region and account. Several templates
                               may name the same one.
-                            pattern: ^[-A-Za-z0-9_]{1,80}$
+                            maxLength: 1000
                             type: string
+                            x-kubernetes-validations:
+                            - message: "must look like prod-interruptions: its name, and not its URL"
+                              rule: self.matches(r'^[-A-Za-z0-9_]{1,80}$')
                           rebalanceRecommendations:
                             default: false
                             description: Also replaces a node for which AWS only recommends a rebalance.
@@ -1243,8 +1450,11 @@ spec:
                         - queue
                         type: object
                       region:
-                        pattern: ^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$
+                        maxLength: 1000
                         type: string
+                        x-kubernetes-validations:
+                        - message: must look like us-east-1 or cn-hangzhou
+                          rule: self.matches(r'^[a-z]{2,4}(-[a-z0-9]{1,16}){1,4}$')
                     required:
                     - region
                     type: object
@@ -1258,8 +1468,11 @@ spec:
                         description: >-
                           Discovers only the groups of this Cluster. The default is the Cluster that the
                           nodes belong to.
-                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                        maxLength: 63
                         type: string
+                        x-kubernetes-validations:
+                        - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                          rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                       kind:
                         description: >-
                           The kind of group. The default is MachineDeployment if name is set, and
@@ -1274,26 +1487,37 @@ spec:
                           The name of a Secret in the operator's namespace with the kubeconfig of the
                           management cluster, under the key value or kubeconfig. Without one, the groups are
                           in the cluster that the operator runs in.
-                        pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                        maxLength: 253
                         type: string
+                        x-kubernetes-validations:
+                        - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                       name:
                         description: The name of a single group. Leave it out to discover groups.
-                        pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                        maxLength: 253
                         type: string
+                        x-kubernetes-validations:
+                        - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                       namespace:
                         description: >-
                           The namespace of the groups. If it is not set, discovery searches every
                           namespace.
-                        pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                        maxLength: 253
                         type: string
+                        x-kubernetes-validations:
+                        - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                       selector:
                         description: Discovers only the groups with these labels.
                         properties:
                           matchLabels:
                             additionalProperties:
                               maxLength: 63
-                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                               type: string
+                              x-kubernetes-validations:
+                              - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                                rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                             maxProperties: 64
                             type: object
                             x-kubernetes-validations:
@@ -1317,8 +1541,12 @@ spec:
                         description: >-
                           The server's host and port. With TLS, the server's certificate must name that
                           host.
-                        pattern: ^([A-Za-z0-9][-A-Za-z0-9.]{0,252}|\[[0-9A-Fa-f:.]{2,45}\]):[0-9]{1,5}$
+                        maxLength: 1000
                         type: string
+                        x-kubernetes-validations:
+                        - message: must look like provider.kube-system:8086
+                          rule: >-
+                            self.matches(r'^([A-Za-z0-9][-A-Za-z0-9.]{0,252}|\[[0-9A-Fa-f:.]{2,45}\]):[0-9]{1,5}$')
                       nodeGroup:
                         description: The ID of a single node group. The default is every group that the server has.
                         maxLength: 512
@@ -1330,26 +1558,33 @@ spec:
                           How long a call that resizes a group may take. Some providers answer only once
                           the machines exist.
                         maxLength: 48
-                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                         type: string
                         x-kubernetes-validations:
+                        - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                          rule: >-
+                            self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                         - message: must be longer than 0s
-                          rule: duration(self) > duration('0s')
+                          rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                       timeout:
                         default: 5s
                         description: How long a call that only reads may take.
                         maxLength: 48
-                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                         type: string
                         x-kubernetes-validations:
+                        - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                          rule: >-
+                            self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                         - message: must be longer than 0s
-                          rule: duration(self) > duration('0s')
+                          rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                       tlsSecretName:
                         description: >-
                           The name of a Secret in the operator's namespace with tls.crt, tls.key and
                           ca.crt. Without one, the connection is not encrypted.
-                        pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                        maxLength: 253
                         type: string
+                        x-kubernetes-validations:
+                        - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                     required:
                     - address
                     type: object
@@ -1362,14 +1597,20 @@ spec:
                         default: 2s
                         description: The time from a machine's launch until its node registers.
                         maxLength: 48
-                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                         type: string
+                        x-kubernetes-validations:
+                        - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                          rule: >-
+                            self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                       image:
                         description: >-
                           Stands for a launch template. A machine is out of date once this differs from
                           what it was launched with.
-                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                        maxLength: 63
                         type: string
+                        x-kubernetes-validations:
+                        - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                          rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                       neverJoin:
                         description: >-
                           The machines that never register as nodes, by their position in launch order,
@@ -1390,8 +1631,16 @@ spec:
                             additionalProperties:
                               maxLength: 64
                               minimum: 0
-                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                              pattern: >-
+                                ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$|(B|b|I|K|g|t|s|ki|mi|gi|ti)$
                               x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: write a number with an optional suffix, such as 4, 500m, 16Gi or 16G
+                                rule: >-
+                                  type(self) in [int] || !(self.endsWith('B') || self.endsWith('b') ||
+                                  self.endsWith('I') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ||
+                                  self.endsWith('s') || self.endsWith('ki') || self.endsWith('mi') ||
+                                  self.endsWith('gi') || self.endsWith('ti'))
                             description: The node's allocatable resources, before DaemonSet pods take their share.
                             maxProperties: 64
                             type: object
@@ -1405,8 +1654,10 @@ spec:
                           labels:
                             additionalProperties:
                               maxLength: 63
-                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                               type: string
+                              x-kubernetes-validations:
+                              - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                                rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                             maxProperties: 64
                             type: object
                             x-kubernetes-validations:
@@ -1427,12 +1678,20 @@ spec:
                                   - NoExecute
                                   type: string
                                 key:
-                                  pattern: >-
-                                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                  maxLength: 317
                                   type: string
+                                  x-kubernetes-validations:
+                                  - message: >-
+                                      must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                                      prefix such as example.com/
+                                    rule: >-
+                                      self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                                 value:
-                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                  maxLength: 63
                                   type: string
+                                  x-kubernetes-validations:
+                                  - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                                    rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                               required:
                               - effect
                               - key
@@ -1450,12 +1709,20 @@ spec:
                                   - NoExecute
                                   type: string
                                 key:
-                                  pattern: >-
-                                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                  maxLength: 317
                                   type: string
+                                  x-kubernetes-validations:
+                                  - message: >-
+                                      must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                                      prefix such as example.com/
+                                    rule: >-
+                                      self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                                 value:
-                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                  maxLength: 63
                                   type: string
+                                  x-kubernetes-validations:
+                                  - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                                    rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                               required:
                               - effect
                               - key
@@ -1484,8 +1751,11 @@ spec:
                           How long a new node keeps its startup taints and hides its GPUs and other
                           extended resources.
                         maxLength: 48
-                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                         type: string
+                        x-kubernetes-validations:
+                        - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                          rule: >-
+                            self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                       stock:
                         description: >-
                           The most machines that can exist at once. Launches beyond it fail as out of
@@ -1504,17 +1774,22 @@ spec:
                 properties:
                   maxNodeAge:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   onDrift:
                     type: boolean
                   readyTimeout:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                 type: object
               retry:
                 default:
@@ -1526,28 +1801,35 @@ spec:
                     default: 200ms
                     description: The delay after the first failure.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   maxDelay:
                     default: 30s
                     description: The longest delay between attempts, jitter included. It also caps initialDelay.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                 type: object
               scaleDown:
                 description: Overrides the policy's scaleDown settings of the same names.
                 properties:
                   delayAfterScaleUp:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   enabled:
                     type: boolean
                   ignoreDaemonSetUtilization:
@@ -1563,12 +1845,18 @@ spec:
                     type: boolean
                   unneededFor:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   unreadyFor:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                   utilizationThresholdPercent:
                     format: int64
                     maximum: 100
@@ -1580,11 +1868,13 @@ spec:
                 properties:
                   maxProvisionTime:
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                 type: object
             required:
             - provider
@@ -1634,6 +1924,9 @@ spec:
                 description: The status of each group, for the first 50 groups by name.
                 items:
                   properties:
+                    currency:
+                      description: The currency of the cloud's prices.
+                      type: string
                     expectedNode:
                       description: >-
                         What a new node is expected to be like. Each map or list holds at most 64
@@ -1749,8 +2042,13 @@ spec:
                       - labels
                       - taints
                       type: object
+                    hourlyCost:
+                      default: 0.0
+                      description: The sum of the hourly prices of the machines that the group is asked to keep.
+                      format: double
+                      type: number
                     hourlyPrice:
-                      description: The hourly price of one node, stated or estimated.
+                      description: The hourly price of the group's next node.
                       format: double
                       type: number
                     launchBackoff:
@@ -1821,6 +2119,31 @@ spec:
                       - starting
                       - unready
                       type: object
+                    priceBasis:
+                      description: "What the cloud's price is for: the purchase option, the instance types and the zones."
+                      type: string
+                    priceNote:
+                      description: Why the price is estimated or may be out of date.
+                      type: string
+                    priceSource:
+                      description: >-
+                        Where the price comes from. LastKnown is an earlier price of the cloud's, which
+                        has not been read again.
+                      enum:
+                      - Template
+                      - Tag
+                      - Provider
+                      - Cloud
+                      - LastKnown
+                      - Estimate
+                      type: string
+                    priority:
+                      default: 0
+                      description: The group's priority in a scale-up.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
+                      type: integer
                     problems:
                       description: What is wrong with the group, at most 10 items.
                       items:
@@ -1948,6 +2271,10 @@ spec:
                   - size
                   type: object
                 type: array
+              hourlyCost:
+                description: The sum of the hourly costs of the template's groups.
+                format: double
+                type: number
               nodes:
                 description: The number of machines in each state, over all of the template's groups.
                 properties:
@@ -2048,6 +2375,8 @@ spec:
     - tidegate
     kind: TargetGroupBinding
     plural: targetgroupbindings
+    shortNames:
+    - tgb
     singular: targetgroupbinding
   scope: Namespaced
   versions:
@@ -2083,8 +2412,11 @@ spec:
             properties:
               assumeRoleExternalId:
                 description: The external ID to send when assuming iamRoleArnToAssume.
-                pattern: ^[A-Za-z0-9_+=,.@:/-]{2,1000}$
+                maxLength: 1000
                 type: string
+                x-kubernetes-validations:
+                - message: must look like a-shared-word, with no spaces
+                  rule: self.matches(r'^[A-Za-z0-9_+=,.@:/-]{2,1000}$')
               deletionPolicy:
                 default: Deregister
                 description: What deleting the binding does to its targets and its security group rules.
@@ -2098,25 +2430,33 @@ spec:
                   How long deleting the binding keeps trying to deregister its targets, before it
                   gives up with a warning.
                 maxLength: 48
-                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                 type: string
+                x-kubernetes-validations:
+                - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                  rule: >-
+                    self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
               healthPollInterval:
                 default: 2s
                 description: >-
                   How often target health is read while a readiness gate or a node's removal
                   waits for a target.
                 maxLength: 48
-                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                 type: string
                 x-kubernetes-validations:
+                - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                  rule: >-
+                    self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                 - message: must be at least 100ms
-                  rule: duration(self) >= duration('100ms')
+                  rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) >= duration('100ms'))"
               iamRoleArnToAssume:
                 description: >-
                   An IAM role to assume in the load balancer's account. The administrator's
                   access rules must allow it.
-                pattern: ^arn:[a-z-]{1,20}:iam::[0-9]{12}:role/[!-~]{1,576}$
+                maxLength: 1000
                 type: string
+                x-kubernetes-validations:
+                - message: must look like arn:aws:iam::123456789012:role/name
+                  rule: self.matches(r'^arn:[a-z-]{1,20}:iam::[0-9]{12}:role/[!-~]{1,576}$')
               ipAddressType:
                 description: >-
                   The address family of the targets. It is read from the target group, and must
@@ -2164,8 +2504,11 @@ spec:
                               securityGroup:
                                 properties:
                                   groupID:
-                                    pattern: ^sg-[0-9a-f]{8,32}$
+                                    maxLength: 1000
                                     type: string
+                                    x-kubernetes-validations:
+                                    - message: must look like sg-0123abcd
+                                      rule: self.matches(r'^sg-[0-9a-f]{8,32}$')
                                 required:
                                 - groupID
                                 type: object
@@ -2211,9 +2554,14 @@ spec:
                     items:
                       properties:
                         key:
-                          pattern: >-
-                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxLength: 317
                           type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                              prefix such as example.com/
+                            rule: >-
+                              self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                         operator:
                           enum:
                           - In
@@ -2239,8 +2587,10 @@ spec:
                   matchLabels:
                     additionalProperties:
                       maxLength: 63
-                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                        rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -2258,19 +2608,24 @@ spec:
                   any other. The webhook gives new pods a preStop sleep that outlasts it, unless it
                   is 0s.
                 maxLength: 48
-                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                 type: string
+                x-kubernetes-validations:
+                - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                  rule: >-
+                    self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
               resyncInterval:
                 default: 1m
                 description: >-
                   How often the target group is read while nothing is changing, to repair changes
                   made by others.
                 maxLength: 48
-                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                 type: string
                 x-kubernetes-validations:
+                - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                  rule: >-
+                    self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                 - message: must be at least 100ms
-                  rule: duration(self) >= duration('100ms')
+                  rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) >= duration('100ms'))"
               retry:
                 default:
                   initialDelay: 200ms
@@ -2281,33 +2636,43 @@ spec:
                     default: 200ms
                     description: The delay after the first failure.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   maxDelay:
                     default: 30s
                     description: The longest delay between attempts, jitter included. It also caps initialDelay.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                 type: object
               serviceRef:
                 description: A Service in the binding's namespace.
                 properties:
                   name:
-                    pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                    maxLength: 253
                     type: string
+                    x-kubernetes-validations:
+                    - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
                   port:
                     description: The number or name of one of the Service's ports.
+                    maxLength: 1000
                     maximum: 65535
                     minimum: 1
-                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must look like 80 or http
+                      rule: type(self) in [int] || self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
                 required:
                 - name
                 - port
@@ -2318,19 +2683,30 @@ spec:
                   How long old healthy targets stay registered while none of the desired targets
                   is healthy yet.
                 maxLength: 48
-                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                 type: string
+                x-kubernetes-validations:
+                - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                  rule: >-
+                    self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
               targetGroupARN:
                 description: >-
                   The ARN of the target group. It takes precedence over targetGroupName, and
                   cannot be changed.
-                pattern: >-
-                  ^arn:[a-z-]{1,20}:elasticloadbalancing:[a-z0-9-]{1,30}:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,32}$
+                maxLength: 1000
                 type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must look like
+                    arn:aws:elasticloadbalancing:us-east-1:123456789012:targetgroup/web/0123456789abcdef
+                  rule: >-
+                    self.matches(r'^arn:[a-z-]{1,20}:elasticloadbalancing:[a-z0-9-]{1,30}:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,32}$')
               targetGroupName:
                 description: The name of the target group, in the operator's region. It cannot be changed.
-                pattern: ^[A-Za-z0-9-]{1,32}$
+                maxLength: 1000
                 type: string
+                x-kubernetes-validations:
+                - message: must look like web-1, with at most 32 characters
+                  rule: self.matches(r'^[A-Za-z0-9-]{1,32}$')
               targetGroupProtocol:
                 description: >-
                   The protocol of the target group. It is read from the target group, and must
@@ -2355,8 +2731,11 @@ spec:
                 description: >-
                   The VPC of the target group. It is read from the target group, and must match
                   it if set.
-                pattern: ^vpc-[0-9a-f]{8,32}$
+                maxLength: 1000
                 type: string
+                x-kubernetes-validations:
+                - message: must look like vpc-0123abcd
+                  rule: self.matches(r'^vpc-[0-9a-f]{8,32}$')
             required:
             - serviceRef
             type: object
@@ -2570,6 +2949,8 @@ spec:
     - tidegate
     kind: HealthProbePolicy
     plural: healthprobepolicies
+    shortNames:
+    - hpp
     singular: healthprobepolicy
   scope: Cluster
   versions:
@@ -2611,10 +2992,13 @@ spec:
                 description: >-
                   While more nodes than this are unhealthy, none is tainted or replaced. A
                   number, or a percentage of the selected nodes, rounded up.
+                maxLength: 1000
                 maximum: 4294967295
                 minimum: 0
-                pattern: ^([0-9]{1,9}|(100|[0-9]{1,2})%)$
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must look like 3 or 20%, up to 100%
+                  rule: type(self) in [int] || self.matches(r'^([0-9]{1,9}|(100|[0-9]{1,2})%)$')
               mode:
                 default: Active
                 description: >-
@@ -2634,9 +3018,14 @@ spec:
                     items:
                       properties:
                         key:
-                          pattern: >-
-                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxLength: 317
                           type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                              prefix such as example.com/
+                            rule: >-
+                              self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                         operator:
                           enum:
                           - In
@@ -2662,8 +3051,10 @@ spec:
                   matchLabels:
                     additionalProperties:
                       maxLength: 63
-                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: a value must be up to 63 letters, digits, '-', '_' or '.'
+                        rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -2688,9 +3079,13 @@ spec:
                         The node condition that is True while the probe fails. For a component, the
                         default is node-problem-detector's name for the condition.
                       maxLength: 317
-                      pattern: >-
-                        ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                          prefix such as example.com/
+                        rule: >-
+                          self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                     failureThreshold:
                       default: 3
                       description: How many attempts in a row must fail before the probe counts as failing.
@@ -2705,8 +3100,11 @@ spec:
                       properties:
                         path:
                           default: /
-                          pattern: ^/[!-~]{0,255}$
+                          maxLength: 1000
                           type: string
+                          x-kubernetes-validations:
+                          - message: must look like /healthz, in ASCII with no spaces
+                            rule: self.matches(r'^/[!-~]{0,255}$')
                         port:
                           format: int64
                           maximum: 65535
@@ -2716,8 +3114,11 @@ spec:
                       - port
                       type: object
                     name:
-                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      maxLength: 1000
                       type: string
+                      x-kubernetes-validations:
+                      - message: must look like kube-proxy, with at most 63 characters
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
                     nodeCondition:
                       description: >-
                         A check of a node condition that another program reports. It fails while the
@@ -2737,9 +3138,14 @@ spec:
                           minItems: 1
                           type: array
                         type:
-                          pattern: >-
-                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxLength: 317
                           type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a name of up to 63 letters, digits, '-', '_' or '.', with an optional
+                              prefix such as example.com/
+                            rule: >-
+                              self.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                       required:
                       - statuses
                       - type
@@ -2747,11 +3153,13 @@ spec:
                     period:
                       default: 10s
                       maxLength: 48
-                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                       type: string
                       x-kubernetes-validations:
+                      - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                        rule: >-
+                          self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                       - message: must be at least 100ms
-                        rule: duration(self) >= duration('100ms')
+                        rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) >= duration('100ms'))"
                     port:
                       description: >-
                         The port of the component's health endpoint. The default is 10256 for KubeProxy
@@ -2789,15 +3197,21 @@ spec:
                           default: 5m
                           description: How long the probe must have been failing before the action is taken.
                           maxLength: 48
-                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                           type: string
+                          x-kubernetes-validations:
+                          - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                            rule: >-
+                              self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                       type: object
                     startupGrace:
                       default: 2m
                       description: The probe's failures are ignored while the node is younger than this.
                       maxLength: 48
-                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                       type: string
+                      x-kubernetes-validations:
+                      - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                        rule: >-
+                          self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     successThreshold:
                       default: 1
                       description: How many attempts in a row must pass before a failing probe counts as recovered.
@@ -2822,11 +3236,13 @@ spec:
                         How long to wait for an answer. The agent counts a timeout as a failure. The
                         operator counts it as Unknown, because its own network may be at fault.
                       maxLength: 48
-                      pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                       type: string
                       x-kubernetes-validations:
+                      - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                        rule: >-
+                          self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                       - message: must be longer than 0s
-                        rule: duration(self) > duration('0s')
+                        rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   required:
                   - name
                   type: object
@@ -2856,20 +3272,24 @@ spec:
                     default: 200ms
                     description: The delay after the first failure.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                   maxDelay:
                     default: 30s
                     description: The longest delay between attempts, jitter included. It also caps initialDelay.
                     maxLength: 48
-                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$
                     type: string
                     x-kubernetes-validations:
+                    - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                      rule: >-
+                        self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
                     - message: must be longer than 0s
-                      rule: duration(self) > duration('0s')
+                      rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
                 type: object
             type: object
           status:

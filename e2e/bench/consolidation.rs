@@ -79,7 +79,8 @@ fn fresh_cost(cluster: &Cluster, trace: &Trace, deployments: &[Value]) -> f64 {
         .into_iter()
         .map(|it| it.simulated().with(json!({"apiVersion": "tidegate.dev/v1"})));
     let workloads = deployments.iter().map(|it| it.clone().with(json!({"apiVersion": "apps/v1"})));
-    let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(templates.chain(workloads))});
+    let list =
+        json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(templates.chain(workloads))});
     let plan = plan(cluster, &[("fresh.json", &list.to_string())]);
     assert_eq!(plan["unplaced"], json!([]));
     plan["hourlyCostChange"].as_f64().expect("a cost")
@@ -180,9 +181,16 @@ pub async fn run(Arguments { setup, default_policy, still_minutes }: &Arguments)
     await_replicas(&cluster).await;
     let (status, history) = (cluster.status(POLICY, "default").await, cluster.history().await);
     println!("nodes stay for: {}", status["nodesStaying"]);
-    println!("the forecast was {:.3} times the settled cost", forecast / status["hourlyCost"].as_f64().unwrap_or(f64::NAN));
+    println!(
+        "the forecast was {:.3} times the settled cost",
+        forecast / status["hourlyCost"].as_f64().unwrap_or(f64::NAN)
+    );
     let removals = history["entries"].as_array().into_iter().flatten().filter(|it| it["action"] == "Removed");
-    println!("the history has {} removals, which save {} an hour", removals.count(), status["realizedHourlySavings"]);
+    println!(
+        "the history has {} removals, which save {} an hour",
+        removals.count(),
+        status["realizedHourlySavings"]
+    );
 
     let nodes = node_states(&cluster).await;
     println!("pauses in force: {}", pauses(&cluster).await);

@@ -54,7 +54,8 @@ fn order(group: &GroupView<'_>, draft: &Draft<'_>, moves: &MoveMemory, now: Time
     }
     let mut ids = FxHashMap::default();
     let mut layouts = BTreeMap::<_, u32>::new();
-    let mut pods = Vec::new();
+    // An order may be for very many pods, so each is read only once, while it is in the processor's cache.
+    let (mut pods, mut newest_pod, mut has_moved_pod) = (Vec::new(), None, false);
     for host in nodes.iter().flatten() {
         let mut layout = BTreeMap::<ShapeId, u32>::new();
         let placed = draft.simulation.host(*host).placed();
@@ -62,7 +63,11 @@ fn order(group: &GroupView<'_>, draft: &Draft<'_>, moves: &MoveMemory, now: Time
         for alike in alike.filter(|alike| alike[0].is_workload()) {
             let id: &ShapeId = ids.entry(&alike[0].shape).or_insert_with(|| alike[0].shape.id());
             *layout.entry(id.clone()).or_default() += alike.len() as u32;
-            pods.extend_from_slice(alike);
+            has_moved_pod |= alike.iter().any(|pod| was_moved(pod, moves, now));
+            for pod in alike.iter().filter(|pod| !pod.is_placeholder()) {
+                newest_pod = newest_pod.max(Some(pod.created));
+                pods.push(pod.clone());
+            }
         }
         let zone = draft.simulation.host(*host).node.zone().filter(|_| group.expected.zones.is_some());
         *layouts.entry((layout, zone.map(ToString::to_string))).or_default() += 1;
@@ -76,15 +81,13 @@ fn order(group: &GroupView<'_>, draft: &Draft<'_>, moves: &MoveMemory, now: Time
             entries <= MAX_LAYOUT_ENTRIES
         },
     );
-    let is_unplanned =
-        nodes.len() as u32 > additions.replacements && pods.iter().any(|pod| was_moved(pod, moves, now));
-    pods.retain(|pod| !pod.is_placeholder());
+    let is_unplanned = nodes.len() as u32 > additions.replacements && has_moved_pod;
     let order = Order {
         before: group.cloud.size,
         wanted: group.size().saturating_add(nodes.len() as u32),
         at: now,
         confirmed: false,
-        newest_pod: pods.iter().map(|pod| pod.created).max(),
+        newest_pod,
         layouts: layouts.collect(),
         replacements: Some(additions.replacements).filter(|nodes| *nodes > 0),
         is_unplanned,

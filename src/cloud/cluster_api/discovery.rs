@@ -4,11 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use kube::{api::ListParams, core::Selector};
 
-use super::{
-    annotations,
-    management::Management,
-    objects::{Scalable, text},
-};
+use super::{annotations, management::Management, objects::Scalable};
 use crate::{
     api::{ClusterApiKind, ClusterApiProvider},
     cloud::node_groups::{ProviderError, Result},
@@ -105,11 +101,11 @@ impl Management {
     async fn registered_machines(&self, found: &[Scalable]) -> Result<Vec<(ClusterKey, String)>> {
         let mut registered = Vec::new();
         for namespace in BTreeSet::from_iter(found.iter().map(Scalable::namespace)) {
-            let machines = self.list("Machine", Some(namespace), &ListParams::default()).await?;
+            let machines = self.machines(Some(namespace)).await?.list(&ListParams::default()).await?;
             registered.extend(machines.iter().filter_map(|machine| {
-                text(machine, "/status/nodeRef/name")?;
-                let cluster = (namespace.into(), text(machine, "/spec/clusterName")?.into());
-                Some((cluster, text(machine, "/spec/providerID").unwrap_or_default().into()))
+                machine.node_name()?;
+                let cluster = (namespace.into(), machine.cluster_name()?.into());
+                Some((cluster, machine.provider_id().unwrap_or_default().into()))
             }));
         }
         for (pool, cluster) in found.iter().filter_map(|it| Some((it, cluster_of(it)?))) {

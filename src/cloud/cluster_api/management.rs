@@ -6,13 +6,15 @@ use std::{
 };
 
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
     api::{ApiResource, GroupVersionKind, ListParams},
+    core::DynamicResourceScope,
 };
 use parking_lot::Mutex;
 
 use super::{
     discovery::ClusterKey,
+    machine::Machine,
     objects::{Object, Reference, Scalable, locate},
     served::Served,
 };
@@ -64,6 +66,17 @@ impl Management {
     }
 
     pub(super) async fn api(&self, kind: &str, namespace: Option<&str>) -> Result<Api<Object>> {
+        self.typed_api(kind, namespace).await
+    }
+
+    pub(super) async fn machines(&self, namespace: Option<&str>) -> Result<Api<Machine>> {
+        self.typed_api("Machine", namespace).await
+    }
+
+    async fn typed_api<K>(&self, kind: &str, namespace: Option<&str>) -> Result<Api<K>>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
         let version = match &self.pinned_version {
             Some(version) => version.clone(),
             None => self.served.preferred_version(&self.api_group).await?,
@@ -99,9 +112,9 @@ impl Management {
     }
 
     /// The instances of a pool without Machines are not names of Machines.
-    pub(super) async fn machine(&self, group: &Group, name: &str) -> Result<Option<Object>> {
+    pub(super) async fn machine(&self, group: &Group, name: &str) -> Result<Option<Machine>> {
         let is_machine = group.names_nodes && group.instance(name).is_some();
         let Some((_, namespace, _)) = locate(&group.id).filter(|_| is_machine) else { return Ok(None) };
-        Ok(self.api("Machine", Some(namespace)).await?.get_opt(name).await?)
+        Ok(self.machines(Some(namespace)).await?.get_opt(name).await?)
     }
 }

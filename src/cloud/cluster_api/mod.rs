@@ -2,6 +2,7 @@
 
 mod annotations;
 mod discovery;
+mod machine;
 mod management;
 mod objects;
 mod pauses;

@@ -1,10 +1,10 @@
 //! The parts of Cluster API's objects that we read, in both v1beta1 and v1beta2.
 
-use std::{borrow::Cow, collections::BTreeMap, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
-    Resource, ResourceExt,
+    Resource,
     api::{ApiResource, ObjectMeta},
     core::DynamicResourceScope,
 };
@@ -14,9 +14,10 @@ use serde::{
 };
 use serde_json::Value;
 
+use super::machine::Machine;
 use crate::{
-    api::{ClusterApiKind, NodeTaint, Quantity, Time, names},
-    model::{GroupId, Instance, InstanceState, decode::created},
+    api::{ClusterApiKind, NodeTaint, Quantity, names},
+    model::GroupId,
 };
 
 /// An object of any kind, whose decoding does not depend on what its writers put in it.
@@ -39,34 +40,42 @@ fn without_managed_field_times<'de, D: Deserializer<'de>>(deserializer: D) -> Re
     serde_json::from_value(metadata).map_err(Error::custom)
 }
 
-impl Resource for Object {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
+/// Lets a client fetch the type at a group and version that are known only at run time.
+macro_rules! dynamic_resource {
+    ($object:ty) => {
+        impl Resource for $object {
+            type DynamicType = ApiResource;
+            type Scope = DynamicResourceScope;
 
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
+            fn kind(resource: &ApiResource) -> Cow<'_, str> {
+                resource.kind.as_str().into()
+            }
 
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
+            fn group(resource: &ApiResource) -> Cow<'_, str> {
+                resource.group.as_str().into()
+            }
 
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
+            fn version(resource: &ApiResource) -> Cow<'_, str> {
+                resource.version.as_str().into()
+            }
 
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
+            fn plural(resource: &ApiResource) -> Cow<'_, str> {
+                resource.plural.as_str().into()
+            }
 
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
+            fn meta(&self) -> &ObjectMeta {
+                &self.metadata
+            }
 
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
+            fn meta_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.metadata
+            }
+        }
+    };
 }
+
+dynamic_resource!(Object);
+dynamic_resource!(Machine);
 
 /// A MachineDeployment, MachineSet or MachinePool.
 pub(super) struct Scalable {
@@ -141,7 +150,7 @@ pub(super) fn field<T: DeserializeOwned + Default>(object: &Object, name: &str) 
     object.data.get(name).map_or_else(|| Ok(T::default()), parse)
 }
 
-pub(super) fn text<'a>(object: &'a Object, pointer: &str) -> Option<&'a str> {
+fn text<'a>(object: &'a Object, pointer: &str) -> Option<&'a str> {
     object.data.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
 }
 
@@ -205,39 +214,4 @@ impl Scalable {
         let mut managers = owners.filter_map(|entry| entry.manager.as_deref());
         managers.find(|manager| *manager != names::MANAGER).unwrap_or(names::MANAGER).into()
     }
-}
-
-pub(super) fn instance(machine: &Object) -> Instance {
-    let message = text(machine, "/status/failureMessage")
-        .or(text(machine, "/status/deprecated/v1beta1/failureMessage"));
-    let has_failed = message.is_some() || text(machine, "/status/phase") == Some("Failed");
-    Instance {
-        id: machine.name_any(),
-        provider_id: text(machine, "/spec/providerID").map(str::to_owned),
-        node_name: text(machine, "/status/nodeRef/name").map(str::to_owned),
-        launched: created(&machine.metadata),
-        state: match machine.metadata.deletion_timestamp {
-            Some(_) => InstanceState::Leaving,
-            None if has_failed => InstanceState::Failed(message.unwrap_or("its phase is Failed").into()),
-            None => InstanceState::Alive,
-        },
-        protected: false,
-        drift: has_condition(&machine.data["status"], "UpToDate", "False")
-            .then(|| "Cluster API has a newer revision of its Machine".into()),
-    }
-}
-
-/// Whether the Machine has been a node, and Cluster API might still end it before a new Machine when it has to choose.
-pub(super) fn is_preferred_for_deletion(machine: &Object, now: Time) -> bool {
-    // With the order `Oldest`, a Machine's rank reaches that of an unhealthy one after 374 days.
-    const TOO_OLD: Duration = Duration::from_secs(360 * 24 * 3600);
-    const UPDATING: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
-    const PENDING_HOOKS: &str = "runtime.cluster.x-k8s.io/pending-hooks";
-    let Instance { node_name, state, launched, .. } = instance(machine);
-    let fails = |kind| has_condition(&machine.data["status"], kind, "False");
-    let is_unhealthy = state != InstanceState::Alive || fails("NodeHealthy") || fails("HealthCheckSucceeded");
-    let is_updating = [UPDATING, PENDING_HOOKS].iter().any(|key| machine.annotations().contains_key(*key));
-    node_name.is_some()
-        && state != InstanceState::Leaving
-        && (is_unhealthy || is_updating || launched + TOO_OLD < now)
 }

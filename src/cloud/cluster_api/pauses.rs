@@ -1,22 +1,27 @@
 //! The ways in which Cluster API is told to leave a group alone. It then ends no machine, whatever the size says.
 
+use kube::api::ObjectMeta;
+
 use super::{
     management::Management,
-    objects::{Object, Scalable, has_condition},
+    objects::{Scalable, has_condition},
     reading::Related,
 };
 use crate::{api::is_object_name, cloud::node_groups::Result, cluster::api_code, model::decode::annotation};
 
 impl Management {
     /// Whether a Machine or a MachineSet is paused by itself.
-    pub(super) fn has_pause_annotation(&self, object: &Object) -> bool {
-        annotation(&object.metadata, &self.key("paused")).is_some()
+    pub(super) fn has_pause_annotation(&self, metadata: &ObjectMeta) -> bool {
+        annotation(metadata, &self.key("paused")).is_some()
     }
 
     /// Whether the group is paused through another object. Its own annotation is read with its other annotations.
     pub(super) async fn is_paused(&self, scalable: &Scalable, related: &mut Related) -> Result<bool> {
         if has_condition(&scalable.status, "Paused", "True")
-            || self.live_sets(scalable, related).into_iter().any(|set| self.has_pause_annotation(set))
+            || self
+                .live_sets(scalable, related)
+                .into_iter()
+                .any(|set| self.has_pause_annotation(&set.metadata))
         {
             return Ok(true);
         }

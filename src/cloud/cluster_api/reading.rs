@@ -11,11 +11,9 @@ use kube::{
 
 use super::{
     annotations::Annotations,
+    machine::Machine,
     management::Management,
-    objects::{
-        Infrastructure, Object, Reference, Scalable, ScalableSpec, field, instance, is_owned_by,
-        is_preferred_for_deletion,
-    },
+    objects::{Infrastructure, Object, Reference, Scalable, ScalableSpec, field, is_owned_by},
 };
 use crate::{
     api::{ClusterApiKind, names},
@@ -31,7 +29,7 @@ const POOLS_THAT_IGNORE_DELETE_MACHINE: [&str; 3] =
 /// The Machines, MachineSets, infrastructure templates and Clusters of one group, or of all groups in a namespace.
 #[derive(Default)]
 pub(super) struct Related {
-    machines: Vec<Object>,
+    machines: Vec<Machine>,
     sets: Vec<Object>,
     infrastructure: HashMap<Reference, Result<Infrastructure>>,
     /// By the name of a Cluster: whether it is paused.
@@ -60,16 +58,16 @@ impl Management {
     pub(super) async fn related(&self, namespace: &str, selector: Option<&Selector>) -> Result<Related> {
         let machines = selector.map_or_else(ListParams::default, |it| ListParams::default().labels_from(it));
         Ok(Related {
-            machines: self.api("Machine", Some(namespace)).await?.list(&machines).await?.items,
+            machines: self.machines(Some(namespace)).await?.list(&machines).await?.items,
             sets: self.list("MachineSet", Some(namespace), &ListParams::default()).await?,
             ..Related::default()
         })
     }
 
     /// Selectors may overlap, so a Machine that names another group as its own is left out.
-    pub(super) fn members<'a>(&self, scalable: &Scalable, related: &'a Related) -> Vec<&'a Object> {
+    pub(super) fn members<'a>(&self, scalable: &Scalable, related: &'a Related) -> Vec<&'a Machine> {
         let (selector, label) = (self.selector(scalable), self.name_label(scalable.kind));
-        let is_member = |machine: &&Object| {
+        let is_member = |machine: &&Machine| {
             // A name too long for a label's value is stored as a hash.
             let named = machine.labels().get(&label).filter(|_| scalable.name().len() <= 63);
             machine.metadata.namespace.as_deref() == Some(scalable.namespace())
@@ -144,7 +142,7 @@ impl Management {
         let (now, machines) = (Utc::now(), self.members(scalable, related));
         let is_predictable = scalable.kind != ClusterApiKind::MachinePool
             && group.shrink_blocker.is_none()
-            && !machines.iter().any(|it| is_preferred_for_deletion(it, now));
+            && !machines.iter().any(|it| it.is_preferred_for_deletion(now));
         group.shrinks_by_count = true;
         // A Machine that is being deleted keeps its place in the size, so its successor is not missing yet.
         let is_deleting = machines.iter().any(|it| it.metadata.deletion_timestamp.is_some());
@@ -154,9 +152,9 @@ impl Management {
     fn list_instances(&self, group: &mut Group, scalable: &Scalable, spec: &ScalableSpec, related: &Related) {
         let machines = self.members(scalable, related);
         // Cluster API does not finish deleting a paused Machine.
-        let listed = |machine: &&Object| Instance {
-            protected: self.has_pause_annotation(machine),
-            ..instance(machine)
+        let listed = |machine: &&Machine| Instance {
+            protected: self.has_pause_annotation(&machine.metadata),
+            ..machine.to_instance()
         };
         group.instances = machines.iter().map(listed).collect();
         group.names_nodes = true;
@@ -166,7 +164,7 @@ impl Management {
             group.shrink_blocker =
                 Some("its MachinePool has no Machines, so the one to remove cannot be named".into());
         }
-        let is_foreign = |machine: &&&Object| {
+        let is_foreign = |machine: &&&Machine| {
             machine.metadata.deletion_timestamp.is_none()
                 && self.delete_annotation(machine).is_some_and(|by| by != names::MANAGER)
         };
@@ -177,7 +175,7 @@ impl Management {
         group.size = spec.replicas.unwrap_or(group.launched());
         // Once the size is lowered, the annotated Machines count as leaving, even before Cluster API deletes them.
         let surplus = group.launched().saturating_sub(group.size) as usize;
-        let is_ours = |machine: &Object| self.delete_annotation(machine) == Some(names::MANAGER);
+        let is_ours = |machine: &Machine| self.delete_annotation(machine) == Some(names::MANAGER);
         let annotated = group
             .instances
             .iter_mut()

@@ -6,10 +6,7 @@
 use kube::{ResourceExt, api::Patch};
 use serde_json::{Value, json};
 
-use super::{
-    management::Management,
-    objects::{Object, Scalable},
-};
+use super::{machine::Machine, management::Management, objects::Scalable};
 use crate::{
     api::names,
     cloud::node_groups::{ProviderError, Result},
@@ -23,7 +20,7 @@ const MAX_CONFLICTS: usize = 5;
 
 impl Management {
     /// The value of the Machine's `delete-machine` annotation. Tidegate writes its own name there.
-    pub(super) fn delete_annotation<'a>(&self, machine: &'a Object) -> Option<&'a str> {
+    pub(super) fn delete_annotation<'a>(&self, machine: &'a Machine) -> Option<&'a str> {
         annotation(&machine.metadata, &self.key(DELETE_MACHINE))
     }
 
@@ -112,22 +109,22 @@ impl Management {
     pub(super) async fn replace(&self, group: &Group, name: &str) -> Result<()> {
         let Some(machine) = self.machine(group, name).await? else { return Ok(()) };
         let params = exactly(machine.uid(), None);
-        self.api("Machine", machine.namespace().as_deref()).await?.delete(name, &params).await?;
+        self.machines(machine.namespace().as_deref()).await?.delete(name, &params).await?;
         Ok(())
     }
 
     /// Removes a Machine's `delete-machine` annotation, but only if Tidegate set it.
-    pub(super) async fn clear_delete_annotation(&self, machine: &Object) -> Result<()> {
+    pub(super) async fn clear_delete_annotation(&self, machine: &Machine) -> Result<()> {
         if self.delete_annotation(machine) == Some(names::MANAGER) {
             self.set_delete_annotation(machine, Value::Null).await?;
         }
         Ok(())
     }
 
-    async fn set_delete_annotation(&self, machine: &Object, value: Value) -> Result<Object> {
+    async fn set_delete_annotation(&self, machine: &Machine, value: Value) -> Result<Machine> {
         let patch =
             json!({"metadata": {"uid": machine.uid(), "annotations": {self.key(DELETE_MACHINE): value}}});
-        let machines = self.api("Machine", machine.namespace().as_deref()).await?;
+        let machines = self.machines(machine.namespace().as_deref()).await?;
         Ok(machines.patch(&machine.name_any(), &as_ourselves(), &Patch::Merge(patch)).await?)
     }
 

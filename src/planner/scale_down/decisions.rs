@@ -97,7 +97,8 @@ impl Decisions {
             };
             let going = group.nodes().filter(|(node, it)| it.counts_toward_size() && is_going(node));
             let replacements = draft.additions(group).replacements + group.replacements_on_order();
-            going.map(|(node, _)| group.price_of(node)).sum::<f64>() - f64::from(replacements) * group.expected.price
+            going.map(|(node, _)| group.price_of(node)).sum::<f64>()
+                - f64::from(replacements) * group.expected.price
         };
         context.groups.of_policy(policy).map(of_group).sum::<f64>().max(0.0)
     }
