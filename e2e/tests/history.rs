@@ -119,7 +119,8 @@ async fn a_history_that_is_damaged_or_cannot_be_written_holds_up_no_node_and_a_l
         async |text: String| cluster.patch("ConfigMap", &name, json!({"data": {"history": text}})).await;
     store("{".into()).await;
     let operator = cluster.operator();
-    cluster.grow(template("second"), 1).await;
+    cluster.apply(template("second").with_spec(json!({"minSize": 1}))).await;
+    cluster.await_nodes(2).await;
     assert!(cluster.history().await["notes"].to_string().contains("delete it to start afresh"));
     drop(operator);
 

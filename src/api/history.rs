@@ -45,8 +45,9 @@ pub struct HistoryEntry {
     pub policy: String,
     pub template: String,
     pub group: String,
-    /// The name of the node, or the ID of a machine that never became one.
     pub node: Option<String>,
+    /// The provider's ID of the node's machine, or of a machine that never became a node.
+    pub instance: Option<String>,
     pub nodes: u32,
     /// The price of one node.
     pub hourly_price: f64,
@@ -88,11 +89,15 @@ pub struct GroupTotals {
     pub group: String,
     pub since: Time,
     pub nodes_ordered: u64,
+    pub nodes_cancelled: u64,
     pub nodes_removed: u64,
+    /// The price of the machines that have been launched.
     pub hourly_cost: f64,
     /// The price of the nodes that were removed to save money, and that the policy has not needed again.
     pub realized_hourly_savings: f64,
-    /// The sums of those two rates over time, up to `as_of`.
+    /// How many removed nodes those savings come from.
+    pub saved_nodes: u32,
+    /// The sums of the two rates over time, up to `as_of`.
     pub cost: f64,
     pub saved: f64,
     pub as_of: Time,

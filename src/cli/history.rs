@@ -12,7 +12,7 @@ use super::{
     kubeconfig::Kubeconfig,
     operator_namespace::connect,
     print, print_notes,
-    table::{counted, first_few_of, money, signed_money, table},
+    table::{counted, first_few, first_few_of, money, signed_money, table},
 };
 use crate::{
     api::{self, GroupTotals, HistoryAction, HistoryEntry, Time, to_the_second},
@@ -66,6 +66,7 @@ struct Totals {
     group: String,
     since: Time,
     nodes_ordered: u64,
+    nodes_cancelled: u64,
     nodes_removed: u64,
     hourly_cost: f64,
     realized_hourly_savings: f64,
@@ -81,6 +82,7 @@ impl From<GroupTotals> for Totals {
             group: totals.group,
             since: totals.since,
             nodes_ordered: totals.nodes_ordered,
+            nodes_cancelled: totals.nodes_cancelled,
             nodes_removed: totals.nodes_removed,
             hourly_cost: totals.hourly_cost,
             realized_hourly_savings: totals.realized_hourly_savings,
@@ -118,8 +120,16 @@ impl History {
         }
         let history = history.unwrap_or_default();
         let totals = history.totals_at(Utc::now()).into_iter();
-        let totals =
+        let totals: Vec<_> =
             totals.filter(|it| self.selects(&it.policy, &it.template, &it.group)).map(Totals::from).collect();
+        if totals.is_empty() && !history.totals.is_empty() {
+            let groups: Vec<_> =
+                history.totals.values().map(|it| format!("{} of policy {}", it.group, it.policy)).collect();
+            notes.push(format!(
+                "no group matches --policy and --group: the history has {}",
+                first_few(&groups)
+            ));
+        }
         let is_recent = |it: &HistoryEntry| it.ended.unwrap_or(it.time) >= self.since;
         let selected = |it: &HistoryEntry| self.selects(&it.policy, &it.template, &it.group);
         let (mut entries, older): (Vec<_>, Vec<_>) =
@@ -151,7 +161,7 @@ fn entry_row(entry: &HistoryEntry) -> [String; 8] {
         to_the_second(entry.time),
         entry.action.to_string(),
         entry.group.clone(),
-        entry.node.clone().unwrap_or_else(|| entry.nodes.to_string()),
+        entry.node.clone().or(entry.instance.clone()).unwrap_or_else(|| entry.nodes.to_string()),
         signed_money(entry.hourly_cost_change),
         entry.cause.clone(),
         first_few_of(&entry.pods, entry.pod_count as usize),
@@ -159,12 +169,13 @@ fn entry_row(entry: &HistoryEntry) -> [String; 8] {
     ]
 }
 
-fn totals_row(totals: &Totals) -> [String; 9] {
+fn totals_row(totals: &Totals) -> [String; 10] {
     [
         totals.policy.clone(),
         totals.group.clone(),
         to_the_second(totals.since),
         totals.nodes_ordered.to_string(),
+        totals.nodes_cancelled.to_string(),
         totals.nodes_removed.to_string(),
         money(totals.cost),
         money(totals.saved),
@@ -192,6 +203,7 @@ impl fmt::Display for Report {
             "GROUP",
             "SINCE",
             "ORDERED",
+            "CANCELLED",
             "REMOVED",
             "COST",
             "SAVED",

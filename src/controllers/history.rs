@@ -161,7 +161,9 @@ impl Controller for HistoryWriter {
             return Outcome::failed("HistoryNotRead", problem);
         }
         self.report(published);
-        if self.in_memory(|history| *history != published.stored) == Some(true) {
+        if self.in_memory(|history| *history != published.stored || history.entries.len() >= PAGE_ENTRIES)
+            == Some(true)
+        {
             if let Some(wait) = published.last_write.and_then(|last| WRITE_PERIOD.checked_sub(last.elapsed()))
             {
                 return Outcome::POSTPONED.again_in(wait);

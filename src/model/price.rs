@@ -95,6 +95,10 @@ impl PriceList {
         }
     }
 
+    pub(crate) fn types(&self) -> impl Iterator<Item = &str> {
+        self.on_demand.keys().chain(self.spot.keys()).map(String::as_str)
+    }
+
     pub(crate) fn retain_types(&mut self, keep: impl Fn(&str) -> bool) {
         self.on_demand.retain(|instance_type, _| keep(instance_type));
         self.spot.retain(|instance_type, _| keep(instance_type));
@@ -185,14 +189,22 @@ impl Mix {
         }
     }
 
-    /// The share of spot among the machines that are added to a group of this size.
-    pub(crate) fn next_spot_share(&self, size: u32) -> f64 {
-        if size < self.on_demand_base { 0.0 } else { f64::from(self.spot_percent.min(100)) / 100.0 }
+    /// Whether the list lacks a price for one of the types, as they may be launched.
+    pub(crate) fn lacks_a_price(&self, prices: &PriceList) -> bool {
+        self.types.iter().any(|it| {
+            (self.may_launch(Purchase::OnDemand) && !prices.on_demand.contains_key(it))
+                || (self.may_launch(Purchase::Spot) && !prices.spot.contains_key(it))
+        })
     }
 
-    /// The price of a machine that is added to a group of this size.
-    pub(crate) fn quote_next(&self, size: u32, prices: &PriceList) -> Option<Quote> {
-        let mut quote = self.blend(self.next_spot_share(size), &self.types, &self.zones, prices)?;
+    /// The share of spot among the machines that are added to a group with this many on-demand machines.
+    pub(crate) fn next_spot_share(&self, on_demand: u32) -> f64 {
+        if on_demand < self.on_demand_base { 0.0 } else { f64::from(self.spot_percent.min(100)) / 100.0 }
+    }
+
+    /// The price of a machine that is added to a group with this many on-demand machines.
+    pub(crate) fn quote_next(&self, on_demand: u32, prices: &PriceList) -> Option<Quote> {
+        let mut quote = self.blend(self.next_spot_share(on_demand), &self.types, &self.zones, prices)?;
         if self.falls_back_to_on_demand {
             let fallback = self.quote(Purchase::OnDemand, &self.types, &self.zones, prices);
             quote.most = quote.most.max(fallback.map_or(f64::INFINITY, |it| it.most));

@@ -10,11 +10,13 @@ pub(super) const GROUP_LABELS: [&str; 3] = ["policy", "template", "group"];
 pub(crate) struct TotalsMetrics {
     savings: GaugeVec,
     /// In the order of [`sums`].
-    counters: [CounterVec; 4],
+    counters: [CounterVec; 5],
 }
 
-fn sums(totals: &GroupTotals) -> [f64; 4] {
-    [totals.cost, totals.saved, totals.nodes_ordered as f64, totals.nodes_removed as f64]
+fn sums(totals: &GroupTotals) -> [f64; 5] {
+    let nodes = [totals.nodes_ordered, totals.nodes_cancelled, totals.nodes_removed];
+    let [ordered, cancelled, removed] = nodes.map(|count| count as f64);
+    [totals.cost, totals.saved, ordered, cancelled, removed]
 }
 
 impl TotalsMetrics {
@@ -30,6 +32,7 @@ impl TotalsMetrics {
                 counter("cost_total", "What a group has cost")?,
                 counter("saved_total", "What removing a group's nodes has saved")?,
                 counter("group_nodes_ordered_total", "Nodes ordered, since the history began")?,
+                counter("group_nodes_cancelled_total", "Those of them that were never launched")?,
                 counter("group_nodes_removed_total", "Nodes removed, since the history began")?,
             ],
         })

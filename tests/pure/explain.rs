@@ -165,3 +165,17 @@ fn a_workload_is_explained_by_its_pods_under_each_of_kubectls_names() {
     let missing = tidegate(&["explain", "sts/web", "-f", "-"], manifest(&objects).as_bytes());
     assert!(missing.unwrap_err().contains("there is no statefulset web in any namespace"));
 }
+
+#[test]
+fn a_reason_is_named_for_what_it_is() {
+    let quiet = |name: &str| [member("g", name), on(name, pod(name, "500m"))];
+    let nodes = [vec![template("g")], ["a", "b", "c"].into_iter().flat_map(quiet).collect()].concat();
+    let with = |policy: Value, node: &str| explain(&["node", node], &[&nodes[..], &[policy]].concat());
+    assert_eq!(reasons(&with(policy(), "c")), ["TakesOtherNodesPods"]);
+    assert_eq!(reasons(&with(policy().annotated("tidegate.dev/paused", "all"), "c")).last(), Some(&"Paused"));
+    let frozen = with(policy().with_spec(json!({"budgets": [{"nodes": 0}]})), "a");
+    assert!(
+        reasons(&frozen) == ["BudgetSpent"] && frozen.contains("allows no node to leave now"),
+        "{frozen}"
+    );
+}

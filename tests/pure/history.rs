@@ -2,6 +2,7 @@
 
 use tidegate::{
     api::{History, HistoryEntry, Time},
+    model::{Mix, Offering, PriceList, Pricing, Purchase},
     planner::{Action, Pass, history, writer::Progress},
 };
 
@@ -166,8 +167,9 @@ fn a_replacement_neither_saves_nor_costs_whether_it_comes_first_or_last() {
     assert_eq!((it.savings(), it.history.entries[3].detail.as_deref()), (1.0, Some("a bad disk")));
     assert_eq!(it.entries()[2], "Ordered 1 LeavingNodes 0.5 [default/anchor]");
 
+    it.world.group("g").group.size += 1;
     it.end("g", "first");
-    assert_eq!(it.savings(), 1.0, "someone else ended this machine");
+    assert_eq!(it.savings(), 1.0, "someone else ended this machine, and the group keeps its size");
     it.join("g", node("last"));
     assert_eq!(it.savings(), 1.0);
 }
@@ -244,12 +246,12 @@ fn a_dry_run_has_no_history_and_a_deleted_templates_totals_stand_still_and_then_
 fn a_stored_history_reads_back_whole() {
     let entry = json!({
         "time": "2030-01-01T00:00:00Z", "ended": "2030-01-01T00:01:00Z", "action": "Repaired", "cause": "Unhealthy",
-        "detail": "it fails probe disk of nodes", "policy": "default", "template": "t", "group": "g", "node": "n",
+        "detail": "it fails probe disk of nodes", "policy": "default", "template": "t", "group": "g", "node": "n", "instance": "i-1",
         "nodes": 1, "hourlyPrice": 0.5, "hourlyCostChange": -0.5, "pods": ["default/web"], "podCount": 1,
     });
     let totals = json!({
         "policy": "default", "template": "t", "group": "g", "since": "2030-01-01T00:00:00Z", "nodesOrdered": 3,
-        "nodesRemoved": 1, "hourlyCost": 1.0, "realizedHourlySavings": 0.5, "cost": 2.5, "saved": 0.25,
+        "nodesCancelled": 1, "nodesRemoved": 1, "savedNodes": 1, "hourlyCost": 1.0, "realizedHourlySavings": 0.5, "cost": 2.5, "saved": 0.25,
         "asOf": "2030-01-01T02:00:00Z", "expectedNodes": 2, "lastOrder": "2030-01-01T00:00:00Z",
     });
     let stored = json!({
@@ -270,4 +272,111 @@ fn what_no_pod_requests_is_priced_by_the_fullest_resource() {
         (plan.costs[0].unrequested_hourly_cost, plan.policies["default"].unrequested_hourly_cost),
         (0.375, 0.38)
     );
+}
+
+#[test]
+fn a_node_that_comes_back_takes_its_own_price_off_the_savings() {
+    let mut it = Recorded::new(&[]);
+    it.world.add_template(template("g"));
+    let mut prices = PriceList::new("USD");
+    prices.set(Purchase::OnDemand, "m", "", 0.5);
+    prices.set(Purchase::Spot, "m", "a", 0.125);
+    let mix = Mix {
+        types: vec!["m".into()],
+        zones: vec!["a".into()],
+        on_demand_base: 1,
+        spot_percent: 100,
+        ..Mix::default()
+    };
+    let offering = Offering {
+        instance_type: Some("m".into()),
+        zone: Some("a".into()),
+        purchase: Some(Purchase::OnDemand),
+    };
+    let machines = (0..4).map(|day| (format!("n{day}"), offering.clone())).collect();
+    it.world.group("g").group.pricing = Some(Pricing { mix, machines, prices, ..Pricing::default() });
+    it.join("g", node("n0"));
+    for day in 0..3 {
+        it.world.advance(3600);
+        it.pass();
+        assert_eq!(it.history.removals.len(), 1);
+        it.end("g", &format!("n{day}"));
+        it.join("g", node(&format!("n{}", day + 1)));
+    }
+    assert_eq!(it.savings(), 0.0);
+}
+
+#[test]
+fn a_policys_savings_outlast_the_template_that_it_swapped_away_from() {
+    let mut it = Recorded::new(&["old"]);
+    it.world.set_policy(json!({"scaleDown": {"replaceWithCheaper": true}}));
+    it.world.add_template(with_cpu(template("small"), 2).with_spec(json!({"hourlyPrice": 0.125})));
+    it.world.bind("old", replicated(pod("web", "1")));
+    it.pass();
+    it.pass();
+    it.join("small", with_cpu(node("new"), 2));
+    it.end("g", "old");
+    it.world.groups.remove("g");
+    it.observe();
+    assert_eq!(it.savings(), 0.375);
+}
+
+#[test]
+fn a_node_that_is_deleted_while_its_machine_runs_on_saves_nothing() {
+    let mut it = Recorded::new(&["a"]);
+    it.pass();
+    it.world.cluster.remove_node("a");
+    it.observe();
+    assert_eq!((it.savings(), it.history.totals["g/g"].nodes_removed), (0.0, 0));
+}
+
+#[test]
+fn a_machine_that_was_never_launched_costs_nothing() {
+    let mut it = Recorded::new(&[]);
+    it.world.pend(4, pod("big", "3"));
+    it.pass();
+    it.world.advance(600);
+    assert_eq!(it.history.totals_at(it.world.now)[0].cost, 0.0);
+}
+
+#[test]
+fn a_repair_whose_room_comes_before_its_removal_begins_leaves_the_savings_alone() {
+    const UNHEALTHY: &str = "tidegate.dev/unhealthy";
+    let mut it = Recorded::after_scale_down();
+    it.world.advance(3600);
+    let now = it.world.now;
+    let diagnosis = json!({"policy": "p", "probe": "a", "action": "Replace", "since": now, "confirmed": now, "bornBroken": false});
+    it.world.change_node(
+        "kept",
+        json!({"spec": {"taints": [taint(UNHEALTHY)]}}).annotated(UNHEALTHY, &diagnosis.to_string()),
+    );
+    it.pass();
+    it.join("g", node("new"));
+    it.pass();
+    it.end("g", "kept");
+    assert_eq!(it.savings(), 1.0, "{:?}", it.entries());
+}
+
+#[test]
+fn a_cluster_that_is_back_at_its_size_saves_nothing_after_a_change_in_price_or_a_retirement() {
+    let mut it = Recorded::after_scale_down();
+    let template = std::sync::Arc::make_mut(&mut it.world.group("g").template);
+    template.spec.hourly_price = Some(0.125);
+    ["c", "d"].into_iter().for_each(|name| it.join("g", node(name)));
+    assert_eq!(it.savings(), 0.0);
+
+    let mut it = Recorded::after_scale_down();
+    it.end("g", "kept");
+    ["c", "d"].into_iter().for_each(|name| it.join("g", node(name)));
+    assert_eq!(it.savings(), 0.0);
+}
+
+#[test]
+fn the_savings_outlast_a_policy_that_is_applied_again() {
+    let mut it = Recorded::after_scale_down();
+    for policy in ["missing", "default"] {
+        std::sync::Arc::make_mut(&mut it.world.group("g").template).spec.policy_name = policy.into();
+        it.observe();
+    }
+    assert_eq!(it.savings(), 1.0);
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod operators;
 mod scaling;
+mod settling;
 
 use crate::{
     prelude::*,

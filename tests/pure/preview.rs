@@ -18,7 +18,7 @@ pub fn tidegate(arguments: &[&str], input: &[u8]) -> Result<String, String> {
     _ = child.stdin.take().expect("a pipe").write_all(input);
     let output = child.wait_with_output().expect("it ends");
     let text = |bytes| String::from_utf8(bytes).expect("text");
-    assert!(matches!(output.status.code(), Some(0..=2)), "it crashed: {}", text(output.stderr));
+    assert!(matches!(output.status.code(), Some(0..=3)), "it crashed: {}", text(output.stderr));
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
@@ -125,7 +125,7 @@ fn made_pods_have_their_controllers_labels_numbers_and_minimums() {
         object("HorizontalPodAutoscaler", "web", target),
         owned_by(running("migration", "elsewhere", "1"), "batch/v1", "Job", "x"),
     ]);
-    assert_eq!(placed(&plan), ["batch-0", "batch-1", "batch-2", "web-0", "web-1"]);
+    assert_eq!(placed(&plan), ["batch-0", "batch-1", "batch-2", "db-0", "web-0", "web-1"]);
     assert_eq!(plan["addNodes"].as_array().unwrap().len(), 3);
 }
 

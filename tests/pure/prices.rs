@@ -271,3 +271,61 @@ fn a_swap_counts_the_old_node_at_its_own_price_and_the_new_one_at_the_most_that_
         assert_eq!(swaps(&mut world), expected, "{own} {other:?}");
     }
 }
+
+#[test]
+fn a_swap_does_not_go_to_a_group_while_one_of_its_types_has_no_price() {
+    let mut world = swapping(15);
+    add(&mut world, "own", OnDemand, 0.2);
+    // The group launches `dear` first, whose read has failed.
+    add_mixed(
+        &mut world,
+        "other",
+        mix(&["dear", "c"], &["a"], 0),
+        prices("USD", &[(OnDemand, "c", "", 0.1)]),
+    );
+    pricing(&mut world, "other").note = Some("on-demand prices cannot be read: throttled".into());
+    run(&mut world, "own", "old", (OnDemand, "m", "a"));
+    assert!(!swaps(&mut world));
+}
+
+#[test]
+fn an_order_waits_for_the_first_type_of_a_group_that_has_only_some_prices() {
+    let mut world = World::new(policy());
+    add(&mut world, "fair", OnDemand, 0.2);
+    add_mixed(
+        &mut world,
+        "other",
+        mix(&["dear", "c"], &["a"], 0),
+        prices("USD", &[(OnDemand, "c", "", 0.1)]),
+    );
+    pricing(&mut world, "other").awaited_since = Some(world.now);
+    assert_eq!(orders_for(&mut world, 1), []);
+}
+
+fn with_base(world: &mut World, name: &str, base: u32) {
+    let list = prices("USD", &[(OnDemand, "m", "", 0.2), (Spot, "m", "a", 0.05)]);
+    add_mixed(world, name, Mix { on_demand_base: base, ..mix(&["m"], &["a"], 100) }, list);
+}
+
+#[test]
+fn a_group_that_has_lost_its_on_demand_base_launches_on_demand_next() {
+    let mut world = swapping(15);
+    add(&mut world, "own", OnDemand, 0.15);
+    with_base(&mut world, "other", 1);
+    run(&mut world, "own", "old", (OnDemand, "m", "a"));
+    run(&mut world, "other", "spot", (Spot, "m", "a"));
+    world.bind("spot", pod("filler", "3"));
+    assert_eq!((status(&mut world, "other").hourly_price, swaps(&mut world)), (0.2, false));
+}
+
+#[test]
+fn an_empty_group_keeps_its_last_price_while_its_launch_template_cannot_be_read() {
+    let mut world = World::new(policy());
+    add(&mut world, "spot", Spot, 0.07);
+    world.pass();
+    world.restart();
+    // This is what `mix::pricing` makes of `Launch::default()`.
+    *pricing(&mut world, "spot") = Pricing { mix: mix(&[], &["a"], 100), ..Pricing::default() };
+    let status = status(&mut world, "spot");
+    assert_eq!((status.hourly_price, status.price_source), (0.07, Some(PriceSource::LastKnown)));
+}

@@ -4,16 +4,14 @@ use clap::{ArgGroup, Args, error::ErrorKind};
 
 use super::{
     Acting,
+    checks::Checks,
     explain::{Explained, Explanation},
     report::Report,
     scenario::Input,
     settled::SettledReport,
 };
 use crate::{
-    cli::{
-        CheckFailed, Format, print, print_notes, printable,
-        table::{counted, money},
-    },
+    cli::{Format, print, print_notes, printable},
     planner::Preview,
 };
 
@@ -27,17 +25,8 @@ pub(crate) struct Plan {
     /// Also shows what it would save to turn on swaps, and to lift each reason for nodes to stay
     #[arg(long)]
     savings: bool,
-    /// Exits with status 3 if a pod has no room once the cluster has settled
-    #[arg(long)]
-    fail_on_unplaced: bool,
-    /// Exits with status 3 if the settled cluster costs more than this for an hour
-    #[arg(long, value_name = "AMOUNT", value_parser = amount)]
-    max_hourly_cost: Option<f64>,
-}
-
-fn amount(text: &str) -> Result<f64, &'static str> {
-    let amount = text.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
-    amount.ok_or("write a number without a currency, such as 12.5")
+    #[command(flatten)]
+    checks: Checks,
 }
 
 #[derive(Args)]
@@ -58,14 +47,9 @@ impl Plan {
         let (scenario, _) = self.input.read()?;
         let inputs = scenario.inputs(Acting::All);
         let settled = SettledReport::new(&inputs, self.savings);
-        let failures = [
-            (self.fail_on_unplaced && settled.unplaced_pods > 0)
-                .then(|| format!("there is no room for {}", counted(settled.unplaced_pods as usize, "pod"))),
-            self.max_hourly_cost.filter(|most| settled.hourly_cost > *most).map(|most| {
-                format!("the settled cost of {} an hour is above {}", money(settled.hourly_cost), money(most))
-            }),
-        ];
-        let notes = [scenario.notes.clone(), scenario.notes_on_modes()].concat();
+        let verdict = self.checks.run(&scenario, &settled);
+        let notes =
+            [scenario.notes.clone(), scenario.notes_on_modes(), scenario.notes_on_uncounted_pods()].concat();
         let report = Report::new(Preview::of(&inputs), settled, notes);
         match self.output {
             Format::Json => print(&(serde_json::to_string_pretty(&report)? + "\n"))?,
@@ -74,8 +58,7 @@ impl Plan {
                 print(&report.to_string())?;
             }
         }
-        let failures: Vec<_> = failures.into_iter().flatten().collect();
-        if failures.is_empty() { Ok(()) } else { Err(CheckFailed(failures.join(", and ")).into()) }
+        Ok(verdict?)
     }
 }
 

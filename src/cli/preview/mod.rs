@@ -1,5 +1,6 @@
 //! `tidegate plan` and `tidegate explain`: what the planner would decide for files or a cluster. Nothing is changed.
 
+mod checks;
 pub(super) mod command;
 mod explain;
 mod report;
@@ -26,6 +27,16 @@ enum Acting {
     AsStated,
     /// All of them, since a user plans for a DryRun resource to see what it would do.
     All,
+}
+
+/// The reason of a policy that is stalled beside Cluster Autoscaler.
+const GIVES_WAY: &str = "ClusterAutoscalerActive";
+
+/// Why a template's groups are not changed.
+struct Inactive {
+    reason: &'static str,
+    /// Such as "policy default is in DryRun".
+    message: String,
 }
 
 impl Scenario {
@@ -60,17 +71,18 @@ impl Scenario {
         }
     }
 
-    /// Why the operator changes none of the template's groups, such as "policy default is in DryRun".
-    fn why_inactive(&self, template: &str) -> Option<String> {
+    /// Why the operator changes none of the template's groups.
+    fn why_inactive(&self, template: &str) -> Option<Inactive> {
         let spec = &self.templates.get(template)?.spec;
         let (name, policy) = self.policies.get_key_value(&spec.policy_name)?;
-        Some(match (policy.spec.mode, spec.mode) {
-            (Mode::DryRun, _) => format!("policy {name} is in DryRun"),
-            (_, Mode::DryRun) => format!("template {template} is in DryRun"),
-            _ if policy.pause() == Some(Pause::All) => format!("policy {name} is paused"),
-            _ if gives_way(policy) => format!("policy {name} gives way to Cluster Autoscaler"),
+        let (reason, message) = match (policy.spec.mode, spec.mode) {
+            (Mode::DryRun, _) => ("DryRun", format!("policy {name} is in DryRun")),
+            (_, Mode::DryRun) => ("DryRun", format!("template {template} is in DryRun")),
+            _ if policy.pause() == Some(Pause::All) => ("Paused", format!("policy {name} is paused")),
+            _ if gives_way(policy) => (GIVES_WAY, format!("policy {name} gives way to Cluster Autoscaler")),
             _ => return None,
-        })
+        };
+        Some(Inactive { reason, message })
     }
 
     /// Says where a plan is not what the operator does.
@@ -79,8 +91,12 @@ impl Scenario {
             let pause = policy.pause().filter(|pause| *pause != Pause::All)?;
             Some(format!("policy {name} has {} paused", pause.scope()))
         });
-        let mut causes: Vec<_> =
-            self.templates.keys().filter_map(|it| self.why_inactive(it)).chain(paused).collect();
+        let mut causes: Vec<_> = self
+            .templates
+            .keys()
+            .filter_map(|it| Some(self.why_inactive(it)?.message))
+            .chain(paused)
+            .collect();
         causes.sort();
         causes.dedup();
         causes.into_iter().map(|cause| format!("{cause}, and this is what it would do otherwise")).collect()
@@ -90,6 +106,5 @@ impl Scenario {
 /// Only the operator watches Cluster Autoscaler's Lease, so a preview goes by the policy's status.
 fn gives_way(policy: &AutoscalingPolicy) -> bool {
     let stalled = policy.status.as_ref().and_then(|status| status.common.condition("Stalled"));
-    stalled.is_some_and(|it| it.reason == "ClusterAutoscalerActive")
-        && !policy.spec.run_beside_cluster_autoscaler
+    stalled.is_some_and(|it| it.reason == GIVES_WAY) && !policy.spec.run_beside_cluster_autoscaler
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::settled::SettledReport;
 use crate::{
@@ -19,7 +19,8 @@ use crate::{
 pub(super) struct Report {
     add_nodes: Vec<AddedNode>,
     remove_nodes: Vec<RemovedNode>,
-    unplaced: Vec<UnplacedPod>,
+    #[serde(serialize_with = "serialize_unplaced")]
+    unplaced: Vec<Unplaced>,
     hourly_cost_change: f64,
     /// The cost before the change.
     hourly_cost: f64,
@@ -32,9 +33,6 @@ pub(super) struct Report {
     /// The waiting pods that have room on a node that exists or is on order.
     pods_with_room: usize,
     notes: Vec<String>,
-    /// The unplaced pods, grouped by their reasons, for the tables.
-    #[serde(skip)]
-    unplaced_groups: Vec<Unplaced>,
 }
 
 #[derive(Serialize)]
@@ -97,7 +95,7 @@ struct Request {
 
 impl Report {
     pub(super) fn new(preview: Preview, settled: SettledReport, mut notes: Vec<String>) -> Self {
-        let (keep_nodes, unplaced) = (kept_nodes(&preview), unplaced_pods(&preview));
+        let keep_nodes = kept_nodes(&preview);
         let add_nodes: Vec<_> = (preview.additions.into_iter())
             .map(|(group, pods)| AddedNode {
                 template: group.template,
@@ -147,7 +145,6 @@ impl Report {
             settled,
             add_nodes,
             remove_nodes,
-            unplaced,
             keep_nodes,
             outdated_nodes: preview
                 .outdated
@@ -156,7 +153,7 @@ impl Report {
                 .collect(),
             pods_with_room: preview.destinations.len(),
             notes,
-            unplaced_groups: preview.unplaced,
+            unplaced: preview.unplaced,
         }
     }
 
@@ -200,15 +197,33 @@ fn kept_nodes(preview: &Preview) -> Vec<KeptNode> {
     keep_nodes
 }
 
-fn unplaced_pods(preview: &Preview) -> Vec<UnplacedPod> {
-    let unplaced = preview.unplaced.iter().flat_map(|Unplaced { pods, reasons, remark }| {
+/// One entry for each pod.
+pub(super) fn serialize_unplaced<S: Serializer>(all: &[Unplaced], serializer: S) -> Result<S::Ok, S::Error> {
+    let unplaced = all.iter().flat_map(|Unplaced { pods, reasons, remark }| {
         pods.iter().map(|pod| UnplacedPod {
             pod: pod.to_string(),
             reasons: reasons.clone(),
             remark: remark.clone(),
         })
     });
-    unplaced.collect()
+    serializer.collect_seq(unplaced)
+}
+
+fn pod_count(all: &[Unplaced]) -> usize {
+    all.iter().map(|it| it.pods.len()).sum()
+}
+
+/// `title` starts a sentence that ends with the number of pods.
+fn write_unplaced(f: &mut fmt::Formatter<'_>, title: &str, all: &[Unplaced]) -> fmt::Result {
+    writeln!(f, "{title} {}", counted(pod_count(all), "pod"))?;
+    for unplaced in all {
+        let pods: Vec<_> = unplaced.pods.iter().map(ToString::to_string).collect();
+        writeln!(f, "  {}", printable(&first_few(&pods)))?;
+        for reason in reasons(unplaced, |groups| first_few(groups)) {
+            writeln!(f, "    {}", printable(&reason))?;
+        }
+    }
+    writeln!(f)
 }
 
 /// One line for each reason, with the groups that have it.
@@ -251,16 +266,11 @@ impl fmt::Display for Report {
         let request = |it: &Request| [it.request.clone(), it.reason.into(), it.message.clone()];
         let requests = self.provisioning_requests.iter().map(request).collect();
         table(f, "ProvisioningRequests", ["NAME", "REASON", "MESSAGE"], requests)?;
-        if !self.unplaced_groups.is_empty() {
-            writeln!(f, "No room for {}", counted(self.unplaced.len(), "pod"))?;
-            for unplaced in &self.unplaced_groups {
-                let pods: Vec<_> = unplaced.pods.iter().map(ToString::to_string).collect();
-                writeln!(f, "  {}", printable(&first_few(&pods)))?;
-                reasons(unplaced, |groups| first_few(groups))
-                    .iter()
-                    .try_for_each(|it| writeln!(f, "    {}", printable(it)))?;
-            }
-            writeln!(f)?;
+        if !self.unplaced.is_empty() {
+            write_unplaced(f, "No room for", &self.unplaced)?;
+        }
+        if pod_count(&self.unplaced) != pod_count(&self.settled.unplaced_groups) {
+            write_unplaced(f, "Once settled, no room for", &self.settled.unplaced_groups)?;
         }
         let goes_further =
             round_price(self.hourly_cost + self.hourly_cost_change) != self.settled.hourly_cost;

@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::report::serialize_unplaced;
 use crate::{
     cli::table::{counted, money, table},
-    planner::{Forecast, Inputs, round_price},
+    planner::{Forecast, Inputs, Unplaced, round_price},
 };
 
 #[derive(Serialize)]
@@ -16,6 +17,8 @@ pub(super) struct SettledReport {
     unrequested_hourly_cost: f64,
     pub nodes: u32,
     pub unplaced_pods: u32,
+    #[serde(rename = "unplaced", serialize_with = "serialize_unplaced")]
+    pub unplaced_groups: Vec<Unplaced>,
     moved_pods: usize,
     /// False if the cluster was still changing when the forecast ended.
     pub is_still: bool,
@@ -66,6 +69,7 @@ impl SettledReport {
             unrequested_hourly_cost: round_price(groups.iter().map(|it| it.unrequested_hourly_cost).sum()),
             nodes: groups.iter().map(|it| it.nodes).sum(),
             unplaced_pods: settled.unplaced_pods,
+            unplaced_groups: if settled.unplaced_pods > 0 { forecast.unplaced() } else { Vec::new() },
             moved_pods: settled.moved_pods,
             is_still: settled.is_still,
             groups,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Forecast;
+use super::{Forecast, volumes};
 use crate::{
     api::names,
     model::{Drivers, Group, GroupId, Instance, InstanceState, Ledger, Node, Pod, Role, Scheduling, Symbol},
@@ -116,7 +116,9 @@ impl Effects {
             // All new nodes of a group share one DaemonSet pod in the draft.
             let is_shared = pod.handling.role != Role::Workload;
             let uid = if is_shared { format!("{}/{node}", pod.uid).into() } else { pod.uid.clone() };
-            forecast.cluster.set_pod(Pod { uid, scheduling: Scheduling::Bound(node), ..Pod::clone(&pod) });
+            let pod = Pod { uid, scheduling: Scheduling::Bound(node), ..Pod::clone(&pod) };
+            volumes::provision(&pod, &mut forecast.cluster);
+            forecast.cluster.set_pod(pod);
         }
         for pod in displaced.into_values() {
             forecast.cluster.set_pod(Pod { scheduling: Scheduling::Unschedulable, ..Pod::clone(&pod) });

@@ -4,15 +4,20 @@
 
 mod effects;
 mod savings;
+mod volumes;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use rustc_hash::FxHashSet;
 
 use self::effects::Effects;
 pub use self::savings::Saving;
 use super::{
-    GroupState, Inputs, Pass, PlannerMemory, TemplateState,
+    GroupState, Inputs, Pass, PlannerMemory, Preview, TemplateState, Unplaced,
     clock::Clock,
     health::PolicySet,
     pass::Searched,
@@ -20,7 +25,7 @@ use super::{
 };
 use crate::{
     api::{self, AutoscalingPolicy, Budget, NodeCount, NodeGroupTemplate, Time},
-    model::{Cluster, OtherAutoscalers},
+    model::{Cluster, OtherAutoscalers, Slack},
 };
 
 const MAX_PASSES: usize = 1000;
@@ -34,6 +39,8 @@ pub struct Forecast {
     cluster: Cluster,
     policies: BTreeMap<String, Arc<AutoscalingPolicy>>,
     templates: Vec<(Arc<NodeGroupTemplate>, Option<Vec<GroupState>>)>,
+    /// The disruption budgets that allow nothing only until their waiting pods run.
+    recovering_budgets: BTreeSet<String>,
     start: Time,
     now: Time,
     /// How many nodes have been added, which gives each a name.
@@ -60,11 +67,14 @@ impl Settled {
 impl Forecast {
     pub fn new(inputs: &Inputs<'_>) -> Self {
         let mut cluster = inputs.cluster.clone();
+        let stopping = inputs.cluster.pods().filter(|pod| pod.is_terminating());
+        stopping.for_each(|pod| _ = cluster.remove_pod(&pod.uid));
         let allowing = cluster.budgets.values_mut().filter(|budget| budget.allowed > 0);
         allowing.for_each(|budget| budget.allowed = ANY_DISRUPTIONS);
         let policies =
             inputs.policies.iter().map(|(name, it)| (name.clone(), without_delays(it, inputs.now)));
         Self {
+            recovering_budgets: budgets_of_waiting_pods(&cluster),
             cluster,
             policies: policies.collect(),
             templates: inputs
@@ -94,6 +104,7 @@ impl Forecast {
             });
             let is_change = is_first || !effects.is_empty();
             effects.apply(self);
+            self.recover_budgets();
             self.now = self.start + LATER;
             if is_change {
                 has_changed = true;
@@ -108,15 +119,31 @@ impl Forecast {
         Settled { moved_pods: self.moved_pods.len(), ..settled }
     }
 
+    /// The pods that have no room in the cluster as it is now, and why.
+    pub(crate) fn unplaced(&self) -> Vec<Unplaced> {
+        Preview::of(&self.inputs()).unplaced
+    }
+
+    fn recover_budgets(&mut self) {
+        let waiting = budgets_of_waiting_pods(&self.cluster);
+        for key in self.recovering_budgets.extract_if(.., |key| !waiting.contains(key)) {
+            self.cluster.budgets.entry(key).and_modify(|budget| budget.allowed = ANY_DISRUPTIONS);
+        }
+    }
+
     fn examined_nodes(&self, memory: &PlannerMemory) -> usize {
         let examined = &memory.parts.scale_down.examined;
         self.cluster.nodes().filter(|(node, _)| examined.contains(&node.name, self.now)).count()
     }
 
     fn with_pass<T>(&self, memory: &mut PlannerMemory, read: impl FnOnce(Searched<'_>) -> T) -> T {
+        read(Pass::scale_up(&self.inputs(), memory).0.search())
+    }
+
+    fn inputs(&self) -> Inputs<'_> {
         let templates =
             self.templates.iter().cloned().map(|(template, groups)| TemplateState { template, groups });
-        let inputs = Inputs {
+        Inputs {
             cluster: &self.cluster,
             policies: self.policies.clone(),
             templates: templates.collect(),
@@ -126,13 +153,18 @@ impl Forecast {
             nominations: Arc::default(),
             other_autoscalers: OtherAutoscalers::default(),
             now: self.now,
-        };
-        read(Pass::scale_up(&inputs, memory).0.search())
+        }
     }
 
     fn groups_mut(&mut self) -> impl Iterator<Item = &mut GroupState> {
         self.templates.iter_mut().flat_map(|(_, groups)| groups.iter_mut().flatten())
     }
+}
+
+/// The budgets that cover a pod without a node, and that may allow a disruption once their pods are healthy.
+fn budgets_of_waiting_pods(cluster: &Cluster) -> BTreeSet<String> {
+    let budgets = cluster.unbound_pods().flat_map(|pod| cluster.budgets_of(pod));
+    budgets.filter(|(_, budget)| budget.slack == Slack::Possible).map(|(key, _)| key.clone()).collect()
 }
 
 /// The policy with only those budgets that never allow a removal, and with the headroom that is wanted now.

@@ -40,7 +40,7 @@ impl Forecast {
             Saving {
                 reason,
                 change,
-                hourly_savings: round_price(settled_cost - forecast.settle().hourly_cost()),
+                hourly_savings: round_price(settled_cost - forecast.settle().hourly_cost()).max(0.0),
             }
         };
         let mut savings: Vec<_> =
@@ -66,7 +66,7 @@ impl Forecast {
                 let instances = self.groups_mut().flat_map(|it| &mut Arc::make_mut(&mut it.group).instances);
                 instances.for_each(|instance| instance.protected = false);
             }
-            StayReason::Budget => self.policies.values_mut().for_each(|policy| {
+            StayReason::ZeroBudget => self.policies.values_mut().for_each(|policy| {
                 Arc::make_mut(policy).spec.budgets.retain(|budget| budget.nodes.of(1) > 0);
             }),
             StayReason::NoRoom(_) => {
@@ -108,7 +108,7 @@ fn change_for(stay: &StayReason) -> Option<&'static str> {
         StayReason::MinSize(_) => "lower the groups' min sizes to 0",
         StayReason::Annotated(_) => "take that annotation off the nodes",
         StayReason::Protected => "take scale-in protection off the instances",
-        StayReason::Budget => "raise the policy's budgets above 0",
+        StayReason::ZeroBudget => "raise the policy's budgets above 0",
         StayReason::NoRoom(pod) if pod.is_placeholder() => "do without headroom",
         StayReason::Blocked(_, Blocker::BudgetSpent(_)) => "let the disruption budgets allow an eviction",
         StayReason::Blocked(_, Blocker::DoNotDisrupt { .. }) => "take that annotation off the pods",

@@ -36,6 +36,10 @@ pub(crate) struct GroupPrices {
     pub levelled: f64,
     /// The most that the next node can cost. `None` if that is not known.
     pub most: Option<f64>,
+    /// The share of spot among the next nodes.
+    pub spot_share: f64,
+    /// One of the group's types has no price, because a read has failed or has yet to answer.
+    pub is_incomplete: bool,
     /// What the next node would cost by its size alone.
     pub estimate: f64,
     /// What the cloud's price is for, in words.
@@ -71,6 +75,8 @@ impl GroupPrices {
             steady: price,
             levelled: price,
             most: stated.map(|(price, _)| price),
+            spot_share: 0.0,
+            is_incomplete: false,
             estimate,
             basis: None,
             note: None,
@@ -85,7 +91,11 @@ impl GroupPrices {
             latest.update(&pricing.prices);
             let (lists, size) = ([&latest, &steady], config.size_with(ledger));
             prices.currency = Some(latest.currency.clone()).filter(|_| !latest.is_empty());
-            prices.price_next(pricing, &types, size, lists);
+            // A group fills its on-demand base first, also after that base has been removed from under its spot machines.
+            let spot = running
+                .iter()
+                .filter(|(machine, it)| machine.counts_toward_size() && it.purchase == Some(Purchase::Spot));
+            prices.price_next(pricing, &types, size.saturating_sub(spot.count() as u32), lists);
             running
                 .iter()
                 .for_each(|(machine, it)| prices.price_running(machine, it, &pricing.mix, size, lists));
@@ -93,28 +103,41 @@ impl GroupPrices {
         prices
     }
 
-    fn price_next(&mut self, pricing: &Pricing, running: &BTreeSet<&str>, size: u32, lists: [&PriceList; 2]) {
-        // For a group that chooses types by their attributes, the types that it runs are the best guide.
+    fn price_next(
+        &mut self,
+        pricing: &Pricing,
+        running: &BTreeSet<&str>,
+        on_demand: u32,
+        lists: [&PriceList; 2],
+    ) {
+        // For a group that chooses types by their attributes, the types that it runs are the best guide. Without
+        // those, as while its launch template cannot be read, its stored types are.
         let has_types = !pricing.mix.types.is_empty();
         let mut mix = Cow::Borrowed(&pricing.mix);
         if !has_types {
-            mix.to_mut().types = running.iter().map(ToString::to_string).collect();
+            let stored = || lists[1].types().collect();
+            let types = if running.is_empty() { stored() } else { running.clone() };
+            mix.to_mut().types = types.iter().map(ToString::to_string).collect();
         }
+        self.spot_share = mix.next_spot_share(on_demand);
+        self.is_incomplete =
+            (pricing.note.is_some() || pricing.awaited_since.is_some()) && mix.lacks_a_price(lists[0]);
         self.note.clone_from(&pricing.note);
-        let [Some(latest), Some(steady)] = lists.map(|list| mix.quote_next(size, list)) else {
+        let [Some(latest), Some(steady)] = lists.map(|list| mix.quote_next(on_demand, list)) else {
             self.note.get_or_insert_with(|| match (pricing.awaited_since, mix.types.is_empty()) {
                 (Some(_), _) => "its prices are being read".into(),
                 (None, true) => "its instance types are not known until it has a machine".into(),
-                (None, false) => format!("the cloud lists no price for {}", basis(&mix, size)),
+                (None, false) if !has_types => "it names no instance type: state its price".into(),
+                (None, false) => format!("the cloud lists no price for {}", basis(&mix, self.spot_share)),
             });
             return;
         };
-        let is_read = mix.quote_next(size, &pricing.prices).is_some() && pricing.note.is_none();
+        let is_read = mix.quote_next(on_demand, &pricing.prices).is_some() && pricing.note.is_none();
         self.source = if is_read { PriceSource::Cloud } else { PriceSource::LastKnown };
         self.latest = round_price(latest.expected);
         (self.steady, self.levelled) = (steady.expected, steady.expected);
-        self.most = Some(steady.most).filter(|most| has_types && most.is_finite());
-        self.basis = Some(basis(&mix, size));
+        self.most = Some(steady.most).filter(|most| has_types && !self.is_incomplete && most.is_finite());
+        self.basis = Some(basis(&mix, self.spot_share));
     }
 
     fn price_running(
@@ -199,13 +222,13 @@ fn offering(machine: &Machine<'_>, pricing: &Pricing) -> Option<Offering> {
 }
 
 /// Describes the next node, as in `spot m5.xlarge in us-east-1a`.
-fn basis(mix: &Mix, size: u32) -> String {
+fn basis(mix: &Mix, spot_share: f64) -> String {
     let named = |names: &[String]| match names.len().checked_sub(MAX_NAMED) {
         Some(more @ 1..) => format!("{} or {more} more", names[..MAX_NAMED].join(", ")),
         _ => names.join(" or "),
     };
     let (types, zones) = (named(&mix.types), named(&mix.zones));
-    match (mix.next_spot_share(size) * 100.0).round() as u32 {
+    match (spot_share * 100.0).round() as u32 {
         0 => format!("on-demand {types}"),
         100 => format!("spot {types} in {zones}"),
         percent => format!("{percent}% spot {types} in {zones}"),

@@ -32,7 +32,7 @@ fn level_spot_prices(rivals: &mut [&mut GroupView<'_>]) {
     for group in rivals.iter_mut().filter(|group| group.prices.is_from_cloud()) {
         let (cloud, price) = (group.cloud, group.prices.steady);
         let Some(mix) = cloud.pricing.as_ref().map(|it| &it.mix) else { continue };
-        let share = mix.next_spot_share(group.size());
+        let share = group.prices.spot_share;
         if share > 0.0 {
             let level = levels.entry((&mix.types, share.to_bits(), cloud.id.provider)).or_insert(price);
             if price > *level * (1.0 + SPOT_SPREAD) {
@@ -55,5 +55,6 @@ fn note_estimates(rivals: &mut [&mut GroupView<'_>]) {
 
 fn awaits_first_price(group: &GroupView<'_>, clock: &Clock) -> bool {
     let since = group.cloud.pricing.as_ref().and_then(|it| it.awaited_since);
-    group.prices.is_estimate() && since.is_some_and(|since| !clock.has_passed(since + FIRST_PRICE_WAIT))
+    (group.prices.is_estimate() || group.prices.is_incomplete)
+        && since.is_some_and(|since| !clock.has_passed(since + FIRST_PRICE_WAIT))
 }

@@ -96,6 +96,11 @@ impl<'a> GroupView<'a> {
         self.prices.total(self.size())
     }
 
+    /// The part of [`Self::hourly_cost`] that is being paid already.
+    pub(crate) fn launched_hourly_cost(&self) -> f64 {
+        self.prices.total(self.cloud.launched())
+    }
+
     /// The size that the group grows to even when no pod is waiting.
     pub(crate) fn floor(&self) -> u32 {
         self.max_size.filter(|_| self.is_atomic() && self.size() > 0).unwrap_or(self.min_size)

@@ -23,6 +23,7 @@ pub(super) fn new(action: HistoryAction, cause: &str, group: &GroupView<'_>, tim
         template: group.template_name().into(),
         group: group.cloud.id.name.clone(),
         node: None,
+        instance: None,
         nodes: 0,
         hourly_price: group.expected.price,
         hourly_cost_change: 0.0,

@@ -30,6 +30,7 @@ pub fn record(history: &mut History, entry: HistoryEntry) {
             totals.nodes_ordered += u64::from(entry.nodes);
             totals.last_order = totals.last_order.max(Some(entry.time));
         }
+        HistoryAction::Cancelled => totals.nodes_cancelled += u64::from(entry.nodes),
         HistoryAction::Removed | HistoryAction::Repaired => totals.nodes_removed += u64::from(entry.nodes),
         _ => {}
     }

@@ -62,7 +62,7 @@ impl ChangeEntry {
             entries.push(HistoryEntry {
                 action: HistoryAction::Removed,
                 cause: "Unregistered".into(),
-                node: Some(ending.instance),
+                instance: Some(ending.instance),
                 nodes: 1,
                 hourly_cost_change: if ending.replace { 0.0 } else { -planned.hourly_price },
                 ..planned.clone()

@@ -3,7 +3,7 @@
 use super::entry;
 use crate::{
     api::{History, HistoryAction, HistoryEntry, Phase, RemovalReason, RemovalRecord},
-    model::Node,
+    model::{InstanceState, Node},
     planner::{context::PassContext, groups::GroupView},
 };
 
@@ -17,7 +17,8 @@ pub(super) fn follow(history: &mut History, context: &PassContext<'_>) -> Vec<Hi
     let mut ended = Vec::new();
     history.removals.retain(|uid, entry| {
         let node = entry.node.as_ref().and_then(|name| context.cluster.node(name));
-        let Some(action) = outcome(entry, node.map(|it| &**it).filter(|node| node.uid == *uid)) else {
+        let Some(action) = outcome(entry, node.map(|it| &**it).filter(|node| node.uid == *uid), context)
+        else {
             return true;
         };
         let hourly_cost_change =
@@ -48,13 +49,40 @@ pub(super) fn is_terminated(node: &Node) -> bool {
     node.removal_record.as_ref().is_some_and(|record| record.phase == Phase::Terminated)
 }
 
-/// `None` while the removal goes on.
-fn outcome(entry: &HistoryEntry, node: Option<&Node>) -> Option<HistoryAction> {
-    match node.filter(|node| !is_terminated(node)) {
-        Some(node) => node.removal_record.is_none().then_some(HistoryAction::CalledOff),
-        None if entry.action == HistoryAction::Repairing => Some(HistoryAction::Repaired),
-        None => Some(HistoryAction::Removed),
+/// `None` while the removal goes on. `node` is `None` if the Node is gone.
+fn outcome(
+    entry: &mut HistoryEntry,
+    node: Option<&Node>,
+    context: &PassContext<'_>,
+) -> Option<HistoryAction> {
+    if let Some(node) = node.filter(|node| !is_terminated(node)) {
+        return node.removal_record.is_none().then_some(HistoryAction::CalledOff);
     }
+    // A cloud's listing lags behind a machine that the cloud itself has taken away.
+    if node.is_none() && entry.cause != RemovalReason::Interrupted.to_string() && runs_on(entry, context)? {
+        entry.detail = Some("its Node was deleted, and its machine runs on".into());
+        return Some(HistoryAction::CalledOff);
+    }
+    Some(if entry.action == HistoryAction::Repairing {
+        HistoryAction::Repaired
+    } else {
+        HistoryAction::Removed
+    })
+}
+
+/// Whether the entry's machine has not been ended. `None` until a fresh read of its group can tell.
+fn runs_on(entry: &HistoryEntry, context: &PassContext<'_>) -> Option<bool> {
+    let mut groups = context.groups.iter();
+    let Some(group) =
+        groups.find(|it| it.template_name() == entry.template && it.cloud.id.name == entry.group)
+    else {
+        return (!context.inputs.is_unread(&entry.template)).then_some(false);
+    };
+    let instance = entry.instance.as_ref().and_then(|id| group.cloud.instance(id));
+    let is_alive = instance.is_some_and(|it| {
+        it.state == InstanceState::Alive && !group.cloud.awaiting_termination.contains(&it.id)
+    });
+    if is_alive { group.is_fresh().then_some(true) } else { Some(false) }
 }
 
 fn open(
@@ -69,6 +97,7 @@ fn open(
     pods.sort_by_key(|pod| (&pod.identity.namespace, &pod.name));
     let mut entry = HistoryEntry {
         node: Some(node.name.to_string()),
+        instance: Some(record.instance.clone()),
         nodes: 1,
         hourly_price: group.price_of(node),
         pod_count: pods.len() as u32,

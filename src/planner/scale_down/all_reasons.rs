@@ -80,11 +80,12 @@ impl Search<'_, '_> {
         let of_group = [
             guards::cluster_stay(group, context),
             guards::may_shrink(group, context, self.draft).err(),
-            self.budgets.forbids(group.policy_name(), reason).then_some(StayReason::Budget),
+            self.budgets.forbids(group.policy_name(), reason).then_some(StayReason::ZeroBudget),
         ];
         let mut reasons: Vec<_> = of_node.into_iter().flatten().collect();
         reasons.extend(self.pod_blockers(member, reason));
-        if self.draft.simulation.host(*host).is_open() {
+        // The nodes that a destination's own pods would fit on may be the very ones that are to be emptied onto it.
+        if self.draft.simulation.host(*host).is_open() && !self.decisions.destinations.contains(host) {
             let pods = self.pods_to_move(member);
             reasons.extend(relocation.try_vacating(*host, pods, &mut self.draft.simulation).err());
         }

@@ -217,6 +217,8 @@ fn release(
     let load = Load::of(unit.iter().flat_map(|it| it.pods));
     if reasons.contains(&RemovalReason::Underutilized) && search.swaps.is_awaited_in(group.policy_name()) {
         return Err(StayReason::AwaitsSwap);
+    } else if reasons.iter().any(|reason| search.budgets.forbids(group.policy_name(), *reason)) {
+        return Err(StayReason::ZeroBudget);
     } else if !search.budgets.take(group.policy_name(), &reasons, load) {
         return Err(StayReason::Budget);
     }

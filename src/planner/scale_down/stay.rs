@@ -84,6 +84,8 @@ pub enum StayReason {
     /// The last write to the node failed, with this answer from the API server.
     NotWritten(String),
     Budget,
+    /// An entry of the policy's budgets allows no node at all to leave.
+    ZeroBudget,
 }
 
 impl StayReason {
@@ -133,7 +135,7 @@ impl StayReason {
             Self::PodOnItsWay(_) => "PodOnItsWay",
             Self::OtherAutoscaler(_) => "ClusterAutoscalerActive",
             Self::NotWritten(_) => "NodeNotWritten",
-            Self::Budget => "BudgetSpent",
+            Self::Budget | Self::ZeroBudget => "BudgetSpent",
         }
     }
 }
@@ -221,6 +223,7 @@ impl fmt::Display for StayReason {
                 write!(f, "{place} is being renewed, so Cluster Autoscaler may be running")
             }
             Self::NotWritten(message) => f.write_str(message),
+            Self::ZeroBudget => f.write_str("one of the policy's budgets allows no node to leave now"),
             Self::Budget => f.write_str("as many nodes are leaving as the policy's budgets allow"),
         }
     }

@@ -5,18 +5,28 @@ mod pods;
 
 use anyhow::Context;
 
-use super::{Acting, Scenario};
+use super::{Acting, Scenario, scenario::workload_kinds};
 use crate::planner::Preview;
 
-/// The names by which kubectl knows each kind that has pods.
-const KINDS: [(&str, [&str; 3]); 6] = [
-    ("Pod", ["po", "pod", "pods"]),
-    ("Deployment", ["deploy", "deployment", "deployments"]),
-    ("StatefulSet", ["sts", "statefulset", "statefulsets"]),
-    ("ReplicaSet", ["rs", "replicaset", "replicasets"]),
-    ("DaemonSet", ["ds", "daemonset", "daemonsets"]),
-    ("Job", ["job", "job", "jobs"]),
+/// kubectl's short names for the kinds that have pods.
+const SHORT_NAMES: [(&str, &str); 7] = [
+    ("po", "Pod"),
+    ("deploy", "Deployment"),
+    ("sts", "StatefulSet"),
+    ("rs", "ReplicaSet"),
+    ("ds", "DaemonSet"),
+    ("rc", "ReplicationController"),
+    ("cj", "CronJob"),
 ];
+
+/// The kind that kubectl knows by this name in lower case, if that kind has pods.
+fn kind_with_pods(name: &str) -> Option<&'static str> {
+    let is_named = |kind: &&str| {
+        name.strip_prefix(&kind.to_lowercase()).is_some_and(|end| ["", "s", "es"].contains(&end))
+    };
+    let short = SHORT_NAMES.iter().find(|(short, _)| *short == name).map(|(_, kind)| *kind);
+    short.or_else(|| workload_kinds().chain(["Pod"]).find(is_named))
+}
 
 /// What `tidegate explain` was asked about.
 pub(super) enum Explained {
@@ -33,12 +43,11 @@ pub(super) enum Explained {
 impl Explained {
     /// A namespace in the text comes before the one of the flag.
     pub(super) fn parse(text: &str, namespace: Option<String>) -> Result<Self, &'static str> {
-        const FIX: &str =
-            "write pod/NAME, node/NAME, deploy/NAME, sts/NAME, rs/NAME, ds/NAME, job/NAME or nodes";
+        const FIX: &str = "write pod/NAME, node/NAME, nodes, or a workload such as deploy/NAME";
         let mut parts = text.split('/');
         // `kubectl get -o name` prints the API group too, as in deployment.apps/web.
         let kind = parts.next().and_then(|it| it.split('.').next()).unwrap_or_default().to_lowercase();
-        let has_pods = KINDS.iter().find(|(_, names)| names.contains(&&*kind)).map(|(kind, _)| *kind);
+        let has_pods = kind_with_pods(&kind);
         match (&*kind, has_pods, &parts.collect::<Vec<_>>()[..]) {
             (.., [.., ""]) => Err(FIX),
             ("no" | "node" | "nodes", _, []) => Ok(Self::Nodes),

@@ -8,7 +8,10 @@ use std::{
 use super::Explanation;
 use crate::{
     api::{RemovalReason, ScaleDown, names},
-    cli::table::{counted, money, table},
+    cli::{
+        preview::Inactive,
+        table::{counted, money, table},
+    },
     model::{Instance, Node, NodeEntry, Resource},
     planner::{ManagedNode, Preview, StayReason},
 };
@@ -25,7 +28,7 @@ enum Fate<'p> {
 
 impl Explanation<'_> {
     /// Why the node's template is not active, and the preview in which it is.
-    fn preview_for(&self, node: &Node) -> (Option<String>, &Preview) {
+    fn preview_for(&self, node: &Node) -> (Option<Inactive>, &Preview) {
         let why = self.actual.nodes.get(&node.name).and_then(|it| self.scenario.why_inactive(&it.template));
         let preview = self.if_active.as_ref().filter(|_| why.is_some());
         (why, preview.unwrap_or(&self.actual))
@@ -57,14 +60,15 @@ impl Explanation<'_> {
         let mut lines = match self.fate(node, preview) {
             Fate::Leaving => vec![leaving(node)],
             Fate::Removable(reason, settings) => {
-                let prefix = inactive.as_ref().map(|why| format!("stays while {why}. Otherwise it "));
+                let prefix =
+                    inactive.as_ref().map(|why| format!("stays while {}. Otherwise it ", why.message));
                 vec![prefix.unwrap_or_default() + &self.removable(node, reason, settings)]
             }
             Fate::Stays(reasons) => {
                 let verbs = ["stays"].into_iter().chain(std::iter::repeat("Also"));
                 let lines =
                     verbs.zip(reasons).map(|(verb, stay)| format!("{verb} ({}): {stay}.", stay.reason()));
-                lines.chain(inactive.map(|why| format!("Also (DryRun): {why}."))).collect()
+                lines.chain(inactive.map(|why| format!("Also ({}): {}.", why.reason, why.message))).collect()
             }
             Fate::Starting => vec!["stays: it is still starting, or its template has no policy.".into()],
             Fate::Unmanaged => vec!["stays: it is in no group of any template.".into()],
@@ -72,6 +76,7 @@ impl Explanation<'_> {
         lines[0] = format!("Node {} {}", node.name, lines[0]);
         let outdated = preview.outdated.iter().find(|(name, _)| *name == node.name);
         let facts = [
+            (!node.is_up()).then(|| "It is not Ready.".into()),
             outdated.map(|(_, cause)| format!("It is out of date: {cause}.")),
             node.retire_reason.as_ref().map(|reason| format!("Someone has asked for its removal: {reason:?}.")),
             node.interruption.as_ref().map(|notice| format!("Its cloud has given notice: {notice}.")),
@@ -130,7 +135,7 @@ impl Explanation<'_> {
             Fate::Starting => vec!["(starting)".into()],
             Fate::Unmanaged => vec![StayReason::Unmanaged.reason().into()],
         };
-        reasons.extend(inactive.map(|_| StayReason::DryRun.reason().into()));
+        reasons.extend(inactive.map(|why| why.reason.into()));
         let mut seen = BTreeSet::new();
         reasons.retain(|reason| seen.insert(reason.clone()));
         let share = |is_wanted: fn(&Resource) -> bool| {

@@ -7,7 +7,7 @@ use anyhow::bail;
 use super::Explanation;
 use crate::{
     cli::{
-        preview::report::reasons,
+        preview::{Inactive, report::reasons},
         table::{counted, first_few},
     },
     model::{Pod, Role, Scheduling},
@@ -99,7 +99,7 @@ impl Explanation<'_> {
         let line = match (&pod.scheduling, new, preview.destinations.iter().find(|(it, _)| it == pod)) {
             (Scheduling::Bound(node), ..) => format!("is not waiting: it is on node {node}."),
             (_, Some((group, _)), _) => match self.scenario.why_inactive(&group.template) {
-                Some(why) => format!(
+                Some(Inactive { message: why, .. }) => format!(
                     "has no room, and gets no new node while {why}. Otherwise it would get one of group {}.",
                     group.name
                 ),

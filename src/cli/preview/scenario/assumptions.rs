@@ -43,8 +43,8 @@ impl Scenario {
 
     /// Fills in what depends on several objects, once they are all in the model.
     pub(super) fn assume(&mut self, objects: &[Packed], files_only: bool) -> anyhow::Result<()> {
-        for object in objects.iter().filter(|object| !object.is_from_cluster) {
-            if object.is::<PersistentVolumeClaim>() {
+        for object in objects {
+            if object.is::<PersistentVolumeClaim>() && !object.is_from_cluster {
                 let claim = self.cluster.storage.claims.get_mut(&*object.key);
                 claim.into_iter().for_each(|claim| claim.is_bound = claim.volume.is_some());
             } else if object.is::<PodDisruptionBudget>() {
@@ -85,6 +85,7 @@ impl Scenario {
     }
 
     /// Sets a budget's allowed disruptions as the disruption controller would if every running pod were healthy.
+    /// A budget's status holds, unless the files have taken some of its pods away.
     fn count_disruptions(&mut self, object: &Object) -> anyhow::Result<()> {
         let PodDisruptionBudget { spec, .. } = object.decode()?;
         let key = object.key();
@@ -92,9 +93,11 @@ impl Scenario {
         let has_status = ["expectedPods", "disruptionsAllowed"]
             .iter()
             .any(|it| object.value["status"][it].as_u64() > Some(0));
-        let (Some(budget), Some(spec), false) = (self.cluster.budgets.get(&key), spec, has_status) else {
+        let (Some(budget), Some(spec)) = (self.cluster.budgets.get(&key), spec) else { return Ok(()) };
+        if (has_status || object.is_from_cluster()) && !self.removed_pods.iter().any(|pod| budget.covers(pod))
+        {
             return Ok(());
-        };
+        }
         let covered: Vec<_> =
             self.cluster.pods().filter(|pod| budget.covers(pod) && !pod.is_terminating()).collect();
         let (expected, running) =
@@ -117,7 +120,9 @@ impl Scenario {
         };
         self.cluster.budgets.entry(key).and_modify(|budget| {
             budget.allowed = running.saturating_sub(needed);
-            if may_surge && running == needed {
+            if needed > expected && expected > 0 {
+                budget.slack = Slack::Never;
+            } else if may_surge && running == needed {
                 budget.slack = Slack::AfterSurge;
             }
         });

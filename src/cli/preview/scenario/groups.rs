@@ -50,6 +50,7 @@ impl Scenario {
             let state = GroupState { group: Arc::new(group), ledger: Arc::default(), access: Access::Fresh };
             self.groups.insert(name.clone(), vec![state]);
         }
+        self.unmatched_nodes = unmatched.len();
         if !unmatched.is_empty() && !self.templates.is_empty() {
             let (count, names) = (counted(unmatched.len(), "node"), first_few(&unmatched));
             self.notes.push(format!(

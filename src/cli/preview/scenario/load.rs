@@ -56,7 +56,8 @@ impl Scenario {
     fn keep_latest(&mut self, objects: &mut Vec<Packed>) -> Vec<Packed> {
         let is_claim = Packed::is::<PersistentVolumeClaim>;
         objects.retain(|it| !is_claim(it) || !self.cluster.storage.claims.contains_key(&*it.key));
-        objects.sort_by(|one, other| one.identity().cmp(&other.identity()));
+        // A manifest counts as applied to a dump, whichever file comes first.
+        objects.sort_by(|a, b| (a.identity(), !a.is_from_cluster).cmp(&(b.identity(), !b.is_from_cluster)));
         let (mut latest, mut earlier, mut replaced) =
             (Vec::<Packed>::new(), Vec::<Packed>::new(), Vec::new());
         for object in std::mem::take(objects) {

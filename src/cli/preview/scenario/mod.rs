@@ -10,19 +10,19 @@ mod owners;
 mod pods;
 mod workloads;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use kube::{Config, ResourceExt};
 use serde_json::Value;
 
-pub(super) use self::flags::Input;
 use self::owners::Owners;
+pub(super) use self::{flags::Input, workloads::workload_kinds};
 use super::{counted, first_few};
 use crate::{
     api::{AutoscalingPolicy, NodeGroupTemplate},
     cli::{files, operator_namespace::connect},
-    model::Cluster,
+    model::{Cluster, Pod},
     planner::GroupState,
 };
 
@@ -47,7 +47,13 @@ pub(super) struct Scenario {
     pub groups: BTreeMap<String, Vec<GroupState>>,
     /// What had to be assumed or left out.
     pub notes: Vec<String>,
+    /// How many pods of new or changed DaemonSets do not fit on their nodes. No new node would help those.
+    pub unfit_daemon_pods: usize,
+    /// How many nodes of the files match no template.
+    pub unmatched_nodes: usize,
     owners: Owners,
+    /// The pods that went because their workloads have changed or shrunk.
+    removed_pods: Vec<Arc<Pod>>,
 }
 
 impl Scenario {

@@ -86,6 +86,7 @@ impl Scenario {
                 self.cluster.storage.claims.remove(key.as_str());
             }
         }
+        self.removed_pods.extend(self.cluster.pod(&pod.uid).cloned());
         self.cluster.remove_pod(&pod.uid);
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{
     Catalog,
-    baseline::{Baseline, guess_template},
+    baseline::{Baseline, guess_template, is_resized_by_autoscaler, with_injected_containers},
     kinds::{Kind, REPLICAS},
     pod_set::{PodSet, Update},
     scaling::Scaling,
@@ -34,6 +34,8 @@ pub(super) struct Change {
     pub surplus: Vec<Arc<Pod>>,
     /// The pods that are replaced by those of a changed template.
     pub outdated: Vec<Arc<Pod>>,
+    /// Whether a pod of an earlier template is kept, as in a rollout that is paused or under way.
+    pub keeps_old_pods: bool,
     /// The baseline of the newest pod, which shows what would be added to new ones.
     pub baseline: Option<Baseline>,
 }
@@ -155,12 +157,14 @@ impl<'a> Before<'a> {
         let mut kept = self.pods_of(&id, &set);
         let baseline = |pod: &Arc<Pod>| self.baseline(workload, &set, old, pod);
         let mut seen = HashSet::new();
-        let mut revisions =
+        let revisions =
             kept.iter().filter(|pod| seen.insert((pod.handling.owner.clone(), pod.shape.clone())));
         // If any pod is already of this template, the cluster is rolling it out by itself.
-        let is_changed = self.declared(&set, &set.template).is_some_and(|new| {
-            revisions.all(|pod| baseline(pod).is_some_and(|baseline| baseline.differs_from(&new)))
-        });
+        let new = self.declared(&set, &set.template);
+        let is_old =
+            |pod: &Arc<Pod>| new.as_ref().zip(baseline(pod)).is_some_and(|(new, it)| it.differs_from(new));
+        let are_old: Vec<_> = revisions.map(is_old).collect();
+        let is_changed = !are_old.contains(&false);
         let baseline = kept.iter().max_by_key(|pod| pod.created).and_then(baseline);
         // While a rollout is under way, more pods than `replicas` are expected.
         let is_surging = id.has_replica_sets()
@@ -178,7 +182,8 @@ impl<'a> Before<'a> {
             let first = set.ordinals.start + partition;
             outdated.extend(kept.extract_if(.., |pod| set.ordinal_of(pod).is_none_or(|it| it >= first)));
         }
-        Change { set, kept, surplus, outdated, baseline }
+        let keeps_old_pods = are_old.contains(&true) && !kept.is_empty();
+        Change { set, kept, surplus, outdated, keeps_old_pods, baseline }
     }
 
     /// Takes the template from the workload's earlier version, or else the pod's ReplicaSet, or else the pod itself.
@@ -195,12 +200,15 @@ impl<'a> Before<'a> {
         };
         let known = old.map(|old| old.template.clone()).or_else(of_replica_set);
         let is_doubtful = known.is_none() && workload.is_from_cluster();
-        let guess = || Some(guess_template(&set.template, &self.samples.like(pod)?.unpack().value));
-        Some(Baseline {
-            running: pod.clone(),
-            declared: self.declared(set, &known.or_else(guess)?)?,
-            is_doubtful,
-        })
+        let sample = self.samples.like(pod).map(|it| it.unpack().value);
+        let template = known.or_else(|| Some(guess_template(&set.template, sample.as_ref()?)))?;
+        let with_sidecars =
+            sample.as_ref().and_then(|it| self.declared(set, &with_injected_containers(&template, it)?));
+        let declared = self.declared(set, &template)?;
+        let mut injected = with_sidecars.as_ref().unwrap_or(&declared).shape.requests.clone();
+        injected -= &declared.shape.requests;
+        let is_resized = sample.as_ref().is_some_and(is_resized_by_autoscaler);
+        Some(Baseline { running: pod.clone(), declared, injected, is_resized, is_doubtful })
     }
 
     fn declared(&self, set: &PodSet, template: &Value) -> Option<Pod> {

@@ -3,6 +3,7 @@
 mod baseline;
 mod catalog;
 mod changes;
+mod daemons;
 mod kinds;
 mod live;
 mod pod_set;
@@ -11,14 +12,15 @@ mod unknown;
 
 use std::collections::{BTreeSet, HashSet};
 
+pub(in crate::cli::preview) use self::kinds::workload_kinds;
 pub(super) use self::{catalog::Catalog, kinds::is_workload};
 use self::{
     changes::{Before, Change},
     kinds::Uncounted,
     scaling::Scaling,
 };
-use super::{Scenario, counted, first_few, owners::Id, pods::Samples};
-use crate::model::{Interned, Mount, Pod, Resources, Shape};
+use super::{Scenario, first_few, owners::Id, pods::Samples};
+use crate::model::Mount;
 
 const MAX_PODS: usize = 1_000_000;
 
@@ -33,23 +35,34 @@ impl Scenario {
             return Ok(());
         }
         let changes = self.work_out_changes(catalog, samples, hpa_max)?;
-        let mut rolled = BTreeSet::new();
+        let (mut rolled, mut unrolled) = (BTreeSet::new(), BTreeSet::new());
         for (workload, change) in &changes {
             change.kept.iter().for_each(|pod| self.owners.add_member(workload, pod));
             rolled.extend((!change.outdated.is_empty()).then(|| workload.to_string()));
+            unrolled.extend(change.keeps_old_pods.then(|| workload.to_string()));
             if workload.is("DaemonSet") {
+                if change.baseline.is_none() && change.kept.is_empty() && catalog.is_written(workload) {
+                    self.start_daemons(workload);
+                }
                 self.update_daemons(workload, change);
             } else {
                 change.surplus.iter().chain(&change.outdated).for_each(|pod| self.delete_pod(pod));
             }
         }
-        let mut names = self.cluster.pods().map(ToString::to_string).collect();
+        // A StatefulSet makes a pod again under its name, once the old one has stopped.
+        let mut names =
+            self.cluster.pods().filter(|pod| !pod.is_terminating()).map(ToString::to_string).collect();
         for (workload, change) in changes.iter().filter(|(workload, _)| !workload.is("DaemonSet")) {
             self.make_pods(workload, change, &mut names);
         }
         if !rolled.is_empty() {
             let rolled = first_few(&Vec::from_iter(rolled));
             self.notes.push(format!("these have changed, and count as rolled out: {rolled}"));
+        }
+        if !unrolled.is_empty() {
+            let unrolled = first_few(&Vec::from_iter(unrolled));
+            self.notes
+                .push(format!("these have pods of an earlier template, which count as they are: {unrolled}"));
         }
         Ok(())
     }
@@ -117,33 +130,6 @@ impl Scenario {
             }
             self.owners.add_member(workload, &pod);
             self.add_pod(pod, &set.ephemeral_claims);
-        }
-    }
-
-    /// Resizes a changed DaemonSet's pods where they are, and removes them from nodes that it no longer selects.
-    fn update_daemons(&mut self, workload: &Id, change: &Change) {
-        let template = change.set.admitted(&change.set.template, &self.cluster).and_then(|it| it.to_pod());
-        let (Some(template), Some(baseline)) = (template, &change.baseline) else { return };
-        let requests = baseline.with_additions(&template.shape).requests.clone();
-        let mut full = 0;
-        for pod in &change.outdated {
-            let node = pod.node().and_then(|name| self.cluster.node(name)).cloned();
-            if node.as_ref().is_some_and(|node| !template.shape.nodes.matches(node)) {
-                self.delete_pod(pod);
-                continue;
-            }
-            let shape = Interned::new(Shape { requests: requests.clone(), ..(*pod.shape).clone() });
-            self.cluster.set_pod(Pod { shape, ..(**pod).clone() });
-            self.owners.add_member(workload, pod);
-            full += usize::from(node.is_some_and(|node| {
-                let mut requested = Resources::default();
-                self.cluster.pods_on(&node.name).iter().for_each(|pod| requested += &pod.shape.requests);
-                !requested.fits_within(&node.allocatable)
-            }));
-        }
-        if full > 0 {
-            let nodes = counted(full, "node");
-            self.notes.push(format!("the changed pods of {workload} do not fit on {nodes} that they run on"));
         }
     }
 }

@@ -23,13 +23,14 @@ const WITHOUT_PODS: [&str; 7] = [
 
 /// Whether a field at any depth is a container, a pod's template or size, or a number of pods.
 fn describes_pods(value: &Value) -> bool {
+    let is_resource = |name: &String| name == "cpu" || name == "memory" || name.contains('/');
     match value {
         Value::Array(items) => items.iter().any(describes_pods),
         Value::Object(fields) => fields.iter().any(|(name, value)| match name.as_str() {
             "containers" | "nodeSets" if value[0].is_object() => true,
             "container" | "podTemplate" | "podSpec" | "scaleTargetRef" if value.is_object() => true,
-            "replicas" | "replicaCount" | "instances" if value.is_number() => true,
-            "requests" | "limits" if value.get("cpu").or(value.get("memory")).is_some() => true,
+            "replicas" | "minReplicas" | "replicaCount" | "instances" if value.is_number() => true,
+            "requests" | "limits" if value.as_object().is_some_and(|it| it.keys().any(is_resource)) => true,
             "image" if value.is_string() => true,
             _ => describes_pods(value),
         }),
@@ -68,7 +69,9 @@ impl Scenario {
         for packed in unknown().filter(may_make_pods) {
             let object = packed.unpack();
             let is_counted = packed.is_from_cluster && with_pods.contains(&Id::of(&object));
-            let is_named_so = ["Job", "Workflow", "HelmRelease"].iter().any(|end| object.kind.ends_with(end));
+            let is_named_so = ["Job", "Run", "Workflow", "HelmRelease", "Application"]
+                .iter()
+                .any(|end| object.kind.ends_with(end));
             if !is_counted && (is_named_so || describes_pods(&object.value["spec"])) {
                 by_kind.entry(object.kind).or_default().push(&*packed.key);
             }

@@ -84,6 +84,10 @@ pub(super) fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
     KINDS.iter().map(|kind| (kind.api_version, kind.name)).chain(INPUTS)
 }
 
+pub(in crate::cli::preview) fn workload_kinds() -> impl Iterator<Item = &'static str> {
+    KINDS.iter().map(|kind| kind.name)
+}
+
 pub(super) fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
