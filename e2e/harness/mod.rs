@@ -45,13 +45,14 @@ pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
 
 /// Waits until `look` finds something, and returns that.
 pub async fn found<T>(what: &str, look: impl AsyncFn() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let start = Instant::now();
     loop {
         if let Some(value) = look().await {
             return value;
         }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        sleep(POLL).await;
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        // Polls are much of what the tests' API servers do, so a long wait polls less often.
+        sleep((start.elapsed() / 5).clamp(POLL, 4 * POLL)).await;
     }
 }
 
@@ -60,6 +61,6 @@ pub async fn throughout(seconds: u64, what: &str, holds: impl AsyncFn() -> bool)
     let end = Instant::now() + Duration::from_secs(seconds);
     while Instant::now() < end {
         assert!(holds().await, "it stopped being true that {what}");
-        sleep(POLL).await;
+        sleep(2 * POLL).await;
     }
 }

@@ -42,7 +42,8 @@ fn it_goes_on_past_the_first_budget_and_past_all_that_only_delays() {
 
 #[test]
 fn what_keeps_nodes_for_good_keeps_them_in_the_forecast() {
-    let cases: [(fn(&mut World), f64); 4] = [
+    type Change = fn(&mut World);
+    let cases: [(Change, f64); 4] = [
         (|world| world.add_budget("web", "web", 0), 8.0),
         (|world| world.set_policy(json!({"budgets": [{"nodes": 0}]})), 8.0),
         (|world| world.group("g").group.min_size = 5, 5.0),

@@ -269,8 +269,10 @@ impl fmt::Display for Report {
         if !self.unplaced.is_empty() {
             write_unplaced(f, "No room for", &self.unplaced)?;
         }
-        if pod_count(&self.unplaced) != pod_count(&self.settled.unplaced_groups) {
-            write_unplaced(f, "Once settled, no room for", &self.settled.unplaced_groups)?;
+        match &self.settled.unplaced_groups[..] {
+            settled if pod_count(settled) == pod_count(&self.unplaced) => {}
+            [] => writeln!(f, "Once settled, every pod has room.\n")?,
+            settled => write_unplaced(f, "Once settled, no room for", settled)?,
         }
         let goes_further =
             round_price(self.hourly_cost + self.hourly_cost_change) != self.settled.hourly_cost;
