@@ -52,7 +52,7 @@ pub async fn found<T>(what: &str, look: impl AsyncFn() -> Option<T>) -> T {
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
         // Polls are much of what the tests' API servers do, so a long wait polls less often.
-        sleep((start.elapsed() / 5).clamp(POLL, 4 * POLL)).await;
+        sleep((start.elapsed() / 10).clamp(POLL, 4 * POLL)).await;
     }
 }
 

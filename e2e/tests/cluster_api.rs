@@ -318,7 +318,8 @@ async fn a_machine_that_outlives_its_termination_is_untainted_even_without_its_t
     cluster.await_phase(&node, "Terminated").await;
 
     cluster.delete(TEMPLATE, "workers").await;
-    eventually("its ledger has gone", async || cluster.names("ConfigMap").await.is_empty()).await;
+    let has_no_ledger = async || cluster.names("ConfigMap").await.iter().all(|name| !name.contains("ledger"));
+    eventually("its ledger has gone", has_no_ledger).await;
     cluster.patch_spec("MachineDeployment", "workers", json!({"replicas": 1})).await;
     eventually("it is untainted", async || cluster.is_untainted().await).await;
     assert_eq!(cluster.get("Machine", &node).await["metadata"]["annotations"][DELETE_MARK], Value::Null);

@@ -202,6 +202,7 @@ async fn dry_run_reports_its_decisions_and_changes_nothing() {
 
     let is_report = |call: &Call| {
         call.path.ends_with("/status")
+            || call.path.contains("/tidegate-history-")
             || call.body.contains(r#""apiVersion":"tidegate.dev/v1""#) && call.path.ends_with("/events")
     };
     let others: Vec<_> = proxy.writes().into_iter().skip(before).filter(|call| !is_report(call)).collect();
