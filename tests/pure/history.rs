@@ -327,7 +327,20 @@ fn a_node_that_is_deleted_while_its_machine_runs_on_saves_nothing() {
     it.pass();
     it.world.cluster.remove_node("a");
     it.observe();
-    assert_eq!((it.savings(), it.history.totals["g/g"].nodes_removed), (0.0, 0));
+    it.world.advance(60);
+    it.observe();
+    assert_eq!((it.savings(), it.entries()), (0.0, vec!["CalledOff a Empty 0 []".into()]));
+}
+
+#[test]
+fn a_node_that_goes_before_its_provider_has_answered_counts_as_removed() {
+    let mut it = Recorded::new(&["a"]);
+    it.pass();
+    it.world.cluster.remove_node("a");
+    it.observe();
+    it.world.advance(1);
+    it.end("g", "a");
+    assert_eq!((it.savings(), it.entries()), (0.5, vec!["Removed a Empty -0.5 []".into()]));
 }
 
 #[test]

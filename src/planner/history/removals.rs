@@ -1,5 +1,7 @@
 //! The entries for removals and repairs, from the record on a Node until the Node is gone or the record is.
 
+use std::time::Duration;
+
 use super::entry;
 use crate::{
     api::{History, HistoryAction, HistoryEntry, Phase, RemovalReason, RemovalRecord},
@@ -11,6 +13,8 @@ use crate::{
 const MAX_UNDER_WAY: usize = 1000;
 /// Further removals only count their pods.
 const MAX_NAMING_PODS: usize = 200;
+/// A Node may go while the call to end its machine is under way, and the group still lists the machine as alive.
+const TERMINATION_LAG: Duration = Duration::from_secs(60);
 
 /// Opens an entry for each new removal, and returns the entries of those that have ended.
 pub(super) fn follow(history: &mut History, context: &PassContext<'_>) -> Vec<HistoryEntry> {
@@ -60,6 +64,10 @@ fn outcome(
     }
     // A cloud's listing lags behind a machine that the cloud itself has taken away.
     if node.is_none() && entry.cause != RemovalReason::Interrupted.to_string() && runs_on(entry, context)? {
+        let gone_since = *entry.ended.get_or_insert(context.now());
+        if !context.clock.has_passed(gone_since + TERMINATION_LAG) {
+            return None;
+        }
         entry.detail = Some("its Node was deleted, and its machine runs on".into());
         return Some(HistoryAction::CalledOff);
     }

@@ -92,7 +92,7 @@ pub(super) fn follow(history: &mut History, context: &PassContext<'_>) {
         }
         let Some(totals) = history.totals.get_mut(&key) else { continue };
         if !matches!(group.cloud.fault, Some(Fault::Unreadable(_))) {
-            let change = observe(totals, group, nodes, context);
+            let change = observe(totals, group, &history.removals, nodes, context);
             *history.overlap.entry(totals.policy.clone()).or_default() += change;
         }
         seen.insert(key);
@@ -135,6 +135,7 @@ fn is_out_of_sight(template: &str, PassContext { inputs, .. }: &PassContext<'_>)
 fn observe(
     totals: &mut GroupTotals,
     group: &GroupView<'_>,
+    removals: &BTreeMap<String, HistoryEntry>,
     policy: &mut PolicyNodes,
     context: &PassContext<'_>,
 ) -> f64 {
@@ -143,7 +144,11 @@ fn observe(
     let mut nodes: Vec<_> = group.nodes().map(|(node, _)| node).filter(|node| !is_terminated(node)).collect();
     let leaving = nodes.iter().filter(|it| context.inputs.is_leaving(it) || it.replace_diagnosis().is_some());
     policy.leaving += leaving.map(|node| group.price_of(node)).sum::<f64>();
-    let count = nodes.len() as i64;
+    // A node that has left its group counts until its removal has ended, and is then accounted for with that.
+    let own = removals.iter().filter(|(_, it)| it.group == totals.group && it.template == totals.template);
+    let absent: Vec<_> = own.filter(|(uid, _)| nodes.iter().all(|node| node.uid != **uid)).collect();
+    policy.leaving += absent.iter().map(|(_, entry)| entry.hourly_price).sum::<f64>();
+    let count = (nodes.len() + absent.len()) as i64;
     policy.coming += (i64::from(group.size()) - count).max(0) as f64 * group.expected.price;
     let gained = count - totals.expected_nodes.replace(count).unwrap_or(count);
     if gained <= 0 {
