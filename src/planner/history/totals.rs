@@ -146,8 +146,9 @@ fn observe(
     policy.leaving += leaving.map(|node| group.price_of(node)).sum::<f64>();
     // A node that has left its group counts until its removal has ended, and is then accounted for with that.
     let own = removals.iter().filter(|(_, it)| it.group == totals.group && it.template == totals.template);
-    let absent: Vec<_> = own.filter(|(uid, _)| nodes.iter().all(|node| node.uid != **uid)).collect();
-    policy.leaving += absent.iter().map(|(_, entry)| entry.hourly_price).sum::<f64>();
+    let mut absent: BTreeMap<_, _> = own.collect();
+    nodes.iter().for_each(|node| _ = absent.remove(&node.uid));
+    policy.leaving += absent.values().map(|entry| entry.hourly_price).sum::<f64>();
     let count = (nodes.len() + absent.len()) as i64;
     policy.coming += (i64::from(group.size()) - count).max(0) as f64 * group.expected.price;
     let gained = count - totals.expected_nodes.replace(count).unwrap_or(count);
