@@ -8,10 +8,9 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{
-    Format,
+    Format, block_on,
     kubeconfig::Kubeconfig,
     operator_namespace::connect,
-    print, print_notes,
     table::{counted, first_few, first_few_of, money, signed_money, table},
 };
 use crate::{
@@ -94,15 +93,8 @@ impl From<GroupTotals> for Totals {
 
 impl History {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let report =
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.read())?;
-        match self.output {
-            Format::Json => print(&(serde_json::to_string_pretty(&report)? + "\n")),
-            Format::Table => {
-                print_notes(&report.notes);
-                print(&report.to_string())
-            }
-        }
+        let report = block_on(self.read())?;
+        self.output.print(&report, &report.notes)
     }
 
     async fn read(&self) -> anyhow::Result<Report> {

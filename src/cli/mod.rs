@@ -14,6 +14,7 @@ mod run;
 mod table;
 
 use std::{
+    fmt::Display,
     io::{ErrorKind, Write},
     path::Path,
     process::ExitCode,
@@ -21,6 +22,7 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
+use serde::Serialize;
 
 use self::kubeconfig::Kubeconfig;
 
@@ -68,6 +70,19 @@ enum Format {
     Json,
 }
 
+impl Format {
+    /// In JSON the notes are part of the report.
+    fn print(self, report: &(impl Serialize + Display), notes: &[String]) -> anyhow::Result<()> {
+        match self {
+            Self::Json => print(&(serde_json::to_string_pretty(report)? + "\n")),
+            Self::Table => {
+                print_notes(notes);
+                print(&report.to_string())
+            }
+        }
+    }
+}
+
 /// The command has done its work, and the result fails a check that a flag asked for.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -110,6 +125,11 @@ impl Command {
             Self::Crds => print(&manifests::crds()?.concat()),
         }
     }
+}
+
+/// Runs the calls of a command that ends by itself.
+fn block_on<T>(calls: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(calls)
 }
 
 /// A reader that stops early, such as `head`, is not an error.

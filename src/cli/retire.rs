@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Event;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use tokio::time::{Instant, sleep};
 
-use super::{kubeconfig::Kubeconfig, print, printable};
+use super::{block_on, kubeconfig::Kubeconfig, print, printable};
 use crate::{
     api::{self, is_object_name, names},
     cluster::{Trimmed, api_code, describe, nodes, standalone},
@@ -44,7 +44,7 @@ fn node_name(text: &str) -> Result<String, &'static str> {
 
 impl Retire {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.request())
+        block_on(self.request())
     }
 
     async fn request(self) -> anyhow::Result<()> {

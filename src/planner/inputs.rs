@@ -83,7 +83,27 @@ pub enum Access {
     Unread,
 }
 
-impl Inputs<'_> {
+impl<'a> Inputs<'a> {
+    /// The inputs of a pass that no operator runs, and that so has no earlier pass and no probes.
+    pub(crate) fn for_preview(
+        cluster: &'a Cluster,
+        policies: BTreeMap<String, Arc<AutoscalingPolicy>>,
+        templates: Vec<TemplateState>,
+        now: Time,
+    ) -> Self {
+        Self {
+            cluster,
+            policies,
+            templates,
+            health_policies: PolicySet::default(),
+            begun: BTreeMap::new(),
+            write_failures: BTreeMap::new(),
+            nominations: Arc::default(),
+            other_autoscalers: OtherAutoscalers::default(),
+            now,
+        }
+    }
+
     /// The evidence of a Cluster Autoscaler that this policy must give way to. Only an Active policy gives way.
     pub(super) fn evidence_for(&self, policy: &AutoscalingPolicy) -> Option<AutoscalerEvidence> {
         let gives_way = policy.spec.mode == Mode::Active && !policy.spec.run_beside_cluster_autoscaler;

@@ -85,6 +85,19 @@ impl Recorded {
         self.history.totals.values().map(|it| it.realized_hourly_savings).sum()
     }
 
+    /// Has swapped the node `old` for one of the group `small`.
+    fn after_swap() -> Self {
+        let mut it = Self::new(&["old"]);
+        it.world.set_policy(json!({"scaleDown": {"replaceWithCheaper": true}}));
+        it.world.add_template(with_cpu(template("small"), 2).with_spec(json!({"hourlyPrice": 0.125})));
+        it.world.bind("old", replicated(pod("web", "1")));
+        it.pass();
+        it.pass();
+        it.join("small", with_cpu(node("new"), 2));
+        it.end("g", "old");
+        it
+    }
+
     /// Has saved 1.0 an hour, and keeps the node `kept`.
     fn after_scale_down() -> Self {
         let mut it = Self::new(&["a", "b", "kept"]);
@@ -140,14 +153,7 @@ fn a_node_that_is_needed_again_stops_saving_in_any_group_of_the_policy() {
 
 #[test]
 fn a_swap_saves_the_difference_in_price() {
-    let mut it = Recorded::new(&["old"]);
-    it.world.set_policy(json!({"scaleDown": {"replaceWithCheaper": true}}));
-    it.world.add_template(with_cpu(template("small"), 2).with_spec(json!({"hourlyPrice": 0.125})));
-    it.world.bind("old", replicated(pod("web", "1")));
-    it.pass();
-    it.pass();
-    it.join("small", with_cpu(node("new"), 2));
-    it.end("g", "old");
+    let it = Recorded::after_swap();
     assert_eq!(
         it.entries(),
         ["Ordered 1 Swap 0.125 [default/web]", "Removed old Replaced -0.5 [default/web]"]
@@ -308,14 +314,7 @@ fn a_node_that_comes_back_takes_its_own_price_off_the_savings() {
 
 #[test]
 fn a_policys_savings_outlast_the_template_that_it_swapped_away_from() {
-    let mut it = Recorded::new(&["old"]);
-    it.world.set_policy(json!({"scaleDown": {"replaceWithCheaper": true}}));
-    it.world.add_template(with_cpu(template("small"), 2).with_spec(json!({"hourlyPrice": 0.125})));
-    it.world.bind("old", replicated(pod("web", "1")));
-    it.pass();
-    it.pass();
-    it.join("small", with_cpu(node("new"), 2));
-    it.end("g", "old");
+    let mut it = Recorded::after_swap();
     it.world.groups.remove("g");
     it.observe();
     assert_eq!(it.savings(), 0.375);

@@ -51,13 +51,7 @@ impl Plan {
         let notes =
             [scenario.notes.clone(), scenario.notes_on_modes(), scenario.notes_on_uncounted_pods()].concat();
         let report = Report::new(Preview::of(&inputs), settled, notes);
-        match self.output {
-            Format::Json => print(&(serde_json::to_string_pretty(&report)? + "\n"))?,
-            Format::Table => {
-                print_notes(report.notes());
-                print(&report.to_string())?;
-            }
-        }
+        self.output.print(&report, report.notes())?;
         Ok(verdict?)
     }
 }

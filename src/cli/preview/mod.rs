@@ -7,7 +7,7 @@ mod report;
 mod scenario;
 mod settled;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use chrono::Utc;
 use kube::ResourceExt;
@@ -16,8 +16,7 @@ use self::scenario::Scenario;
 use super::table::{counted, first_few};
 use crate::{
     api::{AutoscalingPolicy, Mode, NodeGroupTemplate, Pause, names},
-    model::OtherAutoscalers,
-    planner::{Inputs, TemplateState, health::PolicySet},
+    planner::{Inputs, TemplateState},
 };
 
 /// Which resources a preview lets act.
@@ -58,17 +57,13 @@ impl Scenario {
             }
             TemplateState { template: Arc::new(template), groups: self.groups.get(name).cloned() }
         };
-        Inputs {
-            cluster: &self.cluster,
-            policies: self.policies.iter().map(policy).collect(),
-            templates: self.templates.iter().map(template).collect(),
-            health_policies: PolicySet::default(),
-            begun: BTreeMap::new(),
-            write_failures: BTreeMap::new(),
-            nominations: Arc::default(),
-            other_autoscalers: OtherAutoscalers::default(),
-            now: Utc::now(),
-        }
+        let policies = self.policies.iter().map(policy).collect();
+        Inputs::for_preview(
+            &self.cluster,
+            policies,
+            self.templates.iter().map(template).collect(),
+            Utc::now(),
+        )
     }
 
     /// Why the operator changes none of the template's groups.

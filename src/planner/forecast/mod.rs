@@ -19,13 +19,12 @@ pub use self::savings::Saving;
 use super::{
     GroupState, Inputs, Pass, PlannerMemory, Preview, TemplateState, Unplaced,
     clock::Clock,
-    health::PolicySet,
     pass::Searched,
     report::{self, GroupCost, round_price},
 };
 use crate::{
     api::{self, AutoscalingPolicy, Budget, NodeCount, NodeGroupTemplate, Time},
-    model::{Cluster, OtherAutoscalers, Slack},
+    model::{Cluster, Slack},
 };
 
 const MAX_PASSES: usize = 1000;
@@ -143,17 +142,7 @@ impl Forecast {
     fn inputs(&self) -> Inputs<'_> {
         let templates =
             self.templates.iter().cloned().map(|(template, groups)| TemplateState { template, groups });
-        Inputs {
-            cluster: &self.cluster,
-            policies: self.policies.clone(),
-            templates: templates.collect(),
-            health_policies: PolicySet::default(),
-            begun: BTreeMap::new(),
-            write_failures: BTreeMap::new(),
-            nominations: Arc::default(),
-            other_autoscalers: OtherAutoscalers::default(),
-            now: self.now,
-        }
+        Inputs::for_preview(&self.cluster, self.policies.clone(), templates.collect(), self.now)
     }
 
     fn groups_mut(&mut self) -> impl Iterator<Item = &mut GroupState> {

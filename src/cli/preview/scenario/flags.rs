@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Scenario, Sources};
-use crate::cli::kubeconfig::Kubeconfig;
+use crate::cli::{block_on, kubeconfig::Kubeconfig};
 
 #[derive(Args)]
 pub(crate) struct Input {
@@ -29,7 +29,7 @@ impl Input {
     /// Also returns the namespace of the kubeconfig's context.
     pub(in crate::cli::preview) fn read(self) -> anyhow::Result<(Scenario, String)> {
         let Self { paths, live, hpa_max, operator_namespace, kubeconfig } = self;
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        block_on(async {
             let cluster = if live || paths.is_empty() || kubeconfig.is_given() {
                 Some(kubeconfig.read().await?)
             } else {
