@@ -130,6 +130,62 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              capacityBuffers:
+                description: >-
+                  Lets teams keep spare room on the policy's groups with CapacityBuffers, within
+                  these limits. Without this field, the policy serves none.
+                properties:
+                  namespaces:
+                    description: >-
+                      The namespaces whose CapacityBuffers the policy serves. The default is all of
+                      them.
+                    items:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
+                    maxItems: 256
+                    type: array
+                  podsPerNamespace:
+                    description: The most pods that all the CapacityBuffers of one namespace may keep room for.
+                    format: int64
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                  resourcesPerNamespace:
+                    additionalProperties:
+                      maxLength: 64
+                      minimum: 0
+                      pattern: >-
+                        ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$|(B|b|I|K|g|t|s|ki|mi|gi|ti)$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: write a number with an optional suffix, such as 4, 500m, 16Gi or 16G
+                        rule: >-
+                          type(self) in [int] || !(self.endsWith('B') || self.endsWith('b') ||
+                          self.endsWith('I') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ||
+                          self.endsWith('s') || self.endsWith('ki') || self.endsWith('mi') ||
+                          self.endsWith('gi') || self.endsWith('ti'))
+                    description: >-
+                      The most of each resource, such as cpu or nvidia.com/gpu, that all the
+                      CapacityBuffers of one namespace may keep free.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each key must be a name of up to 63 letters, digits, '-', '_' or '.', with an
+                        optional prefix such as example.com/
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    - message: "there is no such resource: write cpu, memory, ephemeral-storage, pods, hugepages-SIZE, or a name with its prefix, such as nvidia.com/gpu"
+                      rule: >-
+                        self.all(key,
+                        key.matches('^(cpu|memory|ephemeral-storage|pods|(hugepages|attachable-volumes)-.+|.+/.+)$'))
+                required:
+                - podsPerNamespace
+                type: object
               clusterAutoscalers:
                 description: >-
                   Where to look for Cluster Autoscaler, in addition to kube-system under its
@@ -1158,6 +1214,73 @@ spec:
                       rule: >-
                         self.all(key,
                         key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  devices:
+                    description: >-
+                      The devices that DRA drivers publish for the node in ResourceSlices. What a
+                      real node of the group has published replaces them.
+                    items:
+                      description: A number of identical devices that one DRA driver publishes for the node.
+                      properties:
+                        attributes:
+                          additionalProperties:
+                            description: The value of a device's attribute. Set exactly one field.
+                            maxProperties: 1
+                            minProperties: 1
+                            properties:
+                              bool:
+                                type: boolean
+                              int:
+                                format: int64
+                                type: integer
+                              string:
+                                type: string
+                              version:
+                                description: A semantic version, such as 8.0.0.
+                                maxLength: 64
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must look like 8.0.0, with three numbers
+                                  rule: self.matches(r'^(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}([-+][-+.0-9A-Za-z]+)?$')
+                            type: object
+                          description: "Each device's attributes, written as in a ResourceSlice, such as type: {string: gpu}."
+                          maxProperties: 32
+                          type: object
+                        capacity:
+                          additionalProperties:
+                            maxLength: 64
+                            minimum: 0
+                            pattern: >-
+                              ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$|(B|b|I|K|g|t|s|ki|mi|gi|ti)$
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a number with an optional suffix, such as 4, 500m, 16Gi or 16G
+                              rule: >-
+                                type(self) in [int] || !(self.endsWith('B') || self.endsWith('b') ||
+                                self.endsWith('I') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ||
+                                self.endsWith('s') || self.endsWith('ki') || self.endsWith('mi') ||
+                                self.endsWith('gi') || self.endsWith('ti'))
+                          description: "Each device's capacities, such as memory: 80Gi."
+                          maxProperties: 32
+                          type: object
+                        count:
+                          description: How many such devices the node has.
+                          format: uint8
+                          maximum: 128
+                          minimum: 1
+                          type: integer
+                        driver:
+                          description: The name of the DRA driver, such as gpu.nvidia.com.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
+                      required:
+                      - count
+                      - driver
+                      type: object
+                    maxItems: 16
+                    type: array
                   labels:
                     additionalProperties:
                       maxLength: 63
@@ -1654,6 +1777,73 @@ spec:
                               rule: >-
                                 self.all(key,
                                 key.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                          devices:
+                            description: >-
+                              The devices that DRA drivers publish for the node in ResourceSlices. What a
+                              real node of the group has published replaces them.
+                            items:
+                              description: A number of identical devices that one DRA driver publishes for the node.
+                              properties:
+                                attributes:
+                                  additionalProperties:
+                                    description: The value of a device's attribute. Set exactly one field.
+                                    maxProperties: 1
+                                    minProperties: 1
+                                    properties:
+                                      bool:
+                                        type: boolean
+                                      int:
+                                        format: int64
+                                        type: integer
+                                      string:
+                                        type: string
+                                      version:
+                                        description: A semantic version, such as 8.0.0.
+                                        maxLength: 64
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: must look like 8.0.0, with three numbers
+                                          rule: self.matches(r'^(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}([-+][-+.0-9A-Za-z]+)?$')
+                                    type: object
+                                  description: "Each device's attributes, written as in a ResourceSlice, such as type: {string: gpu}."
+                                  maxProperties: 32
+                                  type: object
+                                capacity:
+                                  additionalProperties:
+                                    maxLength: 64
+                                    minimum: 0
+                                    pattern: >-
+                                      ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$|(B|b|I|K|g|t|s|ki|mi|gi|ti)$
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                    - message: write a number with an optional suffix, such as 4, 500m, 16Gi or 16G
+                                      rule: >-
+                                        type(self) in [int] || !(self.endsWith('B') || self.endsWith('b') ||
+                                        self.endsWith('I') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ||
+                                        self.endsWith('s') || self.endsWith('ki') || self.endsWith('mi') ||
+                                        self.endsWith('gi') || self.endsWith('ti'))
+                                  description: "Each device's capacities, such as memory: 80Gi."
+                                  maxProperties: 32
+                                  type: object
+                                count:
+                                  description: How many such devices the node has.
+                                  format: uint8
+                                  maximum: 128
+                                  minimum: 1
+                                  type: integer
+                                driver:
+                                  description: The name of the DRA driver, such as gpu.nvidia.com.
+                                  maxLength: 63
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                                    rule: self.matches(r'^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$')
+                              required:
+                              - count
+                              - driver
+                              type: object
+                            maxItems: 16
+                            type: array
                           labels:
                             additionalProperties:
                               maxLength: 63
@@ -1968,6 +2158,30 @@ spec:
                           items:
                             type: string
                           type: array
+                        devices:
+                          additionalProperties:
+                            properties:
+                              source:
+                                description: >-
+                                  Where the value comes from. Learned means that it was measured on a real node
+                                  of the group.
+                                enum:
+                                - Template
+                                - Provider
+                                - LiveNode
+                                - InstanceType
+                                - Learned
+                                - Policy
+                                - Default
+                                type: string
+                              value:
+                                type: string
+                            required:
+                            - source
+                            - value
+                            type: object
+                          description: How many devices a new node will publish in ResourceSlices, by DRA driver.
+                          type: object
                         labels:
                           additionalProperties:
                             properties:

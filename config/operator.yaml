@@ -46,7 +46,10 @@ rules:
     resources: [storageclasses, volumeattachments, csinodes, csidrivers, csistoragecapacities]
     verbs: [list, watch]
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses, podgroups], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules]
+    verbs: [list, watch]
   # Its own kinds. The patch on bindings is for their finalizer.
   - apiGroups: [tidegate.dev]
     resources: [autoscalingpolicies, nodegrouptemplates, healthprobepolicies, targetgroupbindings]
@@ -64,7 +67,8 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods, pods/status], verbs: [patch]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, delete]}
-  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status, capacitybuffers/status], verbs: [patch]}
   # The tools that it stands back from.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: ["cluster-autoscaler-status"], verbs: [list, watch]}

@@ -7,6 +7,9 @@ mod peer;
 mod scenes;
 
 #[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../e2e/harness/devices.rs"]
+mod devices;
+#[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../e2e/harness/manifests.rs"]
 mod manifests;
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
@@ -45,6 +48,14 @@ enum Benchmark {
     Large,
     /// What the plan for a production workload costs
     Cost(Trace),
+    /// The same workload with its GPUs as extended resources, and as resource claims
+    Claims {
+        #[command(flatten)]
+        trace: Trace,
+        /// A Go test binary that has BenchmarkProductionClaims
+        #[arg(long)]
+        peer: Vec<PathBuf>,
+    },
     /// Prints the figures of one piece of work as JSON
     #[command(hide = true)]
     One {
@@ -84,6 +95,14 @@ fn main() {
         Benchmark::Cost(trace) => {
             let figures = measure::run(scenes::production(&trace), 3);
             println!("{figures}\n{:.4} times the bound", figures.cost / trace.bound);
+        }
+        Benchmark::Claims { trace, peer } => {
+            let [listed, claimed] = [scenes::production, scenes::production_with_claims]
+                .map(|scene| measure::run(scene(&trace), 7));
+            println!("Extended resources: {listed}\nClaims: {claimed}");
+            let (cost, time) = (claimed.cost / listed.cost, claimed.pass_seconds / listed.pass_seconds);
+            println!("{cost:.4} times the cost, and {time:.2} times the pass");
+            peer.iter().for_each(|program| peer::compare(program, "BenchmarkProductionClaims", &claimed));
         }
         Benchmark::One { work, scale, distinct } => {
             let figures =

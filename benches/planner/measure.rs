@@ -1,7 +1,6 @@
 use std::{fmt, fs, time::Instant};
 
 use serde::{Deserialize, Serialize};
-use tidegate::model::Cluster;
 
 use crate::scenes::Scene;
 
@@ -43,8 +42,9 @@ pub fn memory(field: &str) -> f64 {
 pub fn run(Scene { mut world, nodes, pods }: Scene, runs: usize) -> Figures {
     fs::write("/proc/self/clear_refs", "5").expect("the peak is reset");
     let (before, mut mebibytes) = (memory("VmRSS"), None);
+    let without_pods = world.cluster.clone();
     let mut run = || {
-        world.cluster = Cluster::default();
+        world.cluster = without_pods.clone();
         world.restart();
         let start = Instant::now();
         nodes.iter().for_each(|node| _ = world.cluster.set_node(node.to_node()));

@@ -5,7 +5,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tidegate::model::decode::{NodeObject, PodObject};
 
-use crate::{manifests::*, trace::Trace, world::*};
+use crate::{
+    devices::*,
+    manifests::*,
+    trace::{Row, Trace},
+    world::*,
+};
 
 pub struct Scene {
     pub world: World,
@@ -51,6 +56,36 @@ pub fn production(trace: &Trace) -> Scene {
     let mut world = World::new(policy());
     trace.node_types().iter().for_each(|kind| _ = world.add_template(kind.simulated()));
     let pods = trace.rows().iter().map(|row| typed(unschedulable(row.to_pod()))).collect();
+    Scene { world, nodes: Vec::new(), pods }
+}
+
+/// The same workload, with a claim from a template for each pod that has GPUs. A selector takes the place of a node
+/// affinity for GPU models.
+pub fn production_with_claims(trace: &Trace) -> Scene {
+    let mut world = World::new(policy());
+    world.add(device_class("gpu"));
+    for kind in trace.node_types() {
+        let devices = json!({"driver": GPU_DRIVER, "count": kind.gpu, "attributes": {"model": {"string": kind.gpu_model}}});
+        let node =
+            json!({"allocatable": {"nvidia.com/gpu": null}, "devices": (kind.gpu > 0).then_some([devices])});
+        world.add_template(kind.simulated().with_spec(json!({"expectedNode": node})));
+    }
+    let mut pod = |row: &Row| {
+        let mut pod = row.to_pod().with(json!({"metadata": {"uid": row.name}, "spec": {"affinity": null}}));
+        if row.num_gpu > 0 {
+            let models = row.gpu_spec.as_ref().map(|models| Vec::from_iter(models.split('|')));
+            let selector =
+                models.map(|it| selectors(&[&format!("device.attributes['{GPU_DRIVER}'].model in {it:?}")]));
+            let devices = gpus(json!({"count": row.num_gpu, "selectors": selector}));
+            let template = format!("{}-of-{}", row.num_gpu, row.gpu_spec.as_deref().unwrap_or("any"));
+            world.add(claim_template(&template, devices.clone()));
+            world.add(made_for(resource_claim(&row.name, devices), &row.name, &row.name, "gpu"));
+            pod["spec"]["containers"][0]["resources"]["limits"] = json!({});
+            pod = claiming(pod, &template);
+        }
+        typed(unschedulable(pod))
+    };
+    let pods = trace.rows().iter().map(&mut pod).collect();
     Scene { world, nodes: Vec::new(), pods }
 }
 

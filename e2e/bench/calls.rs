@@ -1,6 +1,6 @@
 //! The calls that idle groups cost on each cloud.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -33,8 +33,13 @@ pub async fn run() {
     let measure = async |cloud: &FakeCloud| {
         let first = std::mem::take(&mut cloud.state().calls).len();
         sleep(Duration::from_secs(60 * MINUTES)).await;
+        let mut counts = BTreeMap::<String, usize>::new();
+        cloud.state().calls.iter().for_each(|call| *counts.entry(call.clone()).or_default() += 1);
         let rate = cloud.state().calls.len() as f64 / MINUTES as f64;
-        println!("{}, {GROUPS} groups: {first} calls to start, then {rate:.1} a minute", cloud.name());
+        println!(
+            "{}, {GROUPS} groups: {first} calls to start, then {rate:.1} a minute: {counts:?}",
+            cloud.name()
+        );
     };
     join_all(clouds.iter().map(measure)).await;
 }

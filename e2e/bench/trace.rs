@@ -53,8 +53,8 @@ pub struct Row {
     pub name: String,
     cpu_milli: u32,
     memory_mib: u32,
-    num_gpu: u32,
-    gpu_spec: Option<String>,
+    pub num_gpu: u32,
+    pub gpu_spec: Option<String>,
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Vec<T> {

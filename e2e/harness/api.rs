@@ -46,6 +46,10 @@ impl Api {
             "StorageClass" | "VolumeAttachment" => "storage.k8s.io/v1".into(),
             _ if kind.starts_with("CSI") => "storage.k8s.io/v1".into(),
             "ProvisioningRequest" => "autoscaling.x-k8s.io/v1".into(),
+            "CapacityBuffer" => "autoscaling.x-k8s.io/v1beta1".into(),
+            "DeviceClass" | "ResourceSlice" | "ResourceClaim" | "ResourceClaimTemplate" => {
+                "resource.k8s.io/v1".into()
+            }
             "PriorityClass" => "scheduling.k8s.io/v1".into(),
             "RuntimeClass" => "node.k8s.io/v1".into(),
             "ClusterRole" | "ClusterRoleBinding" | "Role" | "RoleBinding" => {
@@ -75,7 +79,7 @@ impl Api {
         let is_global = ["tidegate", "storage", "node", "rbac", "scheduling", "apiextensions", "admission"]
             .iter()
             .any(|it| version.starts_with(it))
-            || ["Node", "Namespace", "PersistentVolume"].contains(&kind)
+            || ["Node", "Namespace", "PersistentVolume", "DeviceClass", "ResourceSlice"].contains(&kind)
             || GLOBAL_KUEUE_KINDS.contains(&kind);
         let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural;
         let scope = if is_global

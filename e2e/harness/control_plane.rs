@@ -26,11 +26,19 @@ pub struct Options {
     pub scheduler_qps: u32,
     pub cluster_api_version: &'static str,
     pub alone: bool,
+    /// The API server's `--feature-gates`.
+    pub feature_gates: &'static str,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { address: "127.0.0.1", scheduler_qps: 50, cluster_api_version: "v1beta2", alone: false }
+        Self {
+            address: "127.0.0.1",
+            scheduler_qps: 50,
+            cluster_api_version: "v1beta2",
+            alone: false,
+            feature_gates: "",
+        }
     }
 }
 
@@ -104,6 +112,7 @@ impl Cluster {
         let variables = [
             ("ADDRESS", options.address.into()),
             ("PORT", next_port().to_string()),
+            ("FEATURE_GATES", options.feature_gates.into()),
             ("SCHEDULER_QPS", options.scheduler_qps.to_string()),
         ];
         plane.run("start", &variables).await;

@@ -144,6 +144,26 @@ pub fn provisioning_request(name: &str, class: &str, count: u32) -> Value {
         .with(json!({"metadata": {"namespace": "default"}}))
 }
 
+/// A CapacityBuffer for pods of the PodTemplate `spare`.
+pub fn capacity_buffer(name: &str, spec: Value) -> Value {
+    object("CapacityBuffer", name, json!({"podTemplateRef": {"name": "spare"}}).with(spec))
+        .with(json!({"metadata": {"namespace": "default"}}))
+}
+
+/// The CRD of one of Cluster Autoscaler's kinds. The variable may name a file with its own; the default accepts any
+/// object.
+pub fn autoscaler_crd(kind: &str, version: &str, variable: &str) -> Value {
+    if let Ok(path) = std::env::var(variable) {
+        return serde_saphyr::from_str(&std::fs::read_to_string(path).expect("a file")).expect("YAML");
+    }
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let plural = format!("{}s", kind.to_lowercase());
+    let names = json!({"kind": kind, "plural": plural});
+    let spec = json!({"group": "autoscaling.x-k8s.io", "scope": "Namespaced", "names": names, "versions": [version]});
+    object("CustomResourceDefinition", &format!("{plural}.autoscaling.x-k8s.io"), spec)
+}
+
 pub fn pod_template(pod: Value) -> Value {
     let metadata = json!({"name": name_of(&pod), "namespace": "default"});
     json!({"kind": "PodTemplate", "metadata": metadata, "template": {"spec": pod["spec"]}})

@@ -7,6 +7,7 @@ pub mod chart;
 pub mod clouds;
 pub mod cluster_api;
 mod control_plane;
+pub mod devices;
 pub mod elb;
 pub mod kueue;
 pub mod long_search;

@@ -68,6 +68,7 @@ async fn discovery_finds_the_annotated_groups_and_a_bad_one_harms_no_other() {
         .annotated(&capacity("taints"), "team=ml:NoSchedule")
         .annotated(&capacity("gpu-type"), "nvidia.com/gpu")
         .annotated(&capacity("gpu-count"), "2")
+        .annotated(&capacity("dra-driver"), GPU_DRIVER)
         .annotated("cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "90s");
     for group in [
         selected(described),
@@ -111,6 +112,7 @@ async fn discovery_finds_the_annotated_groups_and_a_bad_one_harms_no_other() {
         json!([{"value": "team=ml:NoSchedule", "source": "Provider"}])
     );
     assert_eq!(described["expectedNode"]["allocatable"]["nvidia.com/gpu"]["value"], "2");
+    assert_eq!(described["expectedNode"]["devices"][GPU_DRIVER], json!({"value": "2", "source": "Provider"}));
     assert_eq!(
         described["settings"]["scaleDown.unneededFor"],
         json!({"value": "1m30s", "source": "Provider"})

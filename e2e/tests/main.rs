@@ -9,6 +9,8 @@ mod harness;
 mod ahead;
 #[cfg(feature = "aws")]
 mod bindings;
+mod buffers;
+mod claims;
 #[cfg(all(feature = "aws", feature = "alibaba", feature = "grpc"))]
 mod clouds;
 mod cluster_api;
@@ -45,7 +47,7 @@ mod whole_machine;
 mod prelude {
     pub use serde_json::{Value, json};
 
-    pub use crate::harness::{manifests::*, *};
+    pub use crate::harness::{devices::*, manifests::*, *};
 
     pub const POLICY: &str = "AutoscalingPolicy";
     pub const HEALTH: &str = "HealthProbePolicy";

@@ -6,17 +6,8 @@ use crate::prelude::*;
 
 const REQUEST: &str = "ProvisioningRequest";
 
-/// The ProvisioningRequest CRD. `REQUEST_CRD` may name a file with Cluster Autoscaler's own; the default accepts any
-/// object.
 fn crd() -> Value {
-    if let Ok(path) = std::env::var("REQUEST_CRD") {
-        return serde_saphyr::from_str(&std::fs::read_to_string(path).expect("a file")).expect("YAML");
-    }
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
-    let names = json!({"kind": REQUEST, "plural": "provisioningrequests"});
-    let spec = json!({"group": "autoscaling.x-k8s.io", "scope": "Namespaced", "names": names, "versions": [version]});
-    object("CustomResourceDefinition", "provisioningrequests.autoscaling.x-k8s.io", spec)
+    autoscaler_crd(REQUEST, "v1", "REQUEST_CRD")
 }
 
 /// Waits for this condition, and returns its message.

@@ -129,9 +129,11 @@ async fn without_permission_to_read_storage_it_works_on_and_a_pod_with_a_volume_
 }
 
 #[tokio::test]
-async fn a_pod_with_a_resource_claim_is_told_that_it_is_not_simulated() {
+async fn without_leave_to_read_claims_a_pod_that_has_one_is_planned_by_the_rest_of_its_spec() {
     let cluster = Cluster::start().await;
-    let _operator = cluster.operator();
+    let groups = ["", "apps", "batch", "policy", "coordination.k8s.io", "events.k8s.io", "tidegate.dev"];
+    let rules = json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
+    let _operator = Process::operator(&cluster.kubeconfig_allowing(rules).await, false);
     cluster.apply(policy()).await;
     cluster.apply(template("general")).await;
     cluster

@@ -124,3 +124,10 @@ pub(crate) const ARCH: &str = "kubernetes.io/arch";
 pub(crate) const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub(crate) const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub(crate) const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+
+/// A DeviceClass serves the extended resource that has this prefix and the class's name.
+pub(crate) const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+/// On a ResourceClaim that was made from a template: the name of the entry in its pod's `spec.resourceClaims`.
+pub(crate) const POD_CLAIM_NAME: &str = "resource.kubernetes.io/pod-claim-name";
+/// The default `provisioningStrategy` of a CapacityBuffer.
+pub(crate) const ACTIVE_CAPACITY: &str = "buffer.x-k8s.io/active-capacity";

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Quantity,
+    NodeDevices, Quantity,
     validation::{
         LABEL_KEY, LABEL_VALUE, is_label_key, is_label_value, label_key, label_map, label_map_schema,
         label_value, qualified_keys, qualified_keys_schema,
@@ -39,6 +39,10 @@ pub struct NodeDescription {
     #[garde(custom(qualified_keys))]
     #[schemars(transform = qualified_keys_schema)]
     pub volume_limits: BTreeMap<String, u16>,
+    /// The devices that DRA drivers publish for the node in ResourceSlices. What a real node of the group has published replaces them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[garde(dive, length(max = 16))]
+    pub devices: Vec<NodeDevices>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]

@@ -51,6 +51,7 @@ fn example(field: &str) -> Option<&'static str> {
         }
         "targetGroupName" => "web-1, with at most 32 characters",
         "timeZone" => "Europe/Berlin, an IANA name",
+        "version" => "8.0.0, with three numbers",
         "vpcID" => "vpc-0123abcd",
         _ => return None,
     })

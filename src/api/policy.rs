@@ -10,8 +10,8 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::{
-    AutoscalingPolicyStatus, Drain, Duration, Headroom, Managed, Mode, Quantity, Refresh, RemovalReason,
-    RetryPolicy, ScaleDown, Window,
+    AutoscalingPolicyStatus, CapacityBuffers, Drain, Duration, Headroom, Managed, Mode, Quantity, Refresh,
+    RemovalReason, RetryPolicy, ScaleDown, Window,
     headroom::distinct_names,
     names,
     validation::{
@@ -70,6 +70,10 @@ pub struct AutoscalingPolicySpec {
     #[garde(length(max = 32), custom(distinct_names), dive)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub headroom: Vec<Headroom>,
+    /// Lets teams keep spare room on the policy's groups with CapacityBuffers, within these limits. Without this field, the policy serves none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(dive)]
+    pub capacity_buffers: Option<CapacityBuffers>,
     /// The keys of the taints which announce that the cloud is taking a node away. The keys of all Active policies apply to every node.
     #[garde(length(max = 32), inner(custom(label_key)))]
     #[schemars(inner(pattern(LABEL_KEY)))]
@@ -92,6 +96,7 @@ impl Default for AutoscalingPolicySpec {
             drain: Drain::default(),
             steering: Steering::default(),
             headroom: Vec::new(),
+            capacity_buffers: None,
             interruption_taints: names::INTERRUPTION_TAINTS.map(String::from).into(),
             retry: RetryPolicy::default(),
         }
@@ -112,8 +117,13 @@ impl Managed for AutoscalingPolicy {
     }
 
     fn validate_new(&self) -> Result<(), String> {
-        let unknown = self.spec.limits.resources.keys().find(|name| !is_resource_name(name));
-        unknown.map_or(Ok(()), |name| Err(format!("spec.limits.resources.{name}: {NO_SUCH_RESOURCE}")))
+        let of_buffers = self.spec.capacity_buffers.iter().map(|it| &it.resources_per_namespace);
+        let maps = of_buffers.map(|it| ("capacityBuffers.resourcesPerNamespace", it));
+        let mut maps = maps.chain([("limits.resources", &self.spec.limits.resources)]);
+        maps.try_for_each(|(field, limits)| match limits.keys().find(|name| !is_resource_name(name)) {
+            Some(name) => Err(format!("spec.{field}.{name}: {NO_SUCH_RESOURCE}")),
+            None => Ok(()),
+        })
     }
 }
 

@@ -56,6 +56,11 @@ impl Quantity {
         self.millis.try_into().unwrap_or(i64::MAX)
     }
 
+    /// Like [`millis`](Self::millis), for amounts that need more than 64 bits.
+    pub(crate) fn thousandths(self) -> i128 {
+        self.millis.cast_signed()
+    }
+
     /// The value in whole units, rounded up.
     pub fn units(self) -> i64 {
         self.millis.div_ceil(1000).try_into().unwrap_or(i64::MAX)

@@ -80,6 +80,9 @@ pub struct ExpectedNodeStatus {
     /// The most volumes that a new node can attach, by CSI driver.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub volume_limits: BTreeMap<String, Sourced>,
+    /// How many devices a new node will publish in ResourceSlices, by DRA driver.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: BTreeMap<String, Sourced>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -10,14 +10,19 @@ use k8s_openapi::api::{
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::de::DeserializeOwned;
 
-use super::watch::{Collection, Received, Tolerance};
+use super::watch::{ABSENT_RETRY, Availability, Collection, RARE_RETRY, Received, Tolerance};
 use crate::model::{
     Change, Cluster, Labels, OwnerKind, Pod,
     decode::{
-        BudgetObject, DaemonSetObject, DeploymentObject, LimitRangeObject, NodeObject, OwnerObject,
-        PodObject, PodTemplateObject, PriorityClassObject, QuotaObject, RequestObject, RuntimeClassObject,
-        Slim, StatefulSetObject, Unreadable, closed_budget, controller, decode, default_requests, deployment,
-        disruption_budget, key_in, quota, stateful_set_controller,
+        BudgetObject, BufferObject, DaemonSetObject, DeploymentObject, LimitRangeObject, NodeObject,
+        OwnerObject, PodGroupObject, PodObject, PodTemplateObject, PriorityClassObject, QuotaObject,
+        RequestObject, RuntimeClassObject, Slim, StatefulSetObject, Unreadable, capacity_buffer,
+        closed_budget, controller, decode, default_requests, deployment,
+        devices::{
+            self, ClaimTemplateObject, DeviceClaimObject, DeviceClassObject, ResourceSliceObject,
+            TaintRuleObject,
+        },
+        disruption_budget, gang_size, idle_template, key_in, quota, stateful_set_controller,
         storage::{
             self, AttachmentObject, CapacityObject, ClaimObject, ClassObject, CsiNodeObject, DriverObject,
             VolumeObject,
@@ -38,11 +43,20 @@ pub enum Purpose {
     Surge,
     /// Without the kind, no ProvisioningRequest is met. The API server need not serve it.
     Provisioning,
+    /// Without the kind, resource claims are not simulated. The API server need not serve it.
+    Devices,
+    /// Few clusters serve the kind, and without it there is nothing of that kind to take into account.
+    Rare,
 }
 
 impl Purpose {
     pub(super) fn tolerance(self) -> Tolerance {
-        Tolerance { absent: self == Self::Provisioning, forbidden: self != Self::Essential }
+        let absent = match self {
+            Self::Provisioning => Some(ABSENT_RETRY),
+            Self::Devices | Self::Rare => Some(RARE_RETRY),
+            _ => None,
+        };
+        Tolerance { absent, forbidden: self != Self::Essential }
     }
 }
 
@@ -69,7 +83,8 @@ pub fn each_kind(visitor: &mut impl KindVisitor) {
     visit!(CsiNodeObject, DriverObject, CapacityObject);
     visit!(LimitRangeObject, RuntimeClassObject, PriorityClassObject);
     visit!(DeploymentObject, QuotaObject);
-    visit!(RequestObject, PodTemplateObject);
+    visit!(RequestObject, PodTemplateObject, BufferObject, PodGroupObject);
+    visit!(DeviceClassObject, ResourceSliceObject, DeviceClaimObject, ClaimTemplateObject, TaintRuleObject);
 }
 
 /// A kind that the model is made of. To add one, implement this trait and name the kind in [`each_kind`].
@@ -138,13 +153,16 @@ impl ModelKind {
         kinds
     }
 
-    /// Records whether we may read the kind. Only the storage kinds need that record.
-    pub(crate) fn set_permitted(&self, cluster: &mut Cluster, is_permitted: bool) -> Change {
-        let forbidden = &mut cluster.unreadable_storage;
-        match (self.purpose, is_permitted) {
-            (Purpose::Storage, true) => forbidden.remove(&self.plural).into(),
-            (Purpose::Storage, false) => forbidden.insert(self.plural.clone()).into(),
-            _ => Change::None,
+    /// Records whether the kind can be read. Only the kinds of storage and of devices need that record.
+    pub(crate) fn set_availability(&self, cluster: &mut Cluster, availability: Availability) -> Change {
+        let unavailable = match self.purpose {
+            Purpose::Storage => &mut cluster.unreadable_storage,
+            Purpose::Devices => &mut cluster.devices.unavailable,
+            _ => return Change::None,
+        };
+        match availability {
+            Availability::Readable => unavailable.remove(&self.plural).into(),
+            Availability::Absent | Availability::Forbidden => unavailable.insert(self.plural.clone()).into(),
         }
     }
 }
@@ -303,11 +321,38 @@ impl ModelObject for PodTemplateObject {
     fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
         cluster.pod_templates.remove(key);
         cluster.pod_templates.extend(object.map(|object| (key.into(), object)));
-        (!cluster.requests.is_empty()).into()
+        (!cluster.requests.is_empty() || !cluster.buffers.is_empty()).into()
     }
 
     fn keys(cluster: &Cluster) -> Vec<String> {
         cluster.pod_templates.keys().cloned().collect()
+    }
+}
+
+impl ModelObject for BufferObject {
+    const PURPOSE: Purpose = Purpose::Rare;
+
+    fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
+        put(&mut cluster.buffers, key, object.and_then(capacity_buffer).map(Arc::new))
+    }
+
+    fn keys(cluster: &Cluster) -> Vec<String> {
+        cluster.buffers.keys().cloned().collect()
+    }
+}
+
+impl ModelObject for DeploymentObject {
+    const PURPOSE: Purpose = Purpose::Surge;
+
+    fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
+        let was_idle = cluster.idle_templates.remove(key).is_some();
+        cluster.idle_templates.extend(object.as_ref().and_then(idle_template).map(|it| (key.into(), it)));
+        let may_change_buffer = was_idle && !cluster.buffers.is_empty();
+        put(&mut cluster.deployments, key, object.map(deployment)).max(may_change_buffer.into())
+    }
+
+    fn keys(cluster: &Cluster) -> Vec<String> {
+        cluster.deployments.keys().cloned().collect()
     }
 }
 
@@ -367,7 +412,32 @@ mapped!(Storage:
     CapacityObject => storage.capacities by storage::capacity
 );
 
-mapped!(Surge: DeploymentObject => deployments by deployment, QuotaObject => quotas by quota);
+mapped!(Surge: QuotaObject => quotas by quota);
+mapped!(Devices: ClaimTemplateObject => devices.templates by devices::claim_template);
+mapped!(Rare: TaintRuleObject => devices.taint_rules by devices::taint_rule, PodGroupObject => gang_sizes by gang_size);
+
+/// Implements the trait for the kinds of `resource.k8s.io` that the model indexes.
+macro_rules! indexed {
+    ($($kind:ty => $set:ident by $convert:path, $keys:ident),*) => {$(
+        impl ModelObject for $kind {
+            const PURPOSE: Purpose = Purpose::Devices;
+
+            fn set(cluster: &mut Cluster, key: &str, object: Option<Self>) -> Change {
+                cluster.devices.$set(key, object.map($convert))
+            }
+
+            fn keys(cluster: &Cluster) -> Vec<String> {
+                cluster.devices.$keys().map(ToString::to_string).collect()
+            }
+        }
+    )*};
+}
+
+indexed!(
+    DeviceClassObject => set_class by devices::device_class, class_names,
+    ResourceSliceObject => set_slice by devices::resource_slice, slice_names,
+    DeviceClaimObject => set_claim by devices::device_claim, claim_keys
+);
 
 macro_rules! admission {
     ($($kind:ty => $field:ident by $convert:path),*) => {$(

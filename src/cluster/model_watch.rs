@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{
     ClusterState, Update,
     kinds::{ModelKind, Purpose, StoreObject},
-    watch::{Mirror, Received, Watch},
+    watch::{Availability, Mirror, Received, Watch},
 };
 use crate::model::{Change, decode::Unreadable};
 
@@ -101,12 +101,12 @@ impl Mirror for ModelMirror {
         keys
     }
 
-    async fn set_permitted(&self, is_permitted: bool) {
+    async fn set_availability(&self, availability: Availability) {
         let mut cluster = self.state.model.write().await;
-        let mut change = self.kind.set_permitted(&mut cluster, is_permitted);
+        let mut change = self.kind.set_availability(&mut cluster, availability);
         // What was read before would never be brought up to date. Storage objects can stay, since the model records
         // that their kind is forbidden.
-        if !is_permitted && self.kind.purpose != Purpose::Storage {
+        if availability == Availability::Forbidden && self.kind.purpose != Purpose::Storage {
             for key in (self.kind.keys)(&cluster) {
                 change = change.max((self.kind.remove)(&mut cluster, &key));
             }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     kinds::ModelKind,
-    watch::{Collection, PAGE_SIZE, Pages, WatchError},
+    watch::{Availability, Collection, PAGE_SIZE, Pages, WatchError},
 };
 use crate::model::{
     Cluster,
@@ -49,9 +49,11 @@ pub async fn snapshot(client: &Client) -> Result<Cluster, ListError> {
         let tolerance = kind.purpose.tolerance();
         match list_into(&mut cluster, client, &kind).await {
             Ok(()) => {}
-            Err(WatchError::NotServed) if tolerance.absent => {}
+            Err(WatchError::NotServed) if tolerance.absent.is_some() => {
+                _ = kind.set_availability(&mut cluster, Availability::Absent)
+            }
             Err(error) if error.is_forbidden() && tolerance.forbidden => {
-                _ = kind.set_permitted(&mut cluster, false)
+                _ = kind.set_availability(&mut cluster, Availability::Forbidden)
             }
             Err(error) => return Err(ListError { kind: kind.plural, error }),
         }

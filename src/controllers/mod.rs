@@ -2,8 +2,10 @@
 //! they share the cluster's objects, the fleet's node groups, and the latest plan.
 
 mod binding;
+mod buffers;
 mod capacity;
 mod compat;
+mod conditions;
 mod health;
 mod history;
 mod interruptions;
@@ -24,6 +26,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::{
     binding::Bindings,
+    buffers::Buffers,
     capacity::{Capacity, Trigger},
     compat::Compat,
     health::HealthSurvey,
@@ -161,6 +164,7 @@ impl Operator {
         self.queue.start(term, Interruptions::new(context.clone()));
         self.queue.start(term, Nominator::new(context.clone()));
         self.queue.start(term, Requests::new(context.clone()));
+        self.queue.start(term, Buffers::new(context.clone()));
         self.queue.start(term, Surges::new(context.clone()));
         if self.stands_in {
             self.queue.start(term, Compat::new(context.clone()));

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chrono::{SubsecRound, Utc};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::{Api, api::Patch};
 use serde_json::json;
 use tracing::info;
 
-use super::Context;
+use super::{Context, conditions::merged};
 use crate::{
     cluster::{api_code, as_ourselves, describe, exactly},
-    model::decode::{RequestObject, timestamp},
+    model::decode::RequestObject,
     planner::RequestReply,
     queue::{Controller, Outcome, Subject},
 };
@@ -34,7 +32,9 @@ impl Requests {
             let params = exactly(Some(request.uid.clone()), request.version.clone());
             return api.delete(&request.name, &params).await.map(drop);
         }
-        let patch = json!({"metadata": {"resourceVersion": request.version}, "status": {"conditions": conditions(reply)}});
+        let conditions = merged(&request.conditions, &reply.conditions, request.generation);
+        let patch =
+            json!({"metadata": {"resourceVersion": request.version}, "status": {"conditions": conditions}});
         api.patch_status(&request.name, &as_ourselves(), &Patch::Merge(patch)).await?;
         reply
             .conditions
@@ -42,27 +42,6 @@ impl Requests {
             .for_each(|it| info!(%request, reason = it.reason, "answered a ProvisioningRequest"));
         Ok(())
     }
-}
-
-/// The new ones, after those that they do not replace.
-fn conditions(RequestReply { request, conditions, .. }: &RequestReply) -> Vec<Condition> {
-    let kept = request.conditions.iter().filter(|old| conditions.iter().all(|new| new.kind != old.type_));
-    let new = conditions.iter().map(|new| {
-        let status = if new.holds { "True" } else { "False" };
-        let since = request
-            .condition(new.kind)
-            .filter(|old| old.status == status)
-            .map(|old| old.last_transition_time.clone());
-        Condition {
-            type_: new.kind.into(),
-            status: status.into(),
-            reason: new.reason.into(),
-            message: new.message.clone(),
-            last_transition_time: since.unwrap_or_else(|| Time(timestamp(Utc::now().trunc_subsecs(0)))),
-            observed_generation: request.generation,
-        }
-    });
-    kept.cloned().chain(new).collect()
 }
 
 #[async_trait]

@@ -8,10 +8,11 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Controller, Deployment, DisruptionBudget, Labels, Node, NodeStatus, Owner, OwnerKind, Pod, PodIndex,
-    ProvisioningRequest, Quota, Readiness, Replicas, Scheduling, Storage, Symbol,
+    CapacityBuffer, Controller, Deployment, DisruptionBudget, Labels, Node, NodeStatus, Owner, OwnerKind,
+    Pod, PodIndex, ProvisioningRequest, Quota, Readiness, Replicas, Scheduling, Shape, Storage, Symbol,
     daemons::{DaemonSet, Daemons},
     decode::{Admission, DaemonSetObject, PodTemplateObject},
+    devices::Devices,
     node_entries::{NodeEntries, NodeEntry},
     pod_set::PodSet,
 };
@@ -38,6 +39,7 @@ pub struct Cluster {
     admission: Admission,
 
     pub storage: Storage,
+    pub devices: Devices,
     /// The status of each node, by node name.
     pub node_status: BTreeMap<String, NodeStatus>,
     /// The PodDisruptionBudgets, by `namespace/name`.
@@ -48,6 +50,12 @@ pub struct Cluster {
     pub deployments: BTreeMap<String, Deployment>,
     pub requests: BTreeMap<String, Arc<ProvisioningRequest>>,
     pub pod_templates: BTreeMap<String, PodTemplateObject>,
+    /// The CapacityBuffers, by `namespace/name`.
+    pub buffers: BTreeMap<String, Arc<CapacityBuffer>>,
+    /// The pod templates of the Deployments that are scaled to zero, by `namespace/name`. A buffer may name one.
+    pub idle_templates: BTreeMap<String, PodTemplateObject>,
+    /// For each PodGroup by `namespace/name`: how many of its pods must have room before any is bound.
+    pub gang_sizes: BTreeMap<String, usize>,
     pub namespaces: BTreeMap<String, Labels>,
     /// The built-in controllers that exist, by UID.
     pub owners: BTreeMap<OwnerKind, FxHashMap<Symbol, Controller>>,
@@ -195,13 +203,39 @@ impl Cluster {
     /// A failed try clears the nomination.
     pub(crate) fn awaits_its_try(&self, pod: &Pod) -> bool {
         let node = pod.handling.nomination.as_ref().and_then(|name| self.node(name));
-        node.is_some_and(|node| pod.shape.is_admitted_by(node))
+        node.is_some_and(|node| self.admits(&pod.shape, node))
+    }
+
+    /// Whether the node, as it is now, would take a pod of this shape if it were empty.
+    pub(crate) fn admits(&self, shape: &Shape, node: &Node) -> bool {
+        shape.nodes.matches(node)
+            && self.is_large_enough(shape, node)
+            && !node.taints.iter().any(|taint| taint.repels(&shape.tolerations))
+    }
+
+    /// Whether the empty node has the shape's resources. Any pool in its reach is taken to have the shape's devices.
+    pub(crate) fn is_large_enough(&self, shape: &Shape, node: &Node) -> bool {
+        let has = |(resource, wanted)| match node.allocatable.get(&resource) {
+            0 => self.devices.serves(&resource),
+            listed => wanted <= listed,
+        };
+        shape.requests.iter().all(has) && !self.lacks_devices(shape, node)
+    }
+
+    /// Whether the shape needs a device, and neither a device plugin nor a DRA driver offers one on the node so far.
+    pub(crate) fn lacks_devices(&self, shape: &Shape, node: &Node) -> bool {
+        let mut unlisted = shape.requests.devices().filter(|it| node.allocatable.get(it) == 0).peekable();
+        let needs_pool =
+            unlisted.peek().is_some() || (!shape.claims.is_empty() && self.devices.are_simulated());
+        unlisted.any(|it| !self.devices.serves(&it)) || (needs_pool && !self.devices.reach(node))
     }
 
     /// A requirement of the pod that the simulator cannot check, if it has one.
     pub(crate) fn unsimulated(&self, pod: &Pod) -> Option<&'static str> {
         let has_unreadable_volumes = !pod.mounts.is_empty() && !self.unreadable_storage.is_empty();
-        pod.shape.unsimulated.or(has_unreadable_volumes.then_some("volumes that Tidegate may not read"))
+        let has_unreadable_claims = !pod.shape.claims.is_empty() && !self.devices.are_simulated();
+        (has_unreadable_claims.then_some("resource claims"))
+            .or(has_unreadable_volumes.then_some("volumes that Tidegate may not read"))
     }
 
     pub fn daemon_sets(&self) -> impl Iterator<Item = &DaemonSet> {

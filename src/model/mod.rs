@@ -2,10 +2,13 @@
 
 mod autoscalers;
 mod budget;
+mod buffer;
 mod cluster;
 mod daemons;
 pub mod decode;
+pub(crate) mod devices;
 mod digest;
+mod features;
 mod group;
 mod labels;
 mod ledger;
@@ -31,10 +34,12 @@ mod target;
 
 pub use autoscalers::{AutoscalerEvidence, Heartbeat, HeartbeatKind, HeartbeatSource, OtherAutoscalers};
 pub(crate) use budget::{DisruptionBudget, Quota, Slack, UnreadyPods};
+pub(crate) use buffer::{BufferSource, BufferStatus, CapacityBuffer, LocalReference, WorkloadRef};
 pub(crate) use cluster::in_namespace;
 pub use cluster::{Change, Cluster};
 pub(crate) use daemons::{Coverage, DaemonSet};
 pub(crate) use digest::{digest, hash};
+pub(crate) use features::NodeFeature;
 pub use group::{Fault, Group, GroupId, IGNORED, Instance, InstanceState, OtherRollout};
 pub use labels::{Labels, Operator};
 pub(crate) use labels::{Requirement, Selector, alternatives, one_of};
@@ -70,7 +75,7 @@ pub use storage::{Claim, InlineDisk, Request};
 pub(crate) use symbol::Interned;
 pub use symbol::Symbol;
 pub use taint::Taint;
-pub(crate) use taint::Toleration;
+pub(crate) use taint::{Tolerated, Toleration};
 pub use target::{
     Healths, OwnedResources, SecurityGroupRule, Target, TargetGroup, TargetHealth, TargetState,
 };

@@ -1,6 +1,6 @@
 //! A Node, reduced to the fields that decisions read.
 
-use super::{Labels, Resources, Symbol, Taint};
+use super::{Labels, NodeFeature, Resources, Symbol, Taint};
 use crate::api::{Acknowledgement, Diagnosis, Interruption, Remedy, RemovalRecord, Time, names};
 
 /// The kubelet's default for `maxPods`.
@@ -21,6 +21,8 @@ pub struct Node {
     /// in for it.
     pub awaits_cordon_taint: bool,
     pub allocatable: Resources,
+    /// The node's `status.declaredFeatures`, sorted.
+    pub features: Vec<NodeFeature>,
     pub readiness: Readiness,
     /// The node is not ready for new pods, although its kubelet reports Ready and its pods still serve.
     pub is_impaired: bool,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Interned, NodeFilter, Pod, Selector, Shape, Symbol};
+use super::{Interned, NodeFilter, Pod, Selector, Shape, Symbol, WorkloadRef};
 use crate::api::names;
 
 /// A pod's reference to its controller.
@@ -35,6 +35,8 @@ pub struct Controller {
     pub revision: Option<Revision>,
     /// The `namespace/name` of a ReplicaSet's Deployment.
     pub deployment: Option<Symbol>,
+    /// The controller itself, and then the workload that controls it, if one does.
+    pub workloads: Vec<WorkloadRef>,
     /// How many pods the controller wants, if it says.
     pub replicas: Option<u32>,
     /// How many of a ReplicaSet's pods have been ready for its `minReadySeconds`.
@@ -46,6 +48,7 @@ pub struct Controller {
 pub struct Deployment {
     /// The setting that forbids more pods than `replicas`, if there is one.
     pub forbids_surge: Option<&'static str>,
+    pub replicas: u32,
     /// How long a new pod may take to become ready.
     pub progress_deadline: Duration,
 }

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use super::{
     Cluster, Controller, Deployment, Interned, Labels, Mount, NodeFilter, Owner, Requirement, Resource,
-    Resources, Selector, Serving, Shape, Symbol, Toleration,
+    Resources, Selector, Serving, Shape, Symbol, Tolerated, Toleration,
 };
 use crate::api::{Duration, Headroom, SurgeRecord, Time, names};
 
@@ -140,7 +140,7 @@ fn placeholder(
     shape.priority = i32::MAX;
     shape.tolerations.push(Toleration {
         key: Some(PLACEHOLDER_OWNER_KEY.into()),
-        value: Some(owner.into()),
+        value: Some(Tolerated::Equal(owner.into())),
         effect: None,
     });
     Arc::new(Pod {
@@ -193,6 +193,8 @@ pub struct Handling {
     pub surge: Option<Box<SurgeRecord>>,
     /// The pod belongs to a gang, whose pods are scheduled together or not at all.
     pub is_in_gang: bool,
+    /// The `namespace/name` of the PodGroup that the pod's `spec.schedulingGroup` names.
+    pub pod_group: Option<Symbol>,
     /// The Pod could not be decoded, so only its name and its node are known.
     pub is_unreadable: bool,
     pub safe_to_evict: Option<SafeToEvict>,

@@ -57,8 +57,7 @@ impl Resource {
     }
 
     pub(crate) fn is_gpu(&self) -> bool {
-        let vendors = ["gpu", "nvidia.com/mig", "neuron", "gaudi", "google.com/tpu"];
-        self.is_device() && vendors.iter().any(|part| self.name().contains(part))
+        self.is_device() && names_gpu(self.name())
     }
 
     fn slot(&self) -> Result<usize, &Symbol> {
@@ -70,6 +69,12 @@ impl Resource {
             Self::Extended(name) => Err(name),
         }
     }
+}
+
+/// Whether a resource or a DRA driver with this name stands for GPUs or other accelerators.
+pub(super) fn names_gpu(name: &str) -> bool {
+    let vendors = ["gpu", "nvidia.com/mig", "neuron", "gaudi", "google.com/tpu", "tpu.google.com"];
+    vendors.iter().any(|part| name.contains(part))
 }
 
 impl From<&str> for Resource {

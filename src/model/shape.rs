@@ -9,7 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Identity, Labels, Node, Operator, Requirement, Resource, Resources, Selector, Symbol, Taint, Toleration,
+    Identity, Labels, Node, NodeFeature, Operator, Requirement, Resource, Resources, Selector, Symbol, Taint,
+    Toleration, devices::PodClaim,
 };
 use crate::api::names;
 
@@ -23,9 +24,8 @@ pub struct Shape {
     pub never_preempts: bool,
     /// The pod's `schedulerName`, or `None` for the default scheduler.
     pub scheduler: Option<Symbol>,
-    /// The pod's namespace and the names of its resource claims and scheduling group. It is set if the pod has any of
-    /// those, or a volume claim. The scheduler may hold a pod back for such objects, so the pod must not share a shape
-    /// with another team's pods.
+    /// The pod's namespace and the name of its scheduling group. It is set if the pod has such a group or a volume
+    /// claim. The scheduler may hold a pod back for those, so the pod must not share a shape with another team's pods.
     pub dependencies: Option<Symbol>,
     pub nodes: NodeFilter,
     pub tolerations: Vec<Toleration>,
@@ -33,8 +33,8 @@ pub struct Shape {
     pub spread: Vec<Spread>,
     pub affinity: Vec<PodTerm>,
     pub anti_affinity: Vec<PodTerm>,
-    /// A requirement that the simulator cannot check, such as "resource claims".
-    pub unsimulated: Option<&'static str>,
+    pub claims: Vec<PodClaim>,
+    pub features: Vec<NodeFeature>,
 }
 
 impl Shape {
@@ -47,20 +47,13 @@ impl Shape {
     /// A sort key for the pod's size: devices first, then CPU, then memory.
     pub fn size(&self) -> [i64; 3] {
         let devices = self.requests.iter().filter(|(resource, _)| resource.is_device());
-        let devices = devices.fold(0i64, |sum, (_, count)| sum.saturating_add(count));
+        let devices = devices.fold(self.claims.len() as i64, |sum, (_, count)| sum.saturating_add(count));
         [devices, self.requests.get(&Resource::Cpu), self.requests.get(&Resource::Memory)]
     }
 
     /// Whether the shape selects the node and tolerates its taints. Transient taints are ignored.
     pub(crate) fn accepts(&self, node: &Node) -> bool {
         self.nodes.matches(node) && self.repelling_taints(node).next().is_none()
-    }
-
-    /// Whether the node, as it is now, would take a pod of this shape if it were empty.
-    pub(crate) fn is_admitted_by(&self, node: &Node) -> bool {
-        self.nodes.matches(node)
-            && self.requests.fits_within(&node.allocatable)
-            && !node.taints.iter().any(|taint| taint.repels(&self.tolerations))
     }
 
     /// The node's taints that the shape does not tolerate, apart from transient ones.
@@ -129,7 +122,7 @@ pub struct NodeTerm {
 }
 
 impl NodeTerm {
-    fn matches(&self, node: &Node) -> bool {
+    pub(super) fn matches(&self, node: &Node) -> bool {
         self.labels.matches(&node.labels)
             && self.name.iter().all(|operator| operator.admits(Some(&node.name)))
     }

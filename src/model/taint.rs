@@ -76,25 +76,48 @@ impl fmt::Display for Taint {
     }
 }
 
+/// The values of a taint that a toleration covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Tolerated {
+    Equal(Symbol),
+    Above(i64),
+    Below(i64),
+}
+
+impl Tolerated {
+    /// A whole number as Kubernetes writes it: with no plus sign and no leading zero.
+    pub(super) fn number(text: &str) -> Option<i64> {
+        text.parse().ok().filter(|number: &i64| number.to_string() == text)
+    }
+
+    fn covers(&self, value: &Symbol) -> bool {
+        match self {
+            Self::Equal(own) => own == value,
+            Self::Above(bound) => Self::number(value).is_some_and(|number| number > *bound),
+            Self::Below(bound) => Self::number(value).is_some_and(|number| number < *bound),
+        }
+    }
+}
+
 /// A pod's toleration. A field that is `None` matches anything.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Toleration {
     pub key: Option<Symbol>,
-    pub value: Option<Symbol>,
+    pub value: Option<Tolerated>,
     pub effect: Option<TaintEffect>,
 }
 
 impl Toleration {
     fn tolerates(&self, taint: &Taint) -> bool {
         self.key.as_ref().is_none_or(|key| *key == taint.key)
-            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.value.as_ref().is_none_or(|value| value.covers(&taint.value))
             && self.effect.is_none_or(|effect| effect == taint.effect)
     }
 }
 
 impl From<&api::Toleration> for Toleration {
     fn from(stated: &api::Toleration) -> Self {
-        let value = || Symbol::from(stated.value.as_deref().unwrap_or_default());
+        let value = || Tolerated::Equal(stated.value.as_deref().unwrap_or_default().into());
         Self {
             key: stated.key.as_deref().map(Symbol::from),
             value: (stated.operator == TolerationOperator::Equal).then(value),

@@ -62,6 +62,7 @@ pub(super) fn idle_limit(policy: &AutoscalingPolicy, groups: &Groups<'_>) -> Opt
     own().find(|group| group.expected.node.is_some())?;
     let has = |group: &GroupView<'_>, resource: &Resource| {
         group.expected.allocatable.contains_key(resource)
+            || group.expected.resources().get(resource) > 0
             || group.nodes().any(|(node, _)| node.allocatable.get(resource) > 0)
     };
     let name = policy

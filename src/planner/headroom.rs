@@ -1,10 +1,12 @@
-//! Keeps each policy's headroom, by placing placeholder pods after all real pods.
+//! Keeps each policy's headroom, and the room of CapacityBuffers, by placing placeholder pods after all real pods.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
 use super::{
+    BufferReply, Inputs,
+    buffers::{self, Buffer},
     context::PassContext,
     draft::Draft,
     groups::GroupView,
@@ -21,11 +23,17 @@ use crate::{
 /// A placeholder counts as this old, so that a group that has failed within this time is tried last.
 const AGE: Duration = Duration::from_secs(600);
 
-/// The headroom entries of all policies.
-pub(super) struct Headroom<'a>(Vec<Entry<'a>>);
+pub(super) struct Headroom<'a> {
+    /// The headroom entries of all policies, and then one for each buffer that is served.
+    entries: Vec<Entry<'a>>,
+    buffers: Vec<Buffer<'a>>,
+}
 
 struct Entry<'a> {
-    policy: &'a AutoscalingPolicy,
+    /// The policies whose groups may grow for the entry. Only a buffer can have more than one.
+    policies: Vec<&'a AutoscalingPolicy>,
+    /// An index into [`Headroom::buffers`].
+    buffer: Option<usize>,
     /// The policy's mode, which is DryRun also while the policy gives way to Cluster Autoscaler.
     mode: Mode,
     pod: Arc<Pod>,
@@ -34,7 +42,30 @@ struct Entry<'a> {
     status: HeadroomStatus,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    fn new(policies: Vec<&'a AutoscalingPolicy>, pod: Arc<Pod>, wanted: u32, inputs: &Inputs<'_>) -> Self {
+        Self {
+            mode: if policies.iter().any(|policy| inputs.acts(policy)) { Mode::Active } else { Mode::DryRun },
+            policies,
+            buffer: None,
+            placed: [0, 0],
+            status: HeadroomStatus {
+                name: pod.name.to_string(),
+                wanted,
+                available: 0,
+                coming: 0,
+                message: None,
+            },
+            pod,
+        }
+    }
+
+    /// Whether the two are placed together. A policy's own headroom comes before any buffer.
+    fn goes_with(&self, other: &Self) -> bool {
+        let names = |entry: &Self| entry.policies.iter().map(|it| name_of(*it)).collect::<Vec<_>>();
+        self.buffer.is_some() == other.buffer.is_some() && names(self) == names(other)
+    }
+
     fn missing(&self) -> Vec<Arc<Pod>> {
         vec![self.pod.clone(); self.status.wanted.saturating_sub(self.placed.iter().sum()) as usize]
     }
@@ -48,28 +79,24 @@ impl<'a> Headroom<'a> {
             for spec in &policy.spec.headroom {
                 let is_open = spec.window.as_ref().is_none_or(|window| clock.is_within(window));
                 let wanted = if is_open { spec.replicas } else { 0 };
-                entries.push(Entry {
-                    policy,
-                    mode: if inputs.acts(policy) { Mode::Active } else { Mode::DryRun },
-                    pod: Pod::for_headroom(name, spec, clock.now - AGE),
-                    placed: [0, 0],
-                    status: HeadroomStatus {
-                        name: spec.name.clone(),
-                        wanted,
-                        available: 0,
-                        coming: 0,
-                        message: None,
-                    },
-                });
+                let pod = Pod::for_headroom(name, spec, clock.now - AGE);
+                entries.push(Entry::new(vec![policy], pod, wanted, inputs));
             }
         }
-        Self(entries)
+        let buffers = buffers::review(inputs, clock.now - AGE);
+        for (index, buffer) in buffers.iter().enumerate() {
+            let Ok(grant) = &buffer.grant else { continue };
+            let entry =
+                Entry::new(buffer.policies.clone(), grant.placeholder.clone(), grant.replicas, inputs);
+            entries.push(Entry { buffer: Some(index), ..entry });
+        }
+        Self { entries, buffers }
     }
 
     /// Places placeholders without adding nodes. Groups that a swap is adding to are left out, because a swap plans the
     /// room for headroom itself.
     pub(crate) fn fit(&mut self, context: &PassContext<'_>, draft: &mut Draft<'_>) {
-        let acting = self.0.iter().filter(|entry| PassStage::Active.plans(entry.mode));
+        let acting = self.entries.iter().filter(|entry| PassStage::Active.plans(entry.mode));
         let pods: Vec<_> = acting.flat_map(Entry::missing).collect();
         if !pods.is_empty() {
             let hosts = draft.usable_hosts(|_, group| {
@@ -84,20 +111,19 @@ impl<'a> Headroom<'a> {
     /// for them.
     pub(super) fn keep(&mut self, stage: PassStage, context: &PassContext<'_>, draft: &mut Draft<'_>) {
         self.count(draft);
-        for entries in
-            self.0.chunk_by(|a, b| std::ptr::eq(a.policy, b.policy)).filter(|it| stage.sees(it[0].mode))
-        {
+        for entries in self.entries.chunk_by(Entry::goes_with).filter(|it| stage.sees(it[0].mode)) {
             let pods: Vec<_> = entries.iter().flat_map(Entry::missing).collect();
             if !pods.is_empty() {
-                let groups: Vec<_> = context.groups.of_policy_in(entries[0].policy, stage).collect();
+                let policies = entries[0].policies.iter();
+                let groups: Vec<_> = policies.flat_map(|it| context.groups.of_policy_in(it, stage)).collect();
                 place(&pods, &draft.usable_hosts(|_, _| true), &groups, context, draft);
             }
         }
         self.count(draft);
         let mut explainer = Explainer { context, draft };
-        for entry in self.0.iter_mut().filter(|entry| stage.plans(entry.mode)) {
+        for entry in self.entries.iter_mut().filter(|entry| stage.plans(entry.mode)) {
             [entry.status.available, entry.status.coming] = entry.placed;
-            let own = context.groups.of_policy(entry.policy);
+            let own = entry.policies.iter().flat_map(|it| context.groups.of_policy(it));
             let is_short = entry.status.available + entry.status.coming < entry.status.wanted;
             entry.status.message = is_short.then(|| explainer.why_no_node(&entry.pod, own).to_string());
         }
@@ -109,16 +135,30 @@ impl<'a> Headroom<'a> {
     }
 
     pub(super) fn status(&self, policy: &str) -> Vec<HeadroomStatus> {
-        self.of(policy).map(|entry| entry.status.clone()).collect()
+        self.of(policy).filter(|entry| entry.buffer.is_none()).map(|entry| entry.status.clone()).collect()
+    }
+
+    /// The status that each buffer should have.
+    pub(super) fn buffer_replies(&self) -> impl Iterator<Item = (&Buffer<'a>, BufferReply)> {
+        let rooms: FxHashMap<_, _> =
+            self.entries.iter().filter_map(|it| Some((it.buffer?, &it.status))).collect();
+        self.buffers.iter().enumerate().map(move |(index, it)| (it, it.reply(rooms.get(&index).copied())))
+    }
+
+    /// The replies that are ours to write and that change something, by the buffer's `namespace/name`.
+    pub(super) fn buffer_changes(&self, inputs: &Inputs<'_>) -> BTreeMap<String, BufferReply> {
+        let changes =
+            self.buffer_replies().filter(|(it, reply)| it.is_ours_to_answer(inputs) && reply.is_news());
+        changes.map(|(buffer, reply)| (buffer.object.to_string(), reply)).collect()
     }
 
     fn of(&self, policy: &str) -> impl Iterator<Item = &Entry<'a>> {
-        self.0.iter().filter(move |entry| name_of(entry.policy) == policy)
+        self.entries.iter().filter(move |entry| entry.policies.iter().any(|it| name_of(*it) == policy))
     }
 
     fn count(&mut self, draft: &Draft<'_>) {
         let mut counts: FxHashMap<_, _> =
-            self.0.iter_mut().map(|it| (&it.pod.shape, &mut it.placed)).collect();
+            self.entries.iter_mut().map(|it| (&it.pod.shape, &mut it.placed)).collect();
         if counts.is_empty() {
             return;
         }

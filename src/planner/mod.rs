@@ -2,6 +2,7 @@
 //!
 //! The same inputs give the same plan. Searches are bounded by counted steps, never by time.
 
+mod buffers;
 mod changes;
 mod clock;
 mod concerns;
@@ -32,6 +33,7 @@ pub mod targets;
 mod timers;
 pub mod writer;
 
+pub(crate) use buffers::BufferReply;
 pub(crate) use concerns::PolicyConcerns;
 pub use forecast::{Forecast, Saving, Settled};
 pub(crate) use groups::GrowthBlocker;

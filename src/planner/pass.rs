@@ -20,7 +20,7 @@ use super::{
         Budgets, Decisions, LazyUnboundPods, PermitReview, Repairs, RunningRotations, RunningSwaps, Search,
         leaving_nodes,
     },
-    scale_up::{Explainer, PodsToPlace, WaitingPods},
+    scale_up::{Explainer, HeldGangs, PodsToPlace, WaitingPods},
     stage::PassStage,
     steering::Nominations,
     timers::MemoryPart,
@@ -54,15 +54,23 @@ impl<'a> Surveyed<'a> {
 
     fn place_pods(self) -> PodsPlaced<'a> {
         let Self { context, memory, budgets, repairs, requests } = self;
-        let to_place = PodsToPlace {
-            leaving: leaving_nodes(context.inputs),
-            broken: repairs.nodes(),
-            booked: requests.booked(),
-            is_handled_elsewhere: requests::awaits_request,
+        let (mut held_gangs, mut attempt) = (HeldGangs::default(), 0);
+        let (draft, waiting) = loop {
+            let to_place = PodsToPlace {
+                leaving: leaving_nodes(context.inputs),
+                broken: repairs.nodes(),
+                booked: requests.booked(),
+                held_gangs: &held_gangs,
+                is_handled_elsewhere: requests::awaits_request,
+            };
+            let mut draft = Draft::new(&context);
+            let mut waiting = WaitingPods::place(to_place, &context, &mut draft, &mut memory.parts.scale_up);
+            waiting.scale_up(PassStage::Active, &context, &mut draft);
+            attempt += 1;
+            if !held_gangs.hold_more(attempt, &waiting, &context, &mut draft) {
+                break (draft, waiting);
+            }
         };
-        let mut draft = Draft::new(&context);
-        let mut waiting = WaitingPods::place(to_place, &context, &mut draft, &mut memory.parts.scale_up);
-        waiting.scale_up(PassStage::Active, &context, &mut draft);
         PodsPlaced { surveyed: Self { context, memory, budgets, repairs, requests }, draft, waiting }
     }
 }
@@ -241,6 +249,7 @@ impl Decided<'_> {
         plan.costs = report::costs(&context.groups, &draft);
         plan.policies = report::policies(&context, &draft, &waiting, &decisions, &headroom, &plan);
         plan.replies = requests.into_replies().changes(context.inputs);
+        plan.buffers = headroom.buffer_changes(context.inputs);
         decisions.write_to(&mut plan, &context);
         if let Some(moment) = context.inputs.other_autoscalers.next_expiry(context.now()) {
             context.clock.wake_at(moment);

@@ -8,7 +8,7 @@ use std::{
 
 use rustc_hash::FxHashSet;
 
-use super::{EvictionRules, GroupCost, PolicyReport, StayReason, TemplateReport};
+use super::{BufferReply, EvictionRules, GroupCost, PolicyReport, StayReason, TemplateReport};
 use crate::{
     api::{Interruption, LaunchRetry, PlannedSuccessors, RemovalRecord, Time},
     model::{GroupId, Ledger, Node, Order, Pod, ProvisioningRequest, Symbol},
@@ -82,6 +82,8 @@ pub struct Plan {
     pub unplaced: Vec<Unplaced>,
     /// The updates for ProvisioningRequests, by `namespace/name`. A request that needs none is absent.
     pub replies: BTreeMap<String, RequestReply>,
+    /// The same for CapacityBuffers.
+    pub buffers: BTreeMap<String, BufferReply>,
     pub pending_pods: u32,
     pub unplaced_pods: u32,
     pub costs: Vec<GroupCost>,
@@ -136,12 +138,22 @@ pub struct RequestReply {
     pub is_obsolete: bool,
 }
 
+/// A condition of a ProvisioningRequest or a CapacityBuffer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RequestCondition {
     pub kind: &'static str,
     pub holds: bool,
     pub reason: &'static str,
     pub message: String,
+}
+
+impl RequestCondition {
+    pub(super) fn new(kind: &'static str, holds: bool, reason: &'static str, message: impl ToString) -> Self {
+        const MAX_MESSAGE_BYTES: usize = 2000;
+        let mut message = message.to_string();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self { kind, holds, reason, message }
+    }
 }
 
 /// Adds the soft taint, which steers new pods away, to an unneeded node, or removes it.

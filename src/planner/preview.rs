@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Inputs, NewRemoval, Pass, PlannerMemory, RequestCondition, StayReason, Unplaced, concerns,
+    BufferReply, Inputs, NewRemoval, Pass, PlannerMemory, RequestCondition, StayReason, Unplaced, concerns,
     context::PassContext,
     draft::Draft,
     groups::GroupView,
@@ -30,10 +30,12 @@ pub struct Preview {
     /// The pending pods that need no new node, and where they go.
     pub destinations: Vec<(Arc<Pod>, Destination)>,
     pub unplaced: Vec<Unplaced>,
-    /// The use of each policy's limits, by policy name.
+    /// Each headroom entry, with its policy's name.
     pub headroom: Vec<(String, HeadroomStatus)>,
     /// The condition that each ProvisioningRequest would get, with the request's `namespace/name`.
     pub requests: Vec<(String, RequestCondition)>,
+    /// The status that each CapacityBuffer would get.
+    pub buffers: Vec<BufferReply>,
     /// The hourly cost before any of the planned changes.
     pub hourly_cost: f64,
     /// What is wrong with a template or a group, and what the plan leaves out.
@@ -117,6 +119,7 @@ impl Preview {
             headroom: (inputs.policies.keys())
                 .flat_map(|policy| headroom.status(policy).into_iter().map(|status| (policy.clone(), status)))
                 .collect(),
+            buffers: headroom.buffer_replies().map(|(_, reply)| reply).collect(),
             problems: problems(&context, replies.unanswered()),
             requests: replies.verdicts(),
             hourly_cost: hourly_cost(groups.iter()),

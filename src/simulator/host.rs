@@ -1,11 +1,23 @@
 //! One node in a simulation, and the scheduler's filters that need only that node.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 use rustc_hash::FxHashMap;
 
-use super::{Misfit, new_node::CsiDrivers};
-use crate::model::{Drivers, HostPort, Node, NodeEntry, Pod, Resources, Shape, Storage, Symbol};
+use super::{
+    Misfit,
+    new_node::{CsiDrivers, NewDevices},
+};
+use crate::model::{
+    Drivers, HostPort, Node, NodeEntry, Pod, Resource, Resources, Shape, Storage, Symbol,
+    devices::{Devices, Pool},
+};
+
+/// The free amount of a resource that only the device allocator can count.
+pub(crate) const UNCOUNTED: i64 = i32::MAX as i64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub usize);
@@ -31,6 +43,8 @@ pub struct Host<'a> {
     pub(super) presence: Presence,
     origin: Origin<'a>,
     placed: Vec<Arc<Pod>>,
+    /// The device pools within the host's reach, which are looked up when a pod first needs them.
+    pools: OnceLock<Box<[Arc<Pool>]>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +57,7 @@ pub(super) enum Presence {
 
 enum Origin<'a> {
     Real { node_entry: &'a NodeEntry, expendable_below: i32 },
-    Planned(Arc<CsiDrivers>),
+    Planned(Arc<CsiDrivers>, Arc<NewDevices>),
 }
 
 impl<'a> Host<'a> {
@@ -59,8 +73,8 @@ impl<'a> Host<'a> {
         host
     }
 
-    pub(super) fn planned(node: Arc<Node>, csi: Arc<CsiDrivers>) -> Self {
-        Self::new(node, Origin::Planned(csi))
+    pub(super) fn planned(node: Arc<Node>, csi: Arc<CsiDrivers>, devices: Arc<NewDevices>) -> Self {
+        Self::new(node, Origin::Planned(csi, devices))
     }
 
     fn new(node: Arc<Node>, origin: Origin<'a>) -> Self {
@@ -71,6 +85,7 @@ impl<'a> Host<'a> {
             presence: Presence::Open,
             origin,
             placed: Vec::new(),
+            pools: OnceLock::new(),
         }
     }
 
@@ -113,7 +128,7 @@ impl<'a> Host<'a> {
     pub(crate) fn node_entry(&self) -> Option<&'a NodeEntry> {
         match self.origin {
             Origin::Real { node_entry, .. } => Some(node_entry),
-            Origin::Planned(_) => None,
+            Origin::Planned(..) => None,
         }
     }
 
@@ -138,12 +153,46 @@ impl<'a> Host<'a> {
     pub(super) fn drivers<'s>(&'s self, storage: &'s Storage) -> Option<&'s Drivers> {
         match &self.origin {
             Origin::Real { .. } => storage.drivers.get(self.node.name.as_str()),
-            Origin::Planned(csi) => Some(&csi.drivers),
+            Origin::Planned(csi, _) => Some(&csi.drivers),
         }
     }
 
     pub(super) fn awaits_drivers(&self) -> bool {
-        matches!(&self.origin, Origin::Planned(csi) if csi.awaits_labels)
+        matches!(&self.origin, Origin::Planned(csi, _) if csi.awaits_labels)
+    }
+
+    /// The device pools within the host's reach, in the order in which the scheduler searches them.
+    pub(super) fn pools(&self, devices: &Devices) -> &[Arc<Pool>] {
+        self.pools.get_or_init(|| {
+            let mut pools: Vec<_> = devices.remote_pools(&self.node).cloned().collect();
+            match &self.origin {
+                Origin::Real { .. } => pools.extend(devices.local_pools(&self.node.name).cloned()),
+                Origin::Planned(_, new) => pools.extend_from_slice(&new.pools),
+            }
+            pools.sort_by(|a, b| a.id.cmp(&b.id));
+            pools.into()
+        })
+    }
+
+    /// Whether the scheduler would meet a request for this served resource with a claim, for want of a device plugin.
+    pub(super) fn leaves_to_drivers(&self, resource: &Resource) -> bool {
+        match &self.origin {
+            Origin::Real { .. } => self.node.allocatable.get(resource) == 0,
+            Origin::Planned(_, new) => self.node.allocatable.get(resource) == new.counts.get(resource),
+        }
+    }
+
+    /// Lets any amount of the resources that the host leaves to drivers pass, so that the device allocator decides.
+    pub(super) fn defer_to_drivers(&mut self, devices: &Devices) {
+        let has_pools = match &self.origin {
+            Origin::Real { .. } => devices.local_pools(&self.node.name).next().is_some(),
+            Origin::Planned(_, new) => !new.pools.is_empty(),
+        };
+        for (resource, _) in devices.served().filter(|_| has_pools || devices.has_remote_pools()) {
+            if self.leaves_to_drivers(resource) {
+                self.free.set(resource, UNCOUNTED);
+            }
+        }
     }
 
     /// Places pods, which must all have the same shape.

@@ -27,6 +27,13 @@ pub enum Misfit {
     /// Another pod has a volume that cannot be shared.
     VolumeInUse,
     VolumeLimit,
+    /// The host does not declare a feature that the pod uses.
+    NodeFeature,
+    /// A resource claim, its template or its class is missing or unusable, so the pod fits no host.
+    DeviceClaim,
+    /// A selector fails on one of the host's devices. The scheduler then binds the pod nowhere.
+    DeviceSelector,
+    Devices,
 }
 
 impl Misfit {
@@ -36,12 +43,21 @@ impl Misfit {
     }
 
     /// The misfit in a user's words. A mismatch of labels, taints or volumes is reported before a lack of resources.
-    pub(super) fn explain(self, host: &Host<'_>, shape: &Shape, fault: Option<VolumeFault>) -> String {
+    /// `lack` is a feature or a device that the host lacks.
+    pub(super) fn explain(
+        self,
+        host: &Host<'_>,
+        shape: &Shape,
+        fault: Option<VolumeFault>,
+        lack: Option<String>,
+    ) -> String {
         if let Some(fault @ VolumeFault::Unusable(..)) = fault {
             return fault.to_string();
         }
-        let detail =
-            mismatch(host, shape).or(fault.map(|it| it.to_string())).or_else(|| too_small(host, shape));
+        let detail = mismatch(host, shape)
+            .or(fault.map(|it| it.to_string()))
+            .or(lack)
+            .or_else(|| too_small(host, shape));
         detail.unwrap_or_else(|| match self {
             Misfit::HostPort => {
                 let port = host.taken_port(shape).map_or(0, |port| port.port);

@@ -1,6 +1,7 @@
 //! Answers whether a pod would fit a node, by running the scheduler's filters on an overlay of the model that can be
 //! undone.
 
+mod devices;
 mod host;
 mod index;
 mod misfit;
@@ -11,20 +12,29 @@ mod volumes;
 
 use std::{slice, sync::Arc};
 
-pub(crate) use self::{host::Host, new_node::CsiDrivers, topology::SpreadCounts, vacancies::Vacancies};
-pub use self::{host::HostId, misfit::Misfit, new_node::NewNode};
 use self::{
+    devices::DeviceFilter,
     host::{Hosts, Presence},
     topology::{PodRules, Topology},
     volumes::{VolumeKey, Volumes},
 };
-use crate::model::{Cluster, Node, Pod, Symbol};
+pub(crate) use self::{
+    devices::{Demand, allocate_claims, requests_with_devices},
+    host::{Host, UNCOUNTED},
+    new_node::{CsiDrivers, NewDevices},
+    topology::SpreadCounts,
+    vacancies::Vacancies,
+};
+pub use self::{host::HostId, misfit::Misfit, new_node::NewNode};
+use crate::model::{Cluster, Interned, Node, Pod, Symbol};
 
 /// The cluster's nodes and pods, with the changes that a plan has tried on top of them.
 pub struct Simulation<'a> {
+    cluster: &'a Cluster,
     hosts: Hosts<'a>,
     topology: Topology<'a>,
     volumes: Volumes<'a>,
+    devices: DeviceFilter<'a>,
     undo_log: Vec<Step>,
 }
 
@@ -33,12 +43,18 @@ pub struct Simulation<'a> {
 pub struct Rules {
     pods: PodRules,
     volumes: Vec<VolumeKey>,
+    devices: Option<Interned<Demand>>,
 }
 
 impl Rules {
     /// Whether the pod's fit depends on other pods, through spread, affinity or anti-affinity.
     pub(crate) fn depend_on_other_pods(&self) -> bool {
         self.pods.depend_on_other_pods()
+    }
+
+    /// What the pod asks of the devices that DRA drivers publish.
+    pub(crate) fn devices(&self) -> Option<&Interned<Demand>> {
+        self.devices.as_ref()
     }
 
     /// Whether this pod satisfies a pod affinity of `other`.
@@ -68,14 +84,23 @@ impl<'a> Simulation<'a> {
                 .nodes()
                 .map(|(node, node_entry)| Host::real(node.clone(), node_entry, expendable_below(node))),
         );
+        if cluster.devices.has_pools() {
+            all.iter_mut().for_each(|host| host.defer_to_drivers(&cluster.devices));
+        }
         let real =
             all.iter().enumerate().map(|(index, host)| (host.node.name.address(), HostId(index))).collect();
         Self {
+            cluster,
             hosts: Hosts { all, real },
             topology: Topology::new(cluster),
             volumes: Volumes::new(cluster),
+            devices: DeviceFilter::new(cluster),
             undo_log: Vec::new(),
         }
+    }
+
+    pub(crate) fn cluster(&self) -> &'a Cluster {
+        self.cluster
     }
 
     pub fn host(&self, id: HostId) -> &Host<'a> {
@@ -104,7 +129,16 @@ impl<'a> Simulation<'a> {
     /// The rules between this pod and others. The result stays valid as hosts and pods come and go, unless a pod placed
     /// later brings a new anti-affinity term. Call [`Self::introduce`] for such pods first.
     pub fn rules(&mut self, pod: &Pod) -> Rules {
-        Rules { pods: self.topology.rules(pod, &self.hosts), volumes: self.volumes.keys(pod) }
+        Rules {
+            pods: self.topology.rules(pod, &self.hosts),
+            volumes: self.volumes.keys(pod),
+            devices: self.devices.demand(pod),
+        }
+    }
+
+    /// Whether the pod's resource claims may give it other rules than the other pods of its shape and labels have.
+    pub(crate) fn has_particular_claims(&mut self, pod: &Pod) -> bool {
+        self.devices.is_particular(pod)
     }
 
     /// Announces a pod that may be placed, so that later calls to [`Self::rules`] account for it.
@@ -127,12 +161,49 @@ impl<'a> Simulation<'a> {
     /// Like [`check`](Self::check), but ignores the pod's requests. A misfit that [may pass
     /// later](Misfit::may_pass_later) is reported only if there is no other.
     pub(crate) fn check_kind(&self, pod: &Pod, rules: &Rules, id: HostId) -> Result<(), Misfit> {
+        let verdict = self.check_without_devices(pod, rules, id);
+        if let Some(demand) = &rules.devices
+            && verdict.err().is_none_or(Misfit::may_pass_later)
+        {
+            self.devices.check(demand, id, &self.hosts)?;
+        }
+        verdict
+    }
+
+    fn check_without_devices(&self, pod: &Pod, rules: &Rules, id: HostId) -> Result<(), Misfit> {
         let host = self.host(id);
         host.check_kind(&pod.shape)?;
+        if self.cluster.missing_feature(&pod.shape.features, &host.node).is_some() {
+            return Err(Misfit::NodeFeature);
+        }
         if self.volumes.apply_to(pod) {
             self.volumes.check(pod, id, &self.hosts)?;
         }
         self.topology.check(&rules.pods, &host.node)
+    }
+
+    /// Whether one of the pod's device selectors fails on a node that passes the other filters. That ends the
+    /// scheduler's attempt, however many other nodes would do.
+    pub(crate) fn has_failing_selector(&self, pod: &Pod, rules: &Rules) -> bool {
+        let Some(demand) = rules.devices.as_ref().filter(|it| self.devices.may_fail(it)) else {
+            return false;
+        };
+        let fails = |id: HostId| {
+            let host = self.host(id);
+            host.is_open()
+                && pod.shape.requests.fits_within(&host.free)
+                && self.check_without_devices(pod, rules, id).is_ok()
+                && self.devices.selector_error(demand, id, &self.hosts).is_some()
+        };
+        (0..self.host_count()).map(HostId).any(fails)
+    }
+
+    /// How many pods with this demand the host's devices can serve, up to `most`.
+    pub(crate) fn room_in_devices(&mut self, demand: &Demand, id: HostId, most: usize) -> usize {
+        let step = self.undo_log.len();
+        let served = (0..most).take_while(|_| self.devices.place(demand, id, &self.hosts, step)).count();
+        self.devices.roll_back(step);
+        served
     }
 
     /// Why the pod does not fit the host, in a user's words. `None` if it fits.
@@ -140,7 +211,10 @@ impl<'a> Simulation<'a> {
         let misfit = self.check(pod, rules, id).err()?;
         let fault =
             self.volumes.apply_to(pod).then(|| self.volumes.check(pod, id, &self.hosts).err()).flatten();
-        Some(misfit.explain(self.host(id), &pod.shape, fault))
+        let feature = self.cluster.missing_feature(&pod.shape.features, &self.host(id).node);
+        let device = || Some(self.devices.check(rules.devices.as_ref()?, id, &self.hosts).err()?.to_string());
+        let lack = feature.map(|it| format!("a node does not declare the feature {it}")).or_else(device);
+        Some(misfit.explain(self.host(id), &pod.shape, fault, lack))
     }
 
     /// Whether the pod's volumes will be usable on a new node, once the node's CSI drivers have started.
@@ -168,6 +242,9 @@ impl<'a> Simulation<'a> {
     pub(crate) fn place_all(&mut self, pods: &[Arc<Pod>], id: HostId) {
         let Some(first) = pods.first() else { return };
         self.introduce(first);
+        if let Some(demand) = self.devices.demand(first) {
+            pods.iter().for_each(|_| _ = self.devices.place(&demand, id, &self.hosts, self.undo_log.len()));
+        }
         let host = &mut self.hosts.all[id.0];
         for pod in pods.iter().take_while(|_| !first.mounts.is_empty()) {
             self.volumes.place(pod, id, host);
@@ -188,8 +265,10 @@ impl<'a> Simulation<'a> {
                 return (placed, Some(misfit));
             }
             // Pods that compete only for resources are placed in one batch.
-            let is_plain =
-                !rules.depend_on_other_pods() && pod.mounts.is_empty() && pod.shape.ports.is_empty();
+            let is_plain = !rules.depend_on_other_pods()
+                && pod.mounts.is_empty()
+                && pod.shape.ports.is_empty()
+                && rules.devices.is_none();
             let count = if is_plain {
                 pod.shape.requests.times_within(&self.host(id).free_for(&pod.shape))
             } else {
@@ -205,7 +284,8 @@ impl<'a> Simulation<'a> {
     /// Adds a node that does not exist yet, with its own hostname and its DaemonSets' pods.
     pub fn open(&mut self, new: &NewNode) -> HostId {
         let id = HostId(self.host_count());
-        let host = Host::planned(new.named(id), new.csi().clone());
+        let mut host = Host::planned(new.named(id), new.csi().clone(), new.devices().clone());
+        host.defer_to_drivers(&self.cluster.devices);
         self.topology.count_host(&host, 1);
         self.hosts.all.push(host);
         self.undo_log.push(Step::Opened);
@@ -228,6 +308,9 @@ impl<'a> Simulation<'a> {
         let before = self.host(id).presence;
         if before != presence {
             self.set_presence(id, presence);
+            if before == Presence::Open {
+                self.devices.vacate(id, &self.hosts, self.undo_log.len());
+            }
             self.undo_log.push(Step::Changed(id, before));
         }
     }
@@ -237,6 +320,7 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn roll_back(&mut self, checkpoint: Checkpoint) {
+        self.devices.roll_back(checkpoint.0);
         while self.undo_log.len() > checkpoint.0 {
             match self.undo_log.pop() {
                 Some(Step::Opened) => {

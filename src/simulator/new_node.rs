@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::HostId;
+use super::{HostId, host::UNCOUNTED};
 use crate::{
     api::names,
-    model::{Drivers, Node, Pod, Resources, Symbol},
+    model::{
+        Drivers, Node, Pod, Resources, Symbol,
+        devices::{Devices, Pool},
+    },
 };
 
 /// A node that a group would launch, with its DaemonSet pods and static pods.
@@ -16,6 +19,15 @@ pub struct NewNode {
     available: Resources,
     hostname_key: Symbol,
     csi: Arc<CsiDrivers>,
+    devices: Arc<NewDevices>,
+}
+
+/// What a new node's DRA drivers will publish.
+#[derive(Debug, Default)]
+pub(crate) struct NewDevices {
+    pub pools: Vec<Arc<Pool>>,
+    /// The number of devices for each resource that a class serves, unless a device plugin has that resource.
+    pub counts: Resources,
 }
 
 /// The CSI drivers that a new node will have.
@@ -47,11 +59,33 @@ impl NewNode {
                 daemons.push(pod.clone());
             }
         }
-        Self { node, daemons, available, hostname_key, csi: Arc::default() }
+        Self { node, daemons, available, hostname_key, csi: Arc::default(), devices: Arc::default() }
     }
 
     pub fn with(self, csi: CsiDrivers) -> Self {
         Self { csi: Arc::new(csi), ..self }
+    }
+
+    /// Adds the node's own pools. Their devices count as allocatable by class, so that limits and packing see them.
+    pub(crate) fn with_pools(mut self, pools: Vec<Arc<Pool>>, devices: &Devices) -> Self {
+        let mut counts = devices.count_by_class(pools.iter());
+        let is_shareable = |pool: &&Arc<Pool>| pool.devices().any(|it| it.allow_multiple_allocations);
+        // A count bounds nothing where pods can share a device, or use one that is not the node's.
+        let unbounded = devices.count_by_class(pools.iter().filter(is_shareable));
+        for (resource, _) in devices.served() {
+            if self.node.allocatable.get(resource) > 0 {
+                counts.set(resource, 0);
+                continue;
+            }
+            let is_unbounded = unbounded.get(resource) > 0 || devices.has_remote_pools();
+            self.node.allocatable.set(resource, counts.get(resource));
+            self.available.set(resource, if is_unbounded { UNCOUNTED } else { counts.get(resource) });
+        }
+        Self { devices: Arc::new(NewDevices { pools, counts }), ..self }
+    }
+
+    pub(crate) fn devices(&self) -> &Arc<NewDevices> {
+        &self.devices
     }
 
     /// A copy in which every label with the value `from` has the value `to`.

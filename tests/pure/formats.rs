@@ -113,6 +113,16 @@ fn stored_records_keep_their_format() {
     assert_kept::<Ledger>(json!(Ledger::default()).with(json!({
         "prices": {"currency": "USD", "onDemand": {"m5.xlarge": 0.192}, "spot": {"m5.xlarge": {"us-east-1a": 0.07}}},
     })));
+    let lanes = json!({"value": "8", "requestPolicy": {"default": "1", "validRange": {"min": "1", "max": "4", "step": "1"}}});
+    let counters = json!([{"name": "gpu", "counters": {"memory": {"value": "40Gi"}}}]);
+    let device = json!({
+        "name": "gpu-0", "attributes": {"a": {"int": 1}, "b": {"bool": true}, "c": {"string": "x"}, "d": {"version": "1.0.0"}},
+        "capacity": {"lanes": lanes}, "consumesCounters": counters, "allowMultipleAllocations": true, "bindsToNode": true,
+    });
+    let pool = json!({"driver": GPU_DRIVER, "slices": [{"driver": GPU_DRIVER, "devices": [device], "sharedCounters": counters}]});
+    assert_kept::<Ledger>(json!({
+        "template": "uid", "definition": {"digest": "", "pools": [pool], "missingFeatures": ["VolumeBindMountOptions"]},
+    }));
     assert_kept::<CloudGroup>(
         json!({"size": 1, "launches": 2, "machines": [{"number": 2, "launched": time, "terminating": true}]}),
     );

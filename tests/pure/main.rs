@@ -3,7 +3,9 @@
 mod access;
 mod atomic;
 mod binding;
+mod buffers;
 mod chart;
+mod claims;
 mod cluster_autoscaler;
 mod command_line;
 mod decoding;
@@ -13,6 +15,7 @@ mod explain;
 mod files;
 mod forecast;
 mod formats;
+mod gangs;
 mod headroom;
 mod health;
 mod history;
@@ -58,13 +61,17 @@ mod writer;
 mod manifests;
 
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../../e2e/harness/devices.rs"]
+mod devices;
+
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../e2e/harness/responder.rs"]
 mod responder;
 
 mod prelude {
     pub use serde_json::{Value, json};
 
-    pub use crate::{manifests::*, world::*};
+    pub use crate::{devices::*, manifests::*, world::*};
 }
 
 /// Property tests try the same cases on every run.

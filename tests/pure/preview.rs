@@ -37,6 +37,10 @@ pub fn manifest(objects: &[Value]) -> String {
             "HorizontalPodAutoscaler" => "autoscaling/v2",
             "PriorityClass" => "scheduling.k8s.io/v1",
             "StorageClass" => "storage.k8s.io/v1",
+            "CapacityBuffer" => "autoscaling.x-k8s.io/v1beta1",
+            "DeviceClass" | "ResourceSlice" | "ResourceClaim" | "ResourceClaimTemplate" => {
+                "resource.k8s.io/v1"
+            }
             _ => "v1",
         };
         format!("---\n{}\n", json!({"apiVersion": version}).with(object.clone()))

@@ -283,3 +283,42 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_toleration_may_compare_a_taints_number() {
+    let mut world = World::new(policy());
+    for (name, value) in [("high", "990"), ("low", "900"), ("padded", "0990"), ("text", "gold")] {
+        world.set_node(node(name).with_spec(json!({"taints": [taint("sla").with(json!({"value": value}))]})));
+    }
+    let tolerating = |operator: &str, value: &str| {
+        fitting(
+            &world,
+            web("p")
+                .with_spec(json!({"tolerations": [{"key": "sla", "operator": operator, "value": value}]})),
+        )
+    };
+    assert_eq!([tolerating("Gt", "900"), tolerating("Lt", "990")], [["high"], ["low"]]);
+    assert!(tolerating("Gt", "+1").is_empty());
+}
+
+#[test]
+fn a_pod_needs_a_node_that_declares_its_features_where_the_scheduler_checks_them() {
+    let mut world = World::new(policy());
+    let declaring = |name, feature| node(name).with(json!({"status": {"declaredFeatures": [feature]}}));
+    world.set_node(declaring("able", "UserNamespacesHostNetworkSupport"));
+    world.set_node(declaring("other", "ExtendWebSocketsToKubelet"));
+    world.set_node(node("silent"));
+    let pod = web("p").with_spec(json!({"hostNetwork": true, "hostUsers": false}));
+    world.cluster.minor_version = Some(35);
+    assert_eq!(fitting(&world, pod.clone()), ["able", "silent"]);
+    world.cluster.minor_version = Some(36);
+    assert_eq!(fitting(&world, pod.clone()), ["able"]);
+
+    let mut world = World::new(policy());
+    world.add_template(template("old")).add_template(template("unknown"));
+    world.join("old", declaring("other", "ExtendWebSocketsToKubelet"));
+    world.pend(1, pod.clone());
+    assert_eq!(world.decide().0.ordered(), [("unknown", 1)]);
+    world.groups.remove("unknown");
+    assert!(world.pass().reason("old").ends_with("the feature UserNamespacesHostNetworkSupport"));
+}

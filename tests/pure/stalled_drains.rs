@@ -155,7 +155,7 @@ fn what_is_lost_with_a_dead_node_does_not_keep_it() {
         (pod("p", "100m"), "NotReplicated"),
         (web("p").annotated(SAFE_TO_EVICT, "false"), "NotSafeToEvictAnnotation"),
     ] {
-        let mut world = World::surplus(&["n"]);
+        let mut world = World::surplus(&["n"]).without_claims_api();
         world.set_policy(json!({"scaleDown": {"unreadyFor": "0s"}}));
         world.change_node("n", json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
         world.bind("n", pod.clone());

@@ -5,8 +5,9 @@ use crate::{
     preview::{manifest, plan_of},
 };
 
+/// Claims are not simulated here, so a pod with one stands for any pod whose need the planner cannot see.
 fn group_of_up_to(max_size: u32) -> World {
-    let mut world = World::new(policy());
+    let mut world = World::new(policy()).without_claims_api();
     world.add_template(template("g").with_spec(json!({"maxSize": max_size})));
     world
 }
@@ -115,15 +116,10 @@ fn pods_that_wait_for_another_scheduler_do_not_count_with_a_refused_one() {
     assert_eq!(world.pass().ordered(), [("g", 2)]);
 }
 
-fn claiming(name: &str, cpu: &str, template: &str) -> Value {
-    pod(name, cpu)
-        .with_spec(json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": template}]}))
-}
-
 #[test]
 fn pods_that_the_scheduler_never_queues_do_not_count_with_another_teams_refused_one() {
     let gang = |name: &str| pod(name, "3").with_spec(json!({"schedulingGroup": {"podGroupName": "train"}}));
-    let kinds: [&dyn Fn(&str) -> Value; 2] = [&|name| claiming(name, "3", "gpu"), &gang];
+    let kinds: [&dyn Fn(&str) -> Value; 2] = [&|name| claiming(pod(name, "3"), "gpu"), &gang];
     for kind in kinds {
         let mut world = group_of_up_to(30);
         (0..10).for_each(|index| world.add_pod(in_namespace(kind(&format!("held-{index}")), "other")));
@@ -149,7 +145,7 @@ fn nodes_ordered_while_small_pods_take_them(world: &mut World, seconds: u64) -> 
 #[test]
 fn a_pod_that_no_node_can_run_wastes_only_one_node_even_if_other_pods_fill_it() {
     let mut world = group_of_up_to(30);
-    world.pend(1, claiming("train", "3", "missing"));
+    world.pend(1, claiming(pod("train", "3"), "missing"));
     assert_eq!(nodes_ordered_while_small_pods_take_them(&mut world, 840), 1);
     assert!(world.pass().reason("g").contains("default/train-0"));
 }
@@ -174,9 +170,9 @@ fn a_pod_that_lost_its_node_to_others_gets_a_second_at_once_and_then_waits() {
 #[test]
 fn one_teams_hopeless_claim_does_not_back_off_anothers() {
     let mut world = group_of_up_to(30);
-    world.pend(1, claiming("hopeless", "3", "gpu"));
+    world.pend(1, claiming(pod("hopeless", "3"), "gpu"));
     nodes_ordered_while_small_pods_take_them(&mut world, 30);
-    world.pend(1, in_namespace(claiming("sound", "3", "gpu"), "other"));
+    world.pend(1, in_namespace(claiming(pod("sound", "3"), "gpu"), "other"));
     assert_eq!(world.pass().ordered(), [("g", 1)]);
 }
 
@@ -201,11 +197,11 @@ fn a_limit_on_no_resource_that_can_exist_is_refused_in_a_file() {
 fn a_shape_backoff_ends_once_a_waiting_pod_runs_on_the_group_after_all() {
     let mut world = group_of_up_to(30);
     let created = json!({"metadata": {"creationTimestamp": world.now}});
-    world.pend(1, claiming("train", "3", "late"));
+    world.pend(1, claiming(pod("train", "3"), "late"));
     nodes_ordered_while_small_pods_take_them(&mut world, 60);
     let started = json!({"status": {"startTime": world.now}});
-    world.bind("n0", claiming("train-0", "3", "late").with(created).with(started));
-    world.pend(1, claiming("next", "3", "late"));
+    world.bind("n0", claiming(pod("train-0", "3"), "late").with(created).with(started));
+    world.pend(1, claiming(pod("next", "3"), "late"));
     assert_eq!(world.pass().ordered(), [("g", 1)]);
 }
 
@@ -223,7 +219,7 @@ fn one_teams_hopeless_volume_does_not_back_off_anothers_pod() {
 #[test]
 fn a_shape_backoff_ends_when_the_launch_configuration_changes() {
     let mut world = group_of_up_to(30);
-    world.pend(1, claiming("train", "3", "gpu"));
+    world.pend(1, claiming(pod("train", "3"), "gpu"));
     nodes_ordered_while_small_pods_take_them(&mut world, 60);
     world.group("g").group.launch_config = "with a driver".into();
     assert_eq!(world.pass().ordered(), [("g", 1)]);
@@ -233,7 +229,7 @@ fn a_shape_backoff_ends_when_the_launch_configuration_changes() {
 fn a_hopeless_pod_that_is_replaced_before_each_node_comes_is_backed_off_too() {
     let mut world = group_of_up_to(30);
     for round in 0..10 {
-        world.pend(1, claiming(&format!("train-{round}"), "3", "missing"));
+        world.pend(1, claiming(pod(&format!("train-{round}"), "3"), "missing"));
         world.cluster.remove_pod(&format!("train-{}-0", round - 1));
         nodes_ordered_while_small_pods_take_them(&mut world, 6);
     }

@@ -130,6 +130,12 @@ impl World {
         world
     }
 
+    /// Makes this a cluster that does not serve `resource.k8s.io/v1`, so that claims are not simulated.
+    pub fn without_claims_api(mut self) -> Self {
+        self.cluster.devices.unavailable.insert("resourceclaims".into());
+        self
+    }
+
     pub fn advance(&mut self, seconds: u64) {
         self.now += Duration::from_secs(seconds);
     }
@@ -266,6 +272,19 @@ impl World {
             }
         }
         each_kind(&mut Watch(&mut self.cluster, object));
+    }
+
+    /// Removes the object of this kind that the model has under this key.
+    pub fn remove(&mut self, kind: &str, key: &str) {
+        struct Removal<'a>(&'a mut Cluster, &'a str, &'a str);
+        impl KindVisitor for Removal<'_> {
+            fn visit<K: ModelObject>(&mut self) {
+                if self.1 == K::kind(&()) {
+                    K::set(self.0, self.2, None);
+                }
+            }
+        }
+        each_kind(&mut Removal(&mut self.cluster, kind, key));
     }
 
     pub fn add_daemon_set(&mut self, daemon_set: Value) {

@@ -3,6 +3,7 @@
 //!
 //! `DIFFERENTIAL_CLUSTERS` says how many clusters to try. Each is seeded with its number.
 
+mod claims;
 mod dice;
 mod oracle;
 mod pods;
@@ -29,7 +30,7 @@ async fn the_simulator_agrees_with_kube_scheduler_on_every_pod_and_node() {
     let clusters = std::env::var("DIFFERENTIAL_CLUSTERS").map_or(6, |text| text.parse().expect("a number"));
     let mut cluster = Cluster::start().await;
     cluster.stop_controllers().await;
-    let oracle = Oracle::start(&cluster).await;
+    let oracle = Oracle::start(&cluster, "").await;
     create_all(&cluster, scene::fixtures()).await;
 
     let mut answers = BTreeMap::<Filter, [usize; 2]>::new();

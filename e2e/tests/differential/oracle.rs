@@ -18,11 +18,12 @@ pub type Feasible = HashMap<String, BTreeSet<String>>;
 
 pub struct Oracle {
     config: PathBuf,
+    feature_gates: &'static str,
     recorded: Arc<Mutex<Feasible>>,
 }
 
 impl Oracle {
-    pub async fn start(cluster: &Cluster) -> Self {
+    pub async fn start(cluster: &Cluster, feature_gates: &'static str) -> Self {
         let recorded = Arc::new(Mutex::new(Feasible::new()));
         let record = recorded.clone();
         let filter = async move |body: String| {
@@ -43,7 +44,7 @@ impl Oracle {
         });
         let config = cluster.dir().join("oracle.json");
         std::fs::write(&config, settings.to_string()).expect("the configuration is written");
-        Self { config, recorded }
+        Self { config, feature_gates, recorded }
     }
 
     /// Runs a new scheduler over the pending pods. It lists everything before it starts, so no answer depends on a
@@ -52,6 +53,7 @@ impl Oracle {
         let log = std::fs::File::create(cluster.dir().join("oracle.log")).expect("a log");
         let mut command = Command::new("kube-scheduler");
         command.arg("--config").arg(&self.config).args(["--secure-port", "0"]).stderr(log).kill_on_drop(true);
+        command.args(["--feature-gates", self.feature_gates]);
         let mut scheduler = command.spawn().expect("the scheduler starts");
         eventually("the scheduler has refused every pod", async || {
             let pods =

@@ -7,7 +7,7 @@ pub(super) struct Kind {
 }
 
 /// Each API version with its namespaced kinds, and its cluster-scoped kinds.
-const KINDS: [(&str, &[&str], &[&str]); 9] = [
+const KINDS: [(&str, &[&str], &[&str]); 12] = [
     (
         "v1",
         &["Pod", "PodTemplate", "ReplicationController", "PersistentVolumeClaim", "LimitRange"],
@@ -22,6 +22,13 @@ const KINDS: [(&str, &[&str], &[&str]); 9] = [
         &["StorageClass", "VolumeAttachment", "CSINode", "CSIDriver"],
     ),
     ("autoscaling.x-k8s.io/v1", &["ProvisioningRequest"], &[]),
+    ("autoscaling.x-k8s.io/v1beta1", &["CapacityBuffer"], &[]),
+    (
+        "resource.k8s.io/v1",
+        &["ResourceClaim", "ResourceClaimTemplate"],
+        &["DeviceClass", "ResourceSlice", "DeviceTaintRule"],
+    ),
+    ("scheduling.k8s.io/v1beta1", &["PodGroup"], &[]),
     ("node.k8s.io/v1", &[], &["RuntimeClass"]),
     ("scheduling.k8s.io/v1", &[], &["PriorityClass"]),
     (
@@ -52,6 +59,11 @@ pub(crate) fn misspelt(group: &str, name: &str) -> Option<Kind> {
 }
 
 impl Kind {
+    /// Whether supported clusters serve the kind in other versions too, or another project has it in a similar group.
+    pub(super) fn has_other_versions(&self) -> bool {
+        self.group() == "resource.k8s.io" || self.api_version.ends_with("beta1")
+    }
+
     pub(super) fn group(&self) -> &'static str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }

@@ -64,6 +64,9 @@ impl Object {
             None if group == ours => Err(self.error(
                 "kind: write AutoscalingPolicy, NodeGroupTemplate, HealthProbePolicy or TargetGroupBinding",
             )),
+            Some(kind) if kind.has_other_versions() && self.kind == kind.name && group.contains('.') => {
+                Ok(())
+            }
             // Other projects have kinds of these names too, in groups of their own.
             Some(kind) if !group.contains('.') || strsim::osa_distance(group, kind.group()) <= 2 => {
                 if self.kind != kind.name {

@@ -11,7 +11,7 @@ use crate::{
         printable,
         table::{counted, first_few, signed_money, table},
     },
-    planner::{Preview, Unplaced, round_price},
+    planner::{BufferReply, Preview, Unplaced, round_price},
 };
 
 #[derive(Serialize)]
@@ -30,6 +30,7 @@ pub(super) struct Report {
     outdated_nodes: BTreeMap<String, String>,
     headroom: Vec<Headroom>,
     provisioning_requests: Vec<Request>,
+    capacity_buffers: Vec<Buffer>,
     /// The waiting pods that have room on a node that exists or is on order.
     pods_with_room: usize,
     notes: Vec<String>,
@@ -93,6 +94,26 @@ struct Request {
     message: String,
 }
 
+#[derive(Serialize)]
+struct Buffer {
+    buffer: String,
+    replicas: u32,
+    reason: &'static str,
+    message: String,
+}
+
+impl From<BufferReply> for Buffer {
+    fn from(reply: BufferReply) -> Self {
+        let (reason, message) = reply.summary();
+        Self {
+            buffer: reply.buffer.to_string(),
+            replicas: reply.status.replicas.unwrap_or(0),
+            reason,
+            message,
+        }
+    }
+}
+
 impl Report {
     pub(super) fn new(preview: Preview, settled: SettledReport, mut notes: Vec<String>) -> Self {
         let keep_nodes = kept_nodes(&preview);
@@ -133,6 +154,7 @@ impl Report {
                 .into_iter()
                 .map(|(policy, status)| Headroom { policy, status })
                 .collect(),
+            capacity_buffers: preview.buffers.into_iter().map(Buffer::from).collect(),
             provisioning_requests: (preview.requests.into_iter())
                 .map(|(request, it)| Request {
                     request,
@@ -266,6 +288,9 @@ impl fmt::Display for Report {
         let request = |it: &Request| [it.request.clone(), it.reason.into(), it.message.clone()];
         let requests = self.provisioning_requests.iter().map(request).collect();
         table(f, "ProvisioningRequests", ["NAME", "REASON", "MESSAGE"], requests)?;
+        let buffer = |it: &Buffer| [it.buffer.clone(), it.reason.into(), it.message.clone()];
+        let buffers = self.capacity_buffers.iter().map(buffer).collect();
+        table(f, "CapacityBuffers", ["NAME", "REASON", "MESSAGE"], buffers)?;
         if !self.unplaced.is_empty() {
             write_unplaced(f, "No room for", &self.unplaced)?;
         }

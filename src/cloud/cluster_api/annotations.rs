@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use super::objects::{Infrastructure, ScalableSpec};
 use crate::{
-    api::{NodeDescription, NodeTaint, Quantity, is_label_key, is_label_value, names},
+    api::{
+        DeviceAttribute, MAX_SLICE_DEVICES, NodeDescription, NodeDevices, NodeTaint, Quantity, is_label_key,
+        is_label_value, names,
+    },
     cloud::node_groups::tags,
     model::{Fault, Group, IGNORED},
 };
@@ -88,10 +91,14 @@ impl Annotations<'_> {
     fn node(&mut self, spec: &ScalableSpec) -> NodeDescription {
         let mut node = NodeDescription::default();
         let gpu = self.values.get(&format!("{CAPACITY}gpu-type")).map(|name| name.trim());
-        if gpu.is_none() && self.values.contains_key(&format!("{CAPACITY}gpu-count")) {
-            self.warnings
-                .push(format!("annotation {CAPACITY}gpu-count {IGNORED}: it needs {CAPACITY}gpu-type"));
+        let driver = self.values.get(&format!("{CAPACITY}dra-driver")).map(|name| name.trim());
+        let driver = driver.filter(|name| !name.is_empty());
+        if gpu.is_none() && driver.is_none() && self.values.contains_key(&format!("{CAPACITY}gpu-count")) {
+            self.warnings.push(format!(
+                "annotation {CAPACITY}gpu-count {IGNORED}: it needs {CAPACITY}gpu-type or {CAPACITY}dra-driver"
+            ));
         }
+        node.devices.extend(driver.and_then(|driver| self.gpus(driver)));
         let sizes = [
             ("cpu", "cpu"),
             ("memory", "memory"),
@@ -110,6 +117,23 @@ impl Annotations<'_> {
         node.taints.extend(spec.template.spec.taints.iter().cloned());
         node.volume_limits.extend(self.items("csi-driver", volume_limit));
         node
+    }
+
+    /// The GPUs of a DRA driver. As in Cluster Autoscaler, their only attribute is `type`.
+    fn gpus(&mut self, driver: &str) -> Option<NodeDevices> {
+        let key = format!("{CAPACITY}gpu-count");
+        if !self.values.contains_key(&key) {
+            self.warnings.push(format!("annotation {CAPACITY}dra-driver {IGNORED}: it needs {key}"));
+        }
+        let count = self.parse::<Quantity>(&key)?.units().min(MAX_SLICE_DEVICES.into()) as u8;
+        let kind = DeviceAttribute { string: Some("gpu".into()), ..DeviceAttribute::default() };
+        let attributes = [("type".into(), kind)].into();
+        (count > 0).then(|| NodeDevices {
+            driver: driver.into(),
+            count,
+            attributes,
+            capacity: BTreeMap::new(),
+        })
     }
 
     /// Cluster API copies a Machine's label to its Node only under these domains.

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-use super::{Mirror, Received, Tolerance};
+use super::{ABSENT_RETRY, Availability, Mirror, Received, Tolerance};
 use crate::model::decode::{decode, key_in};
 
 type SetObject<K> = Box<dyn Fn(&str, Option<K>) + Send + Sync>;
@@ -39,7 +39,7 @@ impl<K> Handler<K> {
 
     /// Takes a kind that the API server does not serve to have no objects.
     pub(crate) fn may_be_absent(mut self) -> Self {
-        self.tolerance.absent = true;
+        self.tolerance.absent = Some(ABSENT_RETRY);
         self
     }
 
@@ -82,8 +82,8 @@ impl<K: Resource + DeserializeOwned> Mirror for Handler<K> {
         (self.keys)()
     }
 
-    async fn set_permitted(&self, is_permitted: bool) {
-        (self.set_permitted)(is_permitted);
+    async fn set_availability(&self, availability: Availability) {
+        (self.set_permitted)(availability != Availability::Forbidden);
     }
 
     fn freshness_changed(&self) {

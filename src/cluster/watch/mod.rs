@@ -34,15 +34,17 @@ const SLOW_RETRY: Duration = Duration::from_secs(2);
 /// How often we ask again for a kind that we may not read and can do without.
 const FORBIDDEN_RETRY: Duration = Duration::from_secs(30);
 /// How often we ask again for a kind whose CRD is not installed.
-const ABSENT_RETRY: Duration = Duration::from_secs(5);
+pub(super) const ABSENT_RETRY: Duration = Duration::from_secs(5);
+/// The same for a kind that most clusters never have, or that comes only with a restart of the API server.
+pub(super) const RARE_RETRY: Duration = Duration::from_secs(60);
 /// A failure is reported once it has lasted this long.
 const REPORT_AFTER: Duration = Duration::from_secs(3);
 
 /// The failures in spite of which a watch counts as up to date.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tolerance {
-    /// The API server need not serve the kind, which then has no objects.
-    pub absent: bool,
+    /// The API server need not serve the kind, which then has no objects. We ask for it again after this long.
+    pub absent: Option<Duration>,
     /// The API server may forbid us to read the kind.
     pub forbidden: bool,
 }
@@ -81,9 +83,10 @@ pub(super) struct Watch {
     pub mirror: Box<dyn Mirror>,
 }
 
-/// A failure that a watch's [`Tolerance`] allows.
-#[derive(PartialEq)]
-enum Tolerated {
+/// Whether a watch gets its kind, or fails in a way that its [`Tolerance`] allows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Availability {
+    Readable,
     Absent,
     Forbidden,
 }
@@ -94,7 +97,7 @@ struct Failures {
     /// The error that was logged last.
     logged: Option<String>,
     /// The last attempt's failure, if it was tolerated.
-    tolerated: Option<Tolerated>,
+    tolerated: Option<Availability>,
 }
 
 impl Failures {
@@ -147,7 +150,7 @@ impl Watch {
             Ok(resource_version) => resource_version,
             Err(error) => return (error, None),
         };
-        self.set_synced(session, true).await;
+        self.set_synced(session, Availability::Readable).await;
         let synced_at = Instant::now();
         let Err(error) = reflector.watch(resource_version).await;
         (error, Some(synced_at))
@@ -162,24 +165,24 @@ impl Watch {
     ) -> Duration {
         let tolerated_before = failures.tolerated.take();
         let failing_for = failures.since.elapsed();
-        if matches!(error, WatchError::NotServed) && self.tolerance.absent {
-            failures.tolerated = Some(Tolerated::Absent);
+        if let (WatchError::NotServed, Some(retry)) = (&error, self.tolerance.absent) {
+            failures.tolerated = Some(Availability::Absent);
             if tolerated_before != failures.tolerated {
                 for key in self.mirror.keys().await {
                     self.mirror.remove(&key).await;
                 }
-                self.set_synced(session, true).await;
+                self.set_synced(session, Availability::Absent).await;
             }
-            return ABSENT_RETRY;
+            return retry;
         }
         if failing_for < REPORT_AFTER {
             self.set_state(WatchState::Listing);
         } else if error.is_forbidden() && self.tolerance.forbidden {
-            failures.tolerated = Some(Tolerated::Forbidden);
+            failures.tolerated = Some(Availability::Forbidden);
             if tolerated_before != failures.tolerated {
                 let error = error.to_string();
                 warn!(kind = self.kind, error, "may not watch; deciding without it, and more cautiously");
-                self.set_synced(session, false).await;
+                self.set_synced(session, Availability::Forbidden).await;
             }
             // An API server that is starting may forbid what it then allows.
             return if failing_for < FAST_RETRIES_FOR { SLOW_RETRY } else { FORBIDDEN_RETRY };
@@ -189,8 +192,8 @@ impl Watch {
         if failing_for < FAST_RETRIES_FOR { FAST_RETRY } else { SLOW_RETRY }
     }
 
-    async fn set_synced(&self, session: &Session, is_permitted: bool) {
-        self.mirror.set_permitted(is_permitted).await;
+    async fn set_synced(&self, session: &Session, availability: Availability) {
+        self.mirror.set_availability(availability).await;
         self.set_state(WatchState::Synced(session.id));
         self.mirror.freshness_changed();
     }

@@ -23,8 +23,8 @@ pub(crate) trait Mirror: Send + Sync {
 
     async fn keys(&self) -> Vec<String>;
 
-    /// Records whether the API server lets us read the kind.
-    async fn set_permitted(&self, is_permitted: bool);
+    /// Records whether the API server serves the kind, and lets us read it.
+    async fn set_availability(&self, availability: super::Availability);
 
     /// Called when the watch has caught up, and when it turns out to be failing.
     fn freshness_changed(&self);

@@ -28,8 +28,8 @@ use self::{
     passes::{Interim, Passes},
 };
 use super::{
-    CLUSTER, Context, Permits, health::HealthSurvey, history::SharedHistory, policy::Policies,
-    removal::Removals, requests::Requests, template::Templates, until,
+    CLUSTER, Context, Permits, buffers::Buffers, health::HealthSurvey, history::SharedHistory,
+    policy::Policies, removal::Removals, requests::Requests, template::Templates, until,
 };
 use crate::{
     api::{Mode, Time},
@@ -198,11 +198,13 @@ impl Capacity {
         changed(&old.templates, &plan.templates)
             .for_each(|name| queue.wake_unless_failing(Templates::NAME, name));
         changed(&old.replies, &plan.replies).for_each(|name| queue.wake(Requests::NAME, name));
+        changed(&old.buffers, &plan.buffers).for_each(|name| queue.wake(Buffers::NAME, name));
         if (&old.repairs, &old.ending) != (&plan.repairs, &plan.ending) {
             HealthSurvey::wake(queue);
         }
         if old_revision != Some(revision) {
             plan.replies.keys().for_each(|name| queue.wake_unless_failing(Requests::NAME, name));
+            plan.buffers.keys().for_each(|name| queue.wake_unless_failing(Buffers::NAME, name));
         }
         next_event
     }

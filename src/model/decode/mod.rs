@@ -1,7 +1,27 @@
 //! API objects, cut down to the fields that decisions read, and their conversion into the model.
 
+/// Declares a kind that k8s-openapi lacks, for use in a [`Slim`].
+macro_rules! kind {
+    ($type:ident: $kind:literal, $plural:literal, $group:literal / $version:literal, $scope:ident) => {
+        #[derive(Clone, Debug)]
+        pub struct $type;
+
+        impl k8s_openapi::Resource for $type {
+            const API_VERSION: &'static str = concat!($group, "/", $version);
+            const GROUP: &'static str = $group;
+            const KIND: &'static str = $kind;
+            const VERSION: &'static str = $version;
+            const URL_PATH_SEGMENT: &'static str = $plural;
+            type Scope = k8s_openapi::$scope;
+        }
+    };
+}
+
 mod admission;
 mod amounts;
+mod buffer;
+pub(crate) mod devices;
+mod gang;
 pub(crate) mod json;
 mod node;
 mod owner;
@@ -25,6 +45,9 @@ pub(crate) use admission::{
     Admission, LimitRangeObject, PriorityClassObject, RuntimeClassObject, default_requests,
 };
 pub(crate) use amounts::Amounts;
+pub(crate) use buffer::{BufferObject, capacity_buffer};
+pub(super) use devices::slice_devices;
+pub(crate) use gang::{PodGroupObject, gang_size};
 use k8s_openapi::{
     apimachinery::pkg::{
         apis::meta::v1::{self as meta, ObjectMeta, OwnerReference},
@@ -38,9 +61,10 @@ pub use owner::{StatefulSetObject, controller};
 pub use pod::PodObject;
 pub(crate) use provisioning::{PodTemplateObject, RequestObject};
 pub(crate) use selector::label_selector;
+pub(super) use selector::optional_node_terms;
 use serde::{Deserialize, Deserializer};
 pub(crate) use slim::Slim;
-pub(crate) use surge::{DeploymentObject, QuotaObject, deployment, quota};
+pub(crate) use surge::{DeploymentObject, QuotaObject, deployment, idle_template, quota};
 pub use unreadable::{Unreadable, decode};
 pub use workload::disruption_budget;
 pub(crate) use workload::{BudgetObject, DaemonSetObject, closed_budget};

@@ -1,6 +1,6 @@
 //! From a Node to the model's node and its status.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::Datelike;
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
@@ -9,7 +9,10 @@ use serde::Deserialize;
 use super::{Unreadable, annotation, created, metadata, serving::acknowledgements};
 use crate::{
     api::{AgentReport, ConditionStatus, Interruption, Quantity, TaintEffect, names},
-    model::{Attribution, Labels, Node, NodeCondition, NodeStatus, Readiness, Resources, Symbol, Taint},
+    model::{
+        Attribution, Labels, Node, NodeCondition, NodeFeature, NodeStatus, Readiness, Resources, Symbol,
+        Taint,
+    },
 };
 
 /// A user's reason is repeated in events.
@@ -34,8 +37,9 @@ struct NodeSpec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct NodeStatusObject {
+    declared_features: BTreeSet<NodeFeature>,
     allocatable: BTreeMap<String, Quantity>,
     conditions: Vec<Condition>,
     addresses: Vec<Address>,
@@ -89,6 +93,7 @@ impl NodeObject {
             first_taints: taints.iter().filter(|taint| !taint.is_transient()).cloned().collect(),
             taints,
             allocatable: Resources::from(&self.status.allocatable),
+            features: self.status.declared_features.iter().copied().collect(),
             readiness: self.readiness(),
             is_impaired: self.condition("Ready") == Some("True") && self.is_impaired(),
             deleting: metadata.deletion_timestamp.is_some(),

@@ -1,10 +1,10 @@
 //! From a ReplicaSet, ReplicationController, StatefulSet or Job to what an eviction needs to know of it.
 
-use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::{Resource, api::apps::v1::StatefulSet, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
 
 use super::{Condition, Slim, controller_of, pod::Template};
-use crate::model::{Controller, Revision, Symbol};
+use crate::model::{Controller, Revision, Symbol, WorkloadRef};
 
 /// A ReplicaSet, a ReplicationController or a Job.
 pub(crate) type OwnerObject<K> = Slim<K, Spec, Status>;
@@ -111,12 +111,30 @@ impl Status {
     }
 }
 
-pub fn controller<K>(owner: OwnerObject<K>) -> Controller {
+/// The object itself, and then its controller.
+fn workloads<K: Resource>(metadata: &ObjectMeta) -> Vec<WorkloadRef> {
+    let namespace = metadata.namespace.as_deref().unwrap_or("default");
+    let reference = |group: &str, kind: &str, name: &str| WorkloadRef {
+        group: group.into(),
+        kind: kind.into(),
+        key: format!("{namespace}/{name}").into(),
+    };
+    let parent = controller_of(metadata).map(|it| {
+        reference(it.api_version.split_once('/').map_or("", |(group, _)| group), &it.kind, &it.name)
+    });
+    [reference(K::GROUP, K::KIND, metadata.name.as_deref().unwrap_or_default())]
+        .into_iter()
+        .chain(parent)
+        .collect()
+}
+
+pub fn controller<K: Resource>(owner: OwnerObject<K>) -> Controller {
     let namespace = owner.metadata.namespace.as_deref().unwrap_or("default");
     let deployment = controller_of(&owner.metadata)
         .filter(|it| it.kind == "Deployment" && it.api_version.starts_with("apps/"));
     Controller {
         deployment: deployment.map(|it| format!("{namespace}/{}", it.name).into()),
+        workloads: workloads::<K>(&owner.metadata),
         replicas: owner.spec.replicas,
         available: owner.status.available_replicas,
         names_node: owner.spec.template.spec.node_name.is_some_and(|name| !name.is_empty()),
@@ -131,6 +149,7 @@ pub(crate) fn stateful_set_controller(set: StatefulSetObject) -> Controller {
     Controller {
         names_node: template.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),
         cannot_create_pods: set.status.cannot_create_pods(),
+        workloads: workloads::<StatefulSet>(&set.metadata),
         replicas: set.spec.replicas,
         revision: set.status.update_revision.and_then(|hash| {
             Some(Revision { hash, shape: template.into_pod(&set.metadata).to_pod()?.shape })

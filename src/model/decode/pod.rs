@@ -192,6 +192,7 @@ impl PodObject {
             owner,
             surge,
             is_in_gang: self.spec.scheduling_group(identity).is_some(),
+            pod_group: self.spec.pod_group().map(|name| format!("{}/{name}", identity.namespace).into()),
             is_unreadable: self.is_unreadable,
             safe_to_evict: annotation(names::SAFE_TO_EVICT).and_then(safe_to_evict),
             do_not_disrupt: annotation(names::DO_NOT_DISRUPT).and_then(protection),

@@ -15,8 +15,9 @@ use super::{
 use crate::{
     api::names,
     model::{
-        HostPort, Identity, NodeFilter, Operator, PodSelector, PodTerm, Requirement, Selector, Shape, Spread,
-        Symbol, Toleration,
+        HostPort, Identity, NodeFeature, NodeFilter, Operator, PodSelector, PodTerm, Requirement, Selector,
+        Shape, Spread, Symbol, Tolerated, Toleration,
+        devices::{ClaimSource, PodClaim},
     },
 };
 
@@ -52,6 +53,7 @@ pub(super) struct PodSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct ResourceClaim {
+    name: Symbol,
     resource_claim_name: Option<String>,
     resource_claim_template_name: Option<String>,
 }
@@ -61,6 +63,19 @@ struct ResourceClaim {
 struct SchedulingGroup {
     #[serde(alias = "name")]
     pod_group_name: String,
+}
+
+impl ResourceClaim {
+    fn in_namespace(&self, namespace: &str) -> PodClaim {
+        let key = |name: &str| format!("{namespace}/{name}").into();
+        let source = match &self.resource_claim_name {
+            Some(name) => ClaimSource::Shared(key(name)),
+            None => {
+                ClaimSource::Template(key(self.resource_claim_template_name.as_deref().unwrap_or_default()))
+            }
+        };
+        PodClaim { name: self.name.clone(), source }
+    }
 }
 
 impl PodSpec {
@@ -88,7 +103,8 @@ impl PodSpec {
             anti_affinity: terms(affinity.and_then(|rules| {
                 rules.pod_anti_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
             })),
-            unsimulated: self.unsimulated(),
+            claims: self.resource_claims.iter().map(|claim| claim.in_namespace(&pod.namespace)).collect(),
+            features: self.features(),
         }
     }
 
@@ -96,7 +112,11 @@ impl PodSpec {
     pub(crate) fn scheduling_group<'a>(&'a self, pod: &'a Identity) -> Option<&'a str> {
         let by_label =
             || names::POD_GROUP_LABELS.iter().find_map(|key| pod.labels.named(key)).map(Symbol::as_str);
-        self.scheduling_group.as_ref().map(|group| group.pod_group_name.as_str()).or_else(by_label)
+        self.pod_group().or_else(by_label)
+    }
+
+    pub(super) fn pod_group(&self) -> Option<&str> {
+        self.scheduling_group.as_ref().map(|group| group.pod_group_name.as_str())
     }
 
     pub(super) fn has_preferences(&self) -> bool {
@@ -114,12 +134,9 @@ impl PodSpec {
     }
 
     fn dependencies(&self, pod: &Identity) -> Option<Symbol> {
-        let claims = self.resource_claims.iter().filter_map(|claim| {
-            claim.resource_claim_name.as_deref().or(claim.resource_claim_template_name.as_deref())
-        });
-        let names: Vec<_> = claims.chain(self.scheduling_group(pod)).collect();
-        (!names.is_empty() || self.volumes.iter().any(PodVolume::is_claim))
-            .then(|| format!("{}/{}", pod.namespace, names.join(",")).into())
+        let group = self.scheduling_group(pod);
+        (group.is_some() || self.volumes.iter().any(PodVolume::is_claim))
+            .then(|| format!("{}/{}", pod.namespace, group.unwrap_or_default()).into())
     }
 
     fn node_filter(&self) -> NodeFilter {
@@ -149,18 +166,17 @@ impl PodSpec {
             .collect()
     }
 
-    fn unsimulated(&self) -> Option<&'static str> {
-        let mut containers = self.containers.iter().chain(&self.init_containers);
-        let compares = |it: &core::Toleration| matches!(it.operator.as_deref(), Some("Gt" | "Lt"));
-        if !self.resource_claims.is_empty() {
-            Some("resource claims")
-        } else if (self.host_network && self.host_users == Some(false))
-            || containers.any(Container::needs_node_feature)
-        {
-            Some("features that a node must declare")
-        } else {
-            self.tolerations.iter().any(compares).then_some("tolerations that compare numbers")
-        }
+    fn features(&self) -> Vec<NodeFeature> {
+        let containers = || self.containers.iter().chain(&self.init_containers);
+        let is_used = |feature: &NodeFeature| match feature {
+            NodeFeature::RestartAllContainersOnContainerExits => containers().any(Container::restarts_all),
+            NodeFeature::UserNamespacesHostNetworkSupport => {
+                self.host_network && self.host_users == Some(false)
+            }
+            NodeFeature::VolumeBindMountOptions => containers().any(Container::has_bind_mount_options),
+            NodeFeature::Other => false,
+        };
+        NodeFeature::SCHEDULED_BY.into_iter().filter(is_used).collect()
     }
 }
 
@@ -169,11 +185,14 @@ fn toleration(toleration: &core::Toleration) -> Option<Toleration> {
     fn given(text: &Option<String>) -> Option<&str> {
         text.as_deref().filter(|text| !text.is_empty())
     }
+    let value = given(&toleration.value).unwrap_or_default();
     Some(Toleration {
         key: given(&toleration.key).map(Symbol::from),
         value: match given(&toleration.operator) {
             Some("Exists") => None,
-            Some("Equal") | None => Some(given(&toleration.value).unwrap_or_default().into()),
+            Some("Equal") | None => Some(Tolerated::Equal(value.into())),
+            Some("Gt") => Some(Tolerated::Above(Tolerated::number(value)?)),
+            Some("Lt") => Some(Tolerated::Below(Tolerated::number(value)?)),
             Some(_) => return None,
         },
         effect: given(&toleration.effect).map(str::parse).transpose().ok()?,

@@ -88,7 +88,7 @@ impl k8s_openapi::Resource for RequestObject {
 pub struct PodTemplateObject {
     #[serde(deserialize_with = "metadata")]
     pub metadata: ObjectMeta,
-    template: Template,
+    pub(super) template: Template,
 }
 
 impl PodTemplateObject {

@@ -44,7 +44,7 @@ struct RestartRule {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct VolumeMount {
-    bind_mount_options: Option<IgnoredAny>,
+    bind_mount_options: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -67,10 +67,12 @@ impl Container {
         self.restart_policy.as_deref() == Some("Always")
     }
 
-    /// Whether the container runs only on a node that declares some feature.
-    pub(crate) fn needs_node_feature(&self) -> bool {
+    pub(super) fn restarts_all(&self) -> bool {
         self.restart_policy_rules.iter().any(|rule| rule.action == "RestartAllContainers")
-            || self.volume_mounts.iter().any(|mount| mount.bind_mount_options.is_some())
+    }
+
+    pub(super) fn has_bind_mount_options(&self) -> bool {
+        self.volume_mounts.iter().any(|mount| !mount.bind_mount_options.is_empty())
     }
 
     /// A limit stands in for a missing request. The API server does that for pods, but not for templates.

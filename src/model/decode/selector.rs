@@ -4,6 +4,7 @@ use k8s_openapi::{
     api::core::v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
+use serde::{Deserialize, Deserializer};
 
 use crate::model::{NodeTerm, Operator, Requirement, Selector, Symbol};
 
@@ -25,6 +26,13 @@ pub(super) fn node_terms(selector: &NodeSelector) -> Vec<NodeTerm> {
         [] => vec![node_term(&NodeSelectorTerm::default())],
         terms => terms.iter().map(node_term).collect(),
     }
+}
+
+/// Reads a node selector that may be null, and then has no terms.
+pub(in crate::model) fn optional_node_terms<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<NodeTerm>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.as_ref().map(node_terms).unwrap_or_default())
 }
 
 fn node_term(term: &NodeSelectorTerm) -> NodeTerm {

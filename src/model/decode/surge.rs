@@ -4,14 +4,15 @@ use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{
     api::{apps::v1 as apps, core::v1::ResourceQuota},
-    apimachinery::pkg::util::intstr::IntOrString,
+    apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
 };
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
 
-use super::{Slim, is_zero};
+use super::{PodTemplateObject, Slim, is_zero};
 use crate::{
     api::Quantity,
-    model::{Deployment, Quota, Resource},
+    model::{Deployment, Quota, Resource, devices::class_resource},
 };
 
 /// Kubernetes' default for `progressDeadlineSeconds`.
@@ -25,6 +26,17 @@ pub(crate) type QuotaObject = Slim<ResourceQuota, QuotaSpec, QuotaStatus>;
 pub struct DeploymentSpec {
     strategy: Option<apps::DeploymentStrategy>,
     progress_deadline_seconds: Option<u32>,
+    replicas: Option<u32>,
+    /// The template is decoded only for a Deployment without pods.
+    template: Option<Box<RawValue>>,
+}
+
+/// The pod template of a Deployment that is scaled to zero.
+pub(crate) fn idle_template(object: &DeploymentObject) -> Option<PodTemplateObject> {
+    let text = object.spec.template.as_ref().filter(|_| object.spec.replicas == Some(0))?;
+    let ObjectMeta { name, namespace, .. } = &object.metadata;
+    let metadata = ObjectMeta { name: name.clone(), namespace: namespace.clone(), ..ObjectMeta::default() };
+    Some(PodTemplateObject { metadata, template: serde_json::from_str(text.get()).ok()? })
 }
 
 pub(crate) fn deployment(object: DeploymentObject) -> Deployment {
@@ -36,6 +48,7 @@ pub(crate) fn deployment(object: DeploymentObject) -> Deployment {
             Some("Recreate") => Some("the strategy Recreate"),
             _ => max_surge.as_ref().is_some_and(is_zero).then_some("maxSurge: 0"),
         },
+        replicas: object.spec.replicas.unwrap_or(1),
         progress_deadline: Duration::from_secs(seconds.into()),
     }
 }
@@ -63,7 +76,8 @@ pub(crate) fn quota(QuotaObject { spec, status, .. }: QuotaObject) -> Quota {
     let left = |(name, hard): (&String, &Quantity)| {
         // A pod's limit is at least its request.
         let resource = ["requests.", "limits.", "count/"].iter().find_map(|it| name.strip_prefix(it));
-        let resource = Resource::from(resource.unwrap_or(name));
+        let class = name.strip_suffix(".deviceclass.resource.k8s.io/devices").map(class_resource);
+        let resource = class.unwrap_or_else(|| Resource::from(resource.unwrap_or(name)));
         let used = status.used.get(name).map_or(0, |used| resource.amount(*used));
         let left = resource.amount(*hard).saturating_sub(used);
         (resource, left)

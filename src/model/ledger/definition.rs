@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 
 use crate::{
     api::{NodeTaint, Quantity, Time},
-    model::Taint,
+    model::{NodeFeature, Taint, devices::PoolTemplate},
 };
 
 const MAX_TAINTS: usize = 64;
@@ -35,9 +35,15 @@ pub struct Definition {
     /// The keys of the labels that the template or the tags state, and that orders have shown to be wrong.
     #[serde(rename = "wrongLabels", skip_serializing_if = "BTreeSet::is_empty")]
     pub wrong_labels: BTreeSet<String>,
-    /// The declared devices that orders have waited for in vain, and that no node has ever listed.
+    /// The declared devices that no node has ever listed, and the DRA drivers, that orders have waited for in vain.
     #[serde(rename = "absentDevices", skip_serializing_if = "BTreeSet::is_empty")]
     pub absent_devices: BTreeSet<String>,
+    /// What the nodes' DRA drivers publish.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<PoolTemplate>,
+    /// The features that the scheduler misses on the nodes.
+    #[serde(rename = "missingFeatures", skip_serializing_if = "Vec::is_empty")]
+    pub missing_features: Vec<NodeFeature>,
     /// The taints that nodes are born with, whether or not they last.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<NodeTaint>,

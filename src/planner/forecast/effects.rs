@@ -15,7 +15,7 @@ use crate::{
         groups::{GroupView, MachineState},
         scale_down::Decisions,
     },
-    simulator::HostId,
+    simulator::{HostId, NewDevices, allocate_claims},
 };
 
 /// A new machine counts as this old, so that it is not taken to be still starting.
@@ -39,6 +39,7 @@ struct GroupEffects {
 struct NewNode {
     node: Arc<Node>,
     drivers: Drivers,
+    devices: Arc<NewDevices>,
     /// DaemonSet pods too.
     pods: Vec<Arc<Pod>>,
 }
@@ -80,6 +81,12 @@ impl Effects {
                 draft.additions(group).all().iter().flatten().chain(arriving).map(|host| NewNode {
                     node: draft.simulation.host(*host).node.clone(),
                     drivers: drivers.cloned().unwrap_or_default(),
+                    devices: group
+                        .expected
+                        .node
+                        .as_ref()
+                        .map(|new| new.devices().clone())
+                        .unwrap_or_default(),
                     pods: pods_on(*host),
                 });
             (group.cloud.id.clone(), GroupEffects::of(group, new_nodes.collect(), &gone, draft))
@@ -100,9 +107,11 @@ impl Effects {
         for name in &self.gone {
             for pod in forecast.cluster.pods_on(name).to_vec() {
                 forecast.cluster.remove_pod(&pod.uid);
+                forecast.cluster.devices.release_claims_of(&pod.uid);
                 displaced.extend(pod.is_workload().then(|| (pod.uid.clone(), pod)));
             }
             forecast.cluster.remove_node(name);
+            forecast.cluster.devices.remove_slices_of(name);
         }
         forecast.moved_pods.extend(displaced.keys().cloned());
         for effects in self.groups.values_mut() {
@@ -118,8 +127,10 @@ impl Effects {
             let uid = if is_shared { format!("{}/{node}", pod.uid).into() } else { pod.uid.clone() };
             let pod = Pod { uid, scheduling: Scheduling::Bound(node), ..Pod::clone(&pod) };
             volumes::provision(&pod, &mut forecast.cluster);
+            forecast.cluster.devices.release_claims_of(&pod.uid);
             forecast.cluster.set_pod(pod);
         }
+        allocate_claims(&mut forecast.cluster);
         for pod in displaced.into_values() {
             forecast.cluster.set_pod(Pod { scheduling: Scheduling::Unschedulable, ..Pod::clone(&pod) });
         }
@@ -174,7 +185,9 @@ fn add_node(new: &NewNode, group: &mut Group, forecast: &mut Forecast) -> Symbol
     let mut node =
         Node { name: name.clone(), uid: id.clone(), created: forecast.start, ..Node::clone(&new.node) };
     node.labels.set(names::HOSTNAME.into(), name.clone());
+    node.allocatable -= &new.devices.counts;
     forecast.cluster.set_node(node);
+    forecast.cluster.devices.add_slices_of(&name, &new.devices.pools);
     forecast.cluster.storage.drivers.insert(id.clone(), new.drivers.clone());
     group.instances.push(Instance {
         id: id.clone(),

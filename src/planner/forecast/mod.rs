@@ -67,7 +67,10 @@ impl Forecast {
     pub fn new(inputs: &Inputs<'_>) -> Self {
         let mut cluster = inputs.cluster.clone();
         let stopping = inputs.cluster.pods().filter(|pod| pod.is_terminating());
-        stopping.for_each(|pod| _ = cluster.remove_pod(&pod.uid));
+        for pod in stopping {
+            cluster.remove_pod(&pod.uid);
+            cluster.devices.release_claims_of(&pod.uid);
+        }
         let allowing = cluster.budgets.values_mut().filter(|budget| budget.allowed > 0);
         allowing.for_each(|budget| budget.allowed = ANY_DISRUPTIONS);
         let policies =

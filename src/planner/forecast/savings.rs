@@ -71,6 +71,7 @@ impl Forecast {
             }),
             StayReason::NoRoom(_) => {
                 self.policies.values_mut().for_each(|policy| Arc::make_mut(policy).spec.headroom.clear());
+                self.cluster.buffers.clear();
             }
             StayReason::Blocked(_, Blocker::BudgetSpent(name)) => {
                 self.cluster.budgets.get_mut(name).into_iter().for_each(|it| it.allowed = ANY_DISRUPTIONS);

@@ -78,7 +78,7 @@ impl<'a> Backlog<'a> {
 
     /// Whether the node has no workload yet, although it would take one of the ordered pods that are pending.
     pub(super) fn has_yet_to_use(&self, node: &Node, cluster: &Cluster) -> bool {
-        let fits = |pod: &Pod| pod.shape.accepts(node) && pod.shape.requests.fits_within(&node.allocatable);
+        let fits = |pod: &Pod| pod.shape.accepts(node) && cluster.is_large_enough(&pod.shape, node);
         self.samples.iter().any(|pod| pod.node().is_none() && fits(pod))
             && !cluster.pods_on(&node.name).iter().any(|pod| pod.is_workload())
     }
@@ -89,13 +89,13 @@ impl<'a> Backlog<'a> {
         let lacks_driver = self.drivers.iter().any(|it| listed.is_none_or(|all| !all.contains_key(it)));
         self.samples
             .iter()
-            .filter_map(|pod| delay_for(pod, node))
+            .filter_map(|pod| delay_for(pod, node, cluster))
             .chain(lacks_driver.then_some(Delay::Driver))
             .max()
     }
 }
 
-fn delay_for(pod: &Pod, node: &Node) -> Option<Delay> {
+fn delay_for(pod: &Pod, node: &Node, cluster: &Cluster) -> Option<Delay> {
     let (shape, filter) = (&pod.shape, &pod.shape.nodes);
     // A label that has another value is not going to change, so nothing else is worth waiting for.
     let may_match = |selector: &Selector| {
@@ -106,8 +106,9 @@ fn delay_for(pod: &Pod, node: &Node) -> Option<Delay> {
     if !may_match(&filter.selector) || !may_match_a_term {
         return None;
     }
-    let lacks_device = shape.requests.devices().any(|device| node.allocatable.get(&device) == 0);
-    if lacks_device || shape.repelling_taints(node).any(|taint| node.was_born_with(&taint.key)) {
+    if cluster.lacks_devices(shape, node)
+        || shape.repelling_taints(node).any(|taint| node.was_born_with(&taint.key))
+    {
         Some(Delay::Startup)
     } else {
         (!shape.accepts(node)).then_some(Delay::LabelOrTaint)

@@ -1,4 +1,4 @@
-//! Waits for a new node's device plugins. A node that never lists a device is still a working node.
+//! Waits for a new node's device plugins and DRA drivers. A node that never lists a device is still a working node.
 
 use std::{
     cell::OnceCell,
@@ -8,6 +8,7 @@ use std::{
 use super::{
     config::GroupConfig,
     inventory::{Inventory, MachineState},
+    slices,
     update::GroupUpdate,
 };
 use crate::{
@@ -18,8 +19,7 @@ use crate::{
 
 /// A young node that lacks a device counts as starting, and an older one is reported.
 ///
-/// Neither holds for a node that runs pods while nothing asks for the device. Such pods may reach it in another way, as
-/// through resource claims.
+/// Neither holds for a node that runs pods while nothing asks for the device. Such pods may reach it in another way.
 pub(super) fn follow(
     config: &GroupConfig<'_>,
     machines: &mut Inventory<'_>,
@@ -28,16 +28,36 @@ pub(super) fn follow(
     clock: &Clock,
 ) {
     let (declared, gpu_labels) = (declared_devices(config), names::GPU_LABELS.map(Symbol::from));
-    let requested = OnceCell::new();
+    let (requested, is_claimed) = (OnceCell::new(), OnceCell::new());
+    let (devices, definition) = (&cluster.devices, &update.ledger.definition);
+    let drivers = slices::expected_drivers(config, definition);
     for machine in machines.iter_mut().filter(|machine| machine.state == MachineState::Ready) {
         let Some(node) = machine.node else { continue };
+        let missing_driver = slices::missing_driver(node, &drivers, devices);
+        if let Some(driver) =
+            missing_driver.filter(|_| definition.made(node.created) && devices.has_classes())
+        {
+            let is_wanted = || *is_claimed.get_or_init(|| are_claimed(config, cluster));
+            if (is_idle(node, cluster) || is_wanted()) && !machine.hold_back(config, clock) {
+                update
+                    .problems
+                    .push(format!("node {} has no complete ResourceSlices of {driver}", node.name));
+            }
+            continue;
+        }
+        let has_gpu =
+            || node.allocatable.has_gpu() || devices.local_pools(&node.name).any(|it| it.is_of_gpus());
         // MIG and time-slicing list a GPU under other names, so any GPU resource stands for the declared one.
         let lacks = |device: &&Resource| {
-            if device.is_gpu() { !node.allocatable.has_gpu() } else { node.allocatable.get(device) == 0 }
+            if device.is_gpu() {
+                !has_gpu()
+            } else {
+                node.allocatable.get(device) == 0 && !(devices.serves(device) && devices.reach(node))
+            }
         };
-        let device = declared.iter().filter(|_| update.ledger.definition.made(node.created)).find(lacks);
+        let device = declared.iter().filter(|_| definition.made(node.created)).find(lacks);
         let has_gpu_label = || gpu_labels.iter().any(|label| node.labels.get(label).is_some());
-        if device.is_none() && (!has_gpu_label() || node.allocatable.has_gpu()) {
+        if device.is_none() && (!has_gpu_label() || has_gpu()) {
             continue;
         }
         let is_missing = |other: &Resource| match device {
@@ -46,6 +66,7 @@ pub(super) fn follow(
         };
         let is_wanted = || {
             !cluster.requests.is_empty()
+                || *is_claimed.get_or_init(|| are_claimed(config, cluster))
                 || requested.get_or_init(|| requested_devices(config, cluster)).iter().any(is_missing)
         };
         if (is_idle(node, cluster) || is_wanted()) && !machine.hold_back(config, clock) {
@@ -55,6 +76,16 @@ pub(super) fn follow(
             });
         }
     }
+}
+
+/// Whether a waiting pod or a placeholder may need a DRA driver's device.
+fn are_claimed(config: &GroupConfig<'_>, cluster: &Cluster) -> bool {
+    let headroom = config.policy.spec.headroom.iter().flat_map(|entry| entry.requests.keys());
+    cluster.devices.has_classes()
+        && (!cluster.requests.is_empty()
+            || !cluster.buffers.is_empty()
+            || headroom.into_iter().any(|name| cluster.devices.serves(&name.as_str().into()))
+            || cluster.unbound_pods().any(|pod| cluster.devices.are_needed_by(&pod.shape)))
 }
 
 fn is_idle(node: &Node, cluster: &Cluster) -> bool {

@@ -7,13 +7,17 @@ use super::{
     daemons::expected_daemons,
     inventory::{Inventory, MachineState},
     learning::{SAME_FOR_ALL_TYPES, VaryingLabels, learn_from, least_of},
+    slices::{self, ExpectedPools},
     taints::shared_first_taints,
     update::GroupUpdate,
     zones::Zones,
 };
 use crate::{
     api::{NodeDescription, Source, Time, names},
-    model::{Cluster, DEFAULT_POD_SLOTS, Definition, Node, Resource, Resources, Role, Symbol, Taint},
+    model::{
+        Cluster, DEFAULT_POD_SLOTS, Definition, Node, NodeFeature, Resource, Resources, Role, Symbol, Taint,
+        devices::PoolTemplate,
+    },
     simulator::{CsiDrivers, NewNode},
 };
 
@@ -28,6 +32,7 @@ pub(crate) struct ExpectedNode {
     pub doubtful_labels: Vec<Symbol>,
     pub taints: Vec<(Taint, Source)>,
     pub volume_limits: BTreeMap<Symbol, (u32, Source)>,
+    pub pools: ExpectedPools,
     /// `None` while no source gives the node's CPU and memory.
     pub node: Option<NewNode>,
     /// `None` unless the group spans zones.
@@ -56,6 +61,18 @@ impl ExpectedNode {
         }
         let mut expected = Self::from_layers(config, definition, &varying, &live, &current, sample);
 
+        let (is_mixed, devices) = (varying.has(names::INSTANCE_TYPE), &cluster.devices);
+        expected.pools = slices::expect(config, [&live, &current], is_mixed, devices, definition);
+        let pools = slices::to_pools(&expected.pools);
+        if definition.pools.iter().any(PoolTemplate::is_of_gpus) {
+            // The GPUs that the instance type promises have turned out to come from a DRA driver.
+            let is_listed = |it: &Resource| definition.allocatable.contains_key(it.name());
+            expected.allocatable.retain(|it, _| !(it.is_gpu() && devices.serves(it)) || is_listed(it));
+        }
+        let mut features = NodeFeature::SCHEDULED_BY.to_vec();
+        features.retain(|it| !definition.missing_features.contains(it));
+        features.push(NodeFeature::Other);
+
         let on_sample = sample.map_or(&[][..], |node| cluster.pods_on(&node.name));
         let static_pods = on_sample.iter().filter(|pod| pod.handling.role == Role::Mirror).cloned().collect();
         let csi = CsiDrivers {
@@ -67,9 +84,10 @@ impl ExpectedNode {
             awaits_labels: sample.is_none_or(|node| now < node.created + DRIVER_STARTUP),
         };
         expected.node = expected.to_node().map(|node| {
+            let node = Node { features, ..node };
             let daemons = expected_daemons(&node, sample, cluster, now);
             update.problems.extend(daemons.problems);
-            NewNode::new(node, static_pods, daemons.pods.into_iter()).with(csi)
+            NewNode::new(node, static_pods, daemons.pods.into_iter()).with(csi).with_pools(pools, devices)
         });
         expected.zones = expected.node.as_ref().and_then(|new| Zones::of(new, machines));
         expected
@@ -252,14 +270,31 @@ impl ExpectedNode {
         }
     }
 
+    /// What a new node takes of its policy's limits.
     pub(crate) fn resources(&self) -> Resources {
+        self.node.as_ref().map_or_else(|| self.listed(), |new| new.node().allocatable.clone())
+    }
+
+    /// What a new node's price is estimated from. Several classes may select one GPU, which still counts once.
+    pub(super) fn hardware(&self) -> Resources {
+        let mut resources = self.listed();
+        let pools = self.node.iter().flat_map(|new| &new.devices().pools).filter(|pool| pool.is_of_gpus());
+        if !resources.has_gpu() {
+            let gpus: usize = pools.map(|pool| pool.whole_devices()).sum();
+            resources.set(&Resource::from("resource.k8s.io/gpu"), gpus as i64);
+        }
+        resources
+    }
+
+    /// What a new node will list as allocatable.
+    fn listed(&self) -> Resources {
         let mut resources = Resources::default();
         self.allocatable.iter().for_each(|(resource, (amount, _))| resources.set(resource, *amount));
         resources
     }
 
     fn to_node(&self) -> Option<Node> {
-        let allocatable = self.resources();
+        let allocatable = self.listed();
         (allocatable.get(&Resource::Cpu) > 0 && allocatable.get(&Resource::Memory) > 0).then(|| Node {
             labels: self.labels.iter().map(|(key, (value, _))| (key.clone(), value.clone())).collect(),
             taints: self.taints.iter().map(|(taint, _)| taint.clone()).collect(),

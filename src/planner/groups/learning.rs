@@ -6,7 +6,8 @@ use super::config::GroupConfig;
 use crate::{
     api::{NodeTaint, Source, Time, names},
     model::{
-        Cluster, Definition, Ledger, Node, Pod, Resource, Resources, Symbol, alternatives, digest, one_of,
+        Cluster, Definition, Ledger, Node, NodeFeature, Pod, Resource, Resources, Symbol, alternatives,
+        digest, one_of,
     },
     planner::clock::Clock,
 };
@@ -157,6 +158,8 @@ pub(super) fn learn_from(
         }
     }
     definition.allocatable = proved.to_quantities();
+    let is_missing = |it: &NodeFeature| cluster.missing_feature(&[*it], newest).is_some();
+    definition.missing_features = NodeFeature::SCHEDULED_BY.into_iter().filter(is_missing).collect();
     definition.has_served |= cluster.pods_on(&newest.name).iter().any(|pod| pod.is_workload());
 
     let labels = varying.0.iter().cloned().chain(varying.generalize(newest)).take(MAX_LABELS);

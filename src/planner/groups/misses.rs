@@ -10,7 +10,7 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    FAILURE_MEMORY, config::GroupConfig, inventory::Inventory, learning::learn_from_miss,
+    FAILURE_MEMORY, config::GroupConfig, inventory::Inventory, learning::learn_from_miss, slices,
     update::GroupUpdate, zones::Zones,
 };
 use crate::{
@@ -104,6 +104,10 @@ impl Misses<'_> {
         };
         let is_repeat = self.update.ledger.shape_backoffs.get(&shape).is_some_and(|it| it.at <= order.at);
         learn_from_miss(pod, node, is_repeat, self.config, &mut self.update.ledger.definition);
+        let definition = &mut self.update.ledger.definition;
+        if is_repeat && definition.made(node.created) && cluster.devices.are_needed_by(&pod.shape) {
+            slices::learn_absence(node, self.config, &cluster.devices, definition);
+        }
         let message =
             format!("node {} was added for pods like {pod}, and the scheduler put none there", node.name);
         let backoff =

@@ -25,6 +25,7 @@ mod repairs;
 mod rivals;
 mod settings;
 mod settling;
+mod slices;
 mod survey;
 mod taints;
 mod termination;

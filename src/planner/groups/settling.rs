@@ -25,6 +25,7 @@ pub(super) fn is_settling(config: &GroupConfig<'_>, inputs: &Inputs<'_>, clock: 
     let cluster = inputs.cluster;
     let has_demand = cluster.unbound_pods().any(|pod| pod.created <= own)
         || !cluster.requests.is_empty()
+        || !cluster.buffers.is_empty()
         || !config.policy.spec.headroom.is_empty();
     let rivals = (inputs.templates.iter())
         .filter(|it| {

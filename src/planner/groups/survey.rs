@@ -123,7 +123,8 @@ impl<'a> GroupSurvey<'_, 'a> {
         devices::follow(&config, &mut machines, &mut update, self.inputs.cluster, clock);
         atomic::follow_rollback(&config, &machines, &mut update.ledger, clock);
         let expected = ExpectedNode::of(&config, &machines, &mut update, self.inputs.cluster, clock.now);
-        let usage = usage::measure(&config, &machines, &expected, &mut update.ledger);
+        let usage =
+            usage::measure(&config, &machines, &expected, &self.inputs.cluster.devices, &mut update.ledger);
         CountedGroup { config, update, machines, expected, usage }
     }
 
@@ -136,7 +137,7 @@ impl<'a> GroupSurvey<'_, 'a> {
         is_swapping: bool,
     ) -> GroupView<'a> {
         let CountedGroup { config, mut update, machines, mut expected, usage } = group;
-        let prices = GroupPrices::of(&config, &machines, &expected.resources(), &mut update.ledger);
+        let prices = GroupPrices::of(&config, &machines, &expected.hardware(), &mut update.ledger);
         expected.price = prices.latest;
         let (cluster, clock) = (self.inputs.cluster, self.clock);
         let drift = Drift::new(&machines, &update.ledger, &expected, &self.daemons, cluster, clock);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{config::GroupConfig, expected::ExpectedNode, inventory::Inventory, lookup::NodeLookup};
 use crate::{
-    model::{Fault, Footprint, Group, Ledger, Resources},
+    model::{Fault, Footprint, Group, Ledger, Resources, devices::Devices},
     planner::{Access, Inputs, ownership::Owned},
 };
 
@@ -45,6 +45,7 @@ pub(super) fn measure(
     config: &GroupConfig<'_>,
     machines: &Inventory<'_>,
     expected: &ExpectedNode,
+    devices: &Devices,
     ledger: &mut Ledger,
 ) -> Usage {
     if is_unlisted(config.cloud) {
@@ -53,10 +54,14 @@ pub(super) fn measure(
     // Old nodes may be larger than new ones, and a node that is starting may not list its GPUs yet.
     let (each, mut extra) = (expected.resources(), Resources::default());
     let mut registered = 0;
+    let limits_devices =
+        config.policy.spec.limits.resources.keys().any(|it| devices.serves(&it.as_str().into()));
     for (node, _) in machines.nodes().filter(|(_, machine)| machine.counts_toward_size()) {
         registered += 1;
-        if !node.allocatable.fits_within(&each) {
+        let published = limits_devices.then(|| devices.count_by_class(devices.local_pools(&node.name)));
+        if [&node.allocatable].into_iter().chain(&published).any(|it| !it.fits_within(&each)) {
             let mut larger = node.allocatable.clone();
+            published.iter().for_each(|it| larger.raise_to(it));
             larger.raise_to(&each);
             larger -= &each;
             extra += &larger;

@@ -7,6 +7,7 @@ use chrono::SubsecRound;
 use super::{roll::roll_status, round_price};
 use crate::{
     api::{ExpectedNodeStatus, GroupStatus, LaunchBackoffStatus, Mode, Sourced, Time},
+    model::devices::PoolTemplate,
     planner::{
         Conflict, GrowthBlocker,
         context::PassContext,
@@ -15,6 +16,7 @@ use crate::{
         ownership::name_of,
         scale_down::Decisions,
     },
+    simulator::UNCOUNTED,
 };
 
 const MAX_ENTRIES: usize = 64;
@@ -145,12 +147,19 @@ fn expected_status(expected: &ExpectedNode) -> ExpectedNodeStatus {
     let taints = expected.taints.iter().map(|(taint, source)| Sourced::new(taint, *source));
     let daemons = expected.node.iter().flat_map(|node| node.daemons()).filter(|pod| pod.node().is_none());
     let available = expected.node.iter().flat_map(|node| node.available().iter());
+    let available = available.filter(|(resource, amount)| !resource.is_device() || *amount < UNCOUNTED);
     ExpectedNodeStatus {
         allocatable: allocatable.take(MAX_ENTRIES).collect(),
         labels: labels.take(MAX_ENTRIES).collect(),
         taints: taints.take(MAX_ENTRIES).collect(),
         volume_limits: (expected.volume_limits.iter().take(MAX_ENTRIES))
             .map(|(driver, (limit, source))| (driver.to_string(), Sourced::new(limit, *source)))
+            .collect(),
+        devices: (expected.pools.iter().take(MAX_ENTRIES))
+            .map(|(driver, (pools, source))| {
+                let count = pools.iter().flat_map(PoolTemplate::devices).count();
+                (driver.to_string(), Sourced::new(count, *source))
+            })
             .collect(),
         daemon_sets: daemons.take(MAX_ENTRIES).map(|pod| pod.to_string()).collect(),
         available: available

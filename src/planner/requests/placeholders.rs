@@ -14,7 +14,7 @@ pub(super) struct PodSets(Vec<(Arc<Pod>, u32)>);
 pub(super) enum PodSetError {
     NoTemplate(String),
     TooMany,
-    Unsimulated(String, &'static str),
+    Unsimulated(String),
 }
 
 impl PodSets {
@@ -27,9 +27,9 @@ impl PodSets {
             let pod = template
                 .and_then(|it| it.admitted(cluster.admission()))
                 .ok_or(PodSetError::NoTemplate(name.clone()))?;
-            match pod.shape.unsimulated {
-                Some(need) => Err(PodSetError::Unsimulated(name.clone(), need)),
-                None => Ok((
+            match pod.shape.claims.is_empty() || cluster.devices.are_simulated() {
+                false => Err(PodSetError::Unsimulated(name.clone())),
+                true => Ok((
                     pod.placeholder_for(&request.uid, request.created.unwrap_or_default(), cluster),
                     *count,
                 )),
@@ -66,8 +66,11 @@ impl fmt::Display for PodSetError {
                 )
             }
             Self::TooMany => write!(f, "spec.podSets: ask for at most {MAX_PODS} pods in one request"),
-            Self::Unsimulated(name, need) => {
-                write!(f, "spec.podSets: PodTemplate {name} uses {need}, so no room can be promised for it")
+            Self::Unsimulated(name) => {
+                write!(
+                    f,
+                    "spec.podSets: PodTemplate {name} uses resource claims, which Tidegate cannot read in this cluster, so no room can be promised for it"
+                )
             }
         }
     }

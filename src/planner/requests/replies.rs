@@ -12,8 +12,6 @@ pub(super) const PROVISIONED: &str = "Provisioned";
 pub(super) const BOOKING_EXPIRED: &str = "BookingExpired";
 pub(super) const FAILED: &str = "Failed";
 
-const MAX_MESSAGE_BYTES: usize = 2000;
-
 /// The conditions that each request should have, by `namespace/name`, whether or not its status shows them already.
 #[derive(Default)]
 pub(crate) struct Replies(BTreeMap<String, RequestReply>);
@@ -43,9 +41,7 @@ impl Replies {
         reason: &'static str,
         message: impl ToString,
     ) {
-        let mut message = message.to_string();
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        self.reply_to(request).conditions.push(RequestCondition { kind, holds, reason, message });
+        self.reply_to(request).conditions.push(RequestCondition::new(kind, holds, reason, message));
     }
 
     fn reply_to(&mut self, request: &Arc<ProvisioningRequest>) -> &mut RequestReply {

@@ -34,6 +34,8 @@ pub enum Blocker {
     SelectsNode,
     /// Another pod on the node uses the same ReadWriteOnce claim, and the scheduler would not keep the two together.
     SharesVolume(Symbol),
+    /// Another pod on the node uses the same ResourceClaim, whose devices are that node's.
+    SharesDevice(Symbol),
     /// The pod must share a node with others, which cannot all be evicted at once.
     TiedToOthers,
     OwnerCannotCreatePods,
@@ -68,6 +70,7 @@ impl Blocker {
             Self::NamedByTemplate
             | Self::SelectsNode
             | Self::SharesVolume(_)
+            | Self::SharesDevice(_)
             | Self::TiedToOthers
             | Self::OwnerCannotCreatePods
             | Self::SuccessorNotReady
@@ -119,6 +122,7 @@ impl fmt::Display for Blocker {
             Self::SelectsNode => {
                 f.write_str("selects this node by name, so its successor could run nowhere else")
             }
+            Self::SharesDevice(claim) => write!(f, "shares ResourceClaim {claim} with another pod, and neither could start elsewhere until both have stopped"),
             Self::SharesVolume(claim) => write!(
                 f,
                 "shares the ReadWriteOnce claim {claim} with another pod, and their successors could not share it from different nodes"

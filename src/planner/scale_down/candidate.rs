@@ -37,7 +37,12 @@ impl<'a> GroupNode<'a> {
         let (node, instance) = (machine.node?, machine.instance?);
         let host = draft.simulation.host_of(&node.name)?;
         let node_entry = draft.simulation.host(host).node_entry()?;
-        let (resource, utilization) = utilization(node, node_entry, group);
+        let (resource, utilization) = match draft.simulation.cluster().devices.gpu_use(&node.name) {
+            Some((driver, share)) if !node.allocatable.has_gpu() || share > 0.0 => {
+                (Resource::Extended(driver.clone()), share)
+            }
+            _ => utilization(node, node_entry, group),
+        };
         Some(Self { group, node, instance, pods: &node_entry.pods, host, utilization, resource })
     }
 

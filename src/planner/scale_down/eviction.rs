@@ -57,6 +57,14 @@ fn shared_disk<'p>(pod: &'p Pod, cluster: &Cluster) -> Option<&'p Symbol> {
     })
 }
 
+/// A ResourceClaim that holds devices of the pod's node, and that another pod uses too. The claim keeps those devices,
+/// and so the pods' successors pending, until all of its pods are gone.
+fn shared_device<'c>(pod: &Pod, cluster: &'c Cluster) -> Option<&'c Symbol> {
+    let claims = if pod.shape.claims.is_empty() { &[] } else { cluster.devices.claims_of(&pod.uid) };
+    let mut shared = claims.iter().filter(|claim| claim.consumers.len() > 1);
+    shared.find(|claim| claim.allocation.as_ref().is_some_and(|it| it.reach.is_one_node())).map(|it| &it.key)
+}
+
 impl EvictionRules {
     pub(super) fn of(group: &GroupView<'_>) -> Self {
         let mut drain = group.settings.drain;
@@ -159,7 +167,8 @@ impl EvictionRules {
         } else if self.is_tied_to_others(pod, cluster) {
             Some(Blocker::TiedToOthers)
         } else {
-            shared_disk(pod, cluster).cloned().map(Blocker::SharesVolume)
+            let shares_device = || shared_device(pod, cluster).cloned().map(Blocker::SharesDevice);
+            shared_disk(pod, cluster).cloned().map(Blocker::SharesVolume).or_else(shares_device)
         }
     }
 

@@ -98,6 +98,9 @@ impl Relocation {
 
     fn relocate(&mut self, pod: &Arc<Pod>, simulation: &mut Simulation<'_>) -> Option<HostId> {
         let rules = simulation.rules(pod);
+        if simulation.has_failing_selector(pod, &rules) {
+            return None;
+        }
         let hint = self.hints.entry(pod.shape.clone()).or_insert(self.start);
         for range in [*hint..usize::MAX, 0..*hint] {
             let mut from = range.start;

@@ -7,7 +7,7 @@ use std::{fmt, sync::Arc};
 
 use crate::{
     api::{Release, SurgeRecord, Time, names},
-    model::{Cluster, Mount, OwnerKind, Pod, PodTerm, Symbol, in_namespace},
+    model::{Cluster, Mount, OwnerKind, Pod, PodTerm, Symbol, devices::DeviceClaim, in_namespace},
 };
 
 /// Why a pod and its successor must not, or cannot, run at once.
@@ -19,6 +19,7 @@ pub enum NoSurge {
     Strategy(&'static str),
     Claim(Symbol),
     InlineDisk,
+    DeviceClaim(Symbol),
     AntiAffinity(Symbol),
     Affinity,
     Quota(String),
@@ -32,6 +33,9 @@ impl fmt::Display for NoSurge {
             Self::NoDeployment => f.write_str("it belongs to no Deployment that Tidegate can read"),
             Self::Strategy(setting) => write!(f, "its Deployment has {setting}"),
             Self::Claim(claim) => write!(f, "claim {claim} cannot be used from two nodes"),
+            Self::DeviceClaim(claim) => {
+                write!(f, "a second pod may need the devices of ResourceClaim {claim}")
+            }
             Self::InlineDisk => f.write_str("one of its disks cannot be used from two nodes"),
             Self::AntiAffinity(key) => write!(f, "its anti-affinity keeps a second pod out of its {key}"),
             Self::Affinity => f.write_str("its affinity keeps a second pod on its own node"),
@@ -49,6 +53,7 @@ pub(super) fn obstacle(pod: &Pod, cluster: &Cluster) -> Option<NoSurge> {
     };
     (deployment.forbids_surge.map(NoSurge::Strategy))
         .or_else(|| pod.mounts.iter().find_map(|mount| exclusive_volume(mount, cluster)))
+        .or_else(|| needed_devices(pod, cluster))
         .or_else(|| own_anti_affinity(pod))
         .or_else(|| own_node_affinity(pod).map(|_| NoSurge::Affinity))
         .or_else(|| spent_quota(pod, cluster))
@@ -66,6 +71,17 @@ fn exclusive_volume(mount: &Mount, cluster: &Cluster) -> Option<NoSurge> {
         }
         Mount::Inline(disk) => (!disk.is_read_only).then_some(NoSurge::InlineDisk),
     }
+}
+
+/// The plan finds devices for a successor as if the old pod had given up its own. A claim that both name keeps its node
+/// until then, and a pool that is not one node's may have no other device.
+fn needed_devices(pod: &Pod, cluster: &Cluster) -> Option<NoSurge> {
+    let devices = &cluster.devices;
+    let is_needed = |claim: &&Arc<DeviceClaim>| match claim.owner {
+        None => claim.allocation.as_ref().is_some_and(|it| it.reach.is_one_node()),
+        Some(_) => claim.devices().iter().any(|it| it.share.is_none() && devices.is_remote(&it.pool)),
+    };
+    devices.claims_of(&pod.uid).iter().find(is_needed).map(|claim| NoSurge::DeviceClaim(claim.key.clone()))
 }
 
 /// The plan finds room for a successor as if the old pod had gone, but the old pod keeps it out of its whole domain.

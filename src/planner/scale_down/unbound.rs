@@ -100,7 +100,7 @@ impl<'a> Nodes<'a> {
         let by_volume =
             || claims().find_map(|claim| self.named_by(only(&storage.volume_of(claim)?.reach.terms)?));
         let node = self.named_by(&filter.selector).or_else(by_affinity).or_else(by_volume)?;
-        (pod.shape.accepts(node) && pod.shape.requests.fits_within(&node.allocatable)).then_some(node)
+        (pod.shape.accepts(node) && self.cluster.is_large_enough(&pod.shape, node)).then_some(node)
     }
 
     /// The single node that a selector names, by hostname or by one of the labels in which storage drivers repeat a

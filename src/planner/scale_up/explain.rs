@@ -55,7 +55,7 @@ impl Explainer<'_, '_> {
             .ignored
             .iter()
             .map(|(index, host)| self.ignored(&waiting.placement.pod_groups[*index], *host));
-        unplaced.chain(ignored).collect()
+        unplaced.chain(waiting.held.iter().cloned()).chain(ignored).collect()
     }
 
     /// Why each of these groups would add no node for one more such pod.

@@ -8,7 +8,10 @@ use std::{
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::pod_group::{Need, PodGroup, eligible_at, needs_room};
+use super::{
+    HeldGangs,
+    pod_group::{Need, PodGroup, eligible_at, needs_room},
+};
 use crate::{
     api::Time,
     model::{Cluster, Identity, Interned, Node, Pod, Scheduling, Shape},
@@ -24,6 +27,7 @@ pub(crate) struct PodsToPlace<'w> {
     pub broken: Vec<&'w Arc<Node>>,
     /// Placeholders for room that has been promised.
     pub booked: &'w [(Need, Arc<Pod>)],
+    pub held_gangs: &'w HeldGangs,
     /// Whether something else is to find room for a pending pod.
     pub is_handled_elsewhere: fn(&Pod, &Cluster) -> bool,
 }
@@ -75,7 +79,10 @@ fn waiting<'a>(
             && !is_handled_elsewhere(pod, cluster)
             && priorities.contains(&pod.shape.priority);
         let is_unschedulable = cluster.is_unschedulable(pod);
-        if counts && (is_unschedulable || pod.scheduling == Scheduling::Queued) {
+        if counts
+            && (is_unschedulable
+                || (pod.scheduling == Scheduling::Queued && !cluster.devices.lack_claim_for(pod)))
+        {
             // A nominated pod stands for the refused ones that its node was ordered with, which may be bound by now.
             if last_refused != Some(&pod.shape) && (is_unschedulable || nomination_of(pod, inputs).is_some())
             {
@@ -96,8 +103,15 @@ pub(crate) fn group_pods(need: Need, pods: &[Arc<Pod>], simulation: &mut Simulat
     sort(buckets.all, simulation)
 }
 
-fn sort(buckets: Vec<Bucket<'_>>, simulation: &mut Simulation<'_>) -> Vec<PodGroup> {
+fn sort(mut buckets: Vec<Bucket<'_>>, simulation: &mut Simulation<'_>) -> Vec<PodGroup> {
     buckets.iter().for_each(|(_, pods)| simulation.introduce(pods[0].1));
+    let mut particular = Vec::new();
+    for (need, pods) in buckets.iter_mut().filter(|(_, pods)| !pods[0].1.shape.claims.is_empty()) {
+        let apart = pods.extract_if(.., |(_, pod)| simulation.has_particular_claims(pod));
+        particular.extend(apart.map(|pod| (*need, vec![pod])));
+    }
+    buckets.retain(|(_, pods)| !pods.is_empty());
+    buckets.append(&mut particular);
 
     let mut by_rules = FxHashMap::<_, Vec<_>>::with_capacity_and_hasher(buckets.len(), FxBuildHasher);
     for (need, mut pods) in buckets {
@@ -111,7 +125,9 @@ fn sort(buckets: Vec<Bucket<'_>>, simulation: &mut Simulation<'_>) -> Vec<PodGro
             pods.sort_unstable_by(|(a, x), (b, y)| {
                 a.cmp(b).then_with(|| (&x.name, &x.uid).cmp(&(&y.name, &y.uid)))
             });
-            ((need, Reverse(shape.priority), Reverse(shape.size()), pods[0].0, &pods[0].1.uid), rules, pods)
+            let mut size = shape.size();
+            size[0] += rules.devices().map_or(0, |it| it.by_class.extended_total());
+            ((need, Reverse(shape.priority), Reverse(size), pods[0].0, &pods[0].1.uid), rules, pods)
         })
         .collect();
     ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0));

@@ -103,7 +103,7 @@ impl<'p, 'a> Greedy<'p, 'a> {
                 }
             }
             for &pods in &suited {
-                let per_node = shape(pods).requests.times_within(option.available()).max(1);
+                let per_node = option.room_for(&placement.pod_groups[tier.eligible[pods].pod_group]).max(1);
                 self.pod_values[pods] = self.pod_values[pods].min(option.price / per_node as f64);
             }
             self.rankings[index] =

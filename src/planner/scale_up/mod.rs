@@ -5,6 +5,7 @@
 
 mod expansion;
 mod explain;
+mod gangs;
 mod gather;
 mod greedy;
 mod mix;
@@ -19,6 +20,7 @@ mod waiting;
 pub(super) use self::{
     expansion::SearchOptions,
     explain::Explainer,
+    gangs::HeldGangs,
     gather::PodsToPlace,
     placement::Placement,
     pod_group::{Need, needs_room},

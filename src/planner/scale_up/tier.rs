@@ -11,18 +11,20 @@ use super::{
 };
 use crate::{
     api::{AutoscalingPolicy, Strategy, Time, names},
-    model::Resources,
+    model::{Interned, Resource, Resources},
     planner::{
         clock::Clock,
         draft::Draft,
         groups::{GroupIndex, GroupView, Zones},
         index::{IndexVec, typed_index},
     },
-    simulator::{Misfit, NewNode},
+    simulator::{Demand, Misfit, NewNode},
 };
 
 /// A price floor, which keeps nodes that cost nothing comparable.
 const MIN_PRICE: f64 = 1e-9;
+/// A node's devices are not tried with more pods than this.
+const MAX_PODS_PER_NODE: i64 = 256;
 
 typed_index! {
     /// An option's index in its [`Tier`].
@@ -63,6 +65,8 @@ pub(super) struct ExpansionOption<'g> {
     pub max_nodes: u32,
     /// The similar options, whose sizes are balanced with this one's.
     pub similar: Vec<OptionIndex>,
+    /// How many pods with each demand a new node's devices can serve.
+    pub device_room: FxHashMap<Interned<Demand>, usize>,
 }
 
 impl ExpansionOption<'_> {
@@ -73,6 +77,12 @@ impl ExpansionOption<'_> {
     /// The resources that DaemonSet pods leave on a new node.
     pub(super) fn available(&self) -> &Resources {
         self.node.available()
+    }
+
+    /// How many of these pods a new node has the resources and the devices for.
+    pub(super) fn room_for(&self, pods: &PodGroup) -> usize {
+        let by_devices = pods.rules.devices().and_then(|it| self.device_room.get(it)).copied();
+        pods.sample().shape.requests.times_within(self.available()).min(by_devices.unwrap_or(usize::MAX))
     }
 }
 
@@ -207,6 +217,18 @@ impl<'g> Tier<'g> {
                 None => by_zone[0][index],
             });
         }
+        let mut device_room = FxHashMap::default();
+        let demands = classes.iter().filter_map(|class| placement.pod_groups[class.sample].rules.devices());
+        let most = node.available().get(&Resource::Pods).clamp(0, MAX_PODS_PER_NODE) as usize;
+        for new in group.expected.in_each_zone().iter().filter(|_| demands.clone().next().is_some()) {
+            draft.with_new_node(new, |draft, host| {
+                let mut seen = FxHashSet::default();
+                for demand in demands.clone().filter(|it| seen.insert(*it)) {
+                    let room = device_room.entry(demand.clone()).or_default();
+                    *room = draft.simulation.room_in_devices(demand, host, most).max(*room);
+                }
+            });
+        }
         let factor = self.scale.factor(&group.prices);
         self.options.push(ExpansionOption {
             group,
@@ -215,6 +237,7 @@ impl<'g> Tier<'g> {
             levelled_price: group.prices.levelled * factor,
             max_nodes: group.max_size.unwrap_or(0).saturating_sub(draft.planned_size(group)),
             similar: Vec::new(),
+            device_room,
         });
     }
 
@@ -255,13 +278,15 @@ impl<'g> Tier<'g> {
 
     /// Roughly how many of the waiting pods the whole group would take.
     pub(crate) fn pods_taken_by_whole(&self, option: OptionIndex, placement: &Placement) -> usize {
-        let (available, nodes) = (self.options[option].available(), self.options[option].max_nodes as usize);
+        let nodes = self.options[option].max_nodes as usize;
         let fitting = self.eligible.iter().filter(|pods| {
             matches!(self.fits[pods.class][option], Fit::Now | Fit::ByZone | Fit::InSomeZones)
         });
         let taken = fitting.map(|pods| {
-            let requests = &placement.pod_groups[pods.pod_group].sample().shape.requests;
-            requests.times_within(available).saturating_mul(nodes).min(pods.unplaced(placement))
+            self.options[option]
+                .room_for(&placement.pod_groups[pods.pod_group])
+                .saturating_mul(nodes)
+                .min(pods.unplaced(placement))
         });
         taken.sum()
     }
@@ -296,7 +321,8 @@ fn eligible_pods(
                 members.iter().filter(|group| group.newest_node_rejects(shape)).map(|group| group.index),
             );
         }
-        let kind = (&shape.nodes, &shape.tolerations, &shape.ports, &pod_group.rules, closed);
+        let kind =
+            (&shape.nodes, &shape.tolerations, &shape.ports, &shape.features, &pod_group.rules, closed);
         let class = *by_kind
             .entry(kind)
             .or_insert_with_key(|(.., closed)| classes.push(Class { sample: index, closed: closed.clone() }));

@@ -15,7 +15,7 @@ use crate::{
     api::{Mode, Phase, RemovalReason, Repair},
     model::{Cluster, Node, Pod, Scheduling, Symbol},
     planner::{
-        Destination,
+        Destination, Unplaced,
         context::PassContext,
         draft::Draft,
         groups::{GroupView, Groups, MachineState},
@@ -41,6 +41,8 @@ pub(crate) enum RoomStatus {
 /// The pods that come before any other claim to room, and where they go.
 pub(crate) struct WaitingPods {
     pub(super) placement: Placement,
+    /// The pending pods of the gangs that cannot have enough room.
+    pub(super) held: Vec<Unplaced>,
     /// Each pod group that the scheduler leaves pending although it fits a real host, with that host.
     pub(super) ignored: Vec<(PodGroupIndex, HostId)>,
     /// For each broken node that cannot be emptied, a pod that fits nowhere. No room is sought for the node's other
@@ -65,7 +67,13 @@ impl WaitingPods {
         if context.cluster.has_nominations() {
             place_nominated(context.cluster, draft);
         }
-        let mut placement = Placement::anywhere(gather::gather(&to_place, context.inputs, draft));
+        let (mut pod_groups, mut held) = (gather::gather(&to_place, context.inputs, draft), Vec::new());
+        pod_groups.retain(|pods| {
+            let reason = to_place.held_gangs.reason(pods);
+            held.extend(reason.map(|reason| Unplaced { pods: pods.pods.clone(), ..reason.clone() }));
+            reason.is_none()
+        });
+        let mut placement = Placement::anywhere(pod_groups);
         let stage = context.inputs.first_stage();
         for group in context.groups.iter().filter(|group| stage.sees(group.mode)) {
             draft.add_arrivals(group, context.cluster);
@@ -85,7 +93,7 @@ impl WaitingPods {
         placement.place_each(Need::Tentative, draft, recorded);
         placement.fit_all(context, draft);
         let ignored = reserve_hosts(&placement, context, draft, memory);
-        Self { placement, ignored, immovable, is_handled_elsewhere: to_place.is_handled_elsewhere }
+        Self { placement, held, ignored, immovable, is_handled_elsewhere: to_place.is_handled_elsewhere }
     }
 
     /// Adds what was hidden from the Active policies: the pods that only a DryRun policy would scale up for, and the
@@ -129,11 +137,15 @@ impl WaitingPods {
     }
 
     pub(crate) fn pending_pods(&self) -> u32 {
-        self.pending().map(|pod_group| pod_group.pods.len() as u32).sum()
+        self.pending().map(|pod_group| pod_group.pods.len() as u32).sum::<u32>() + self.held_pods()
     }
 
     pub(crate) fn unplaced_pods(&self) -> u32 {
-        self.pending().map(|pod_group| pod_group.waiting().len() as u32).sum()
+        self.pending().map(|pod_group| pod_group.waiting().len() as u32).sum::<u32>() + self.held_pods()
+    }
+
+    fn held_pods(&self) -> u32 {
+        self.held.iter().map(|it| it.pods.len() as u32).sum()
     }
 
     /// The UIDs of the pending pods that are planned onto a node which is not usable yet.

@@ -87,7 +87,7 @@ pub fn nomination_changes(nominations: &Nominations, cluster: &Cluster) -> Vec<(
         // A pod that has failed although its node is open to it is not nominated again, so that the failure shows.
         let has_failed = node.filter(|name| pod.handling.cleared_nomination.as_ref() == Some(name));
         let has_failed =
-            has_failed.and_then(|name| cluster.node(name)).is_some_and(|it| pod.shape.is_admitted_by(it));
+            has_failed.and_then(|name| cluster.node(name)).is_some_and(|it| cluster.admits(&pod.shape, it));
         (node != pod.handling.nomination.as_ref() && !has_failed).then(|| (pod.clone(), node.cloned()))
     };
     let mut changes: Vec<_> = cluster.unbound_pods().filter_map(change).collect();

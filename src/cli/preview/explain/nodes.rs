@@ -145,6 +145,8 @@ impl Explanation<'_> {
                 wanted.map(|(resource, amount)| entry.requested.get(&resource) as f64 / amount as f64);
             shares.reduce(f64::max).map_or("-".into(), |share| format!("{:.0}%", share * 100.0))
         };
+        let published =
+            self.scenario.cluster.devices.gpu_use(&node.name).filter(|_| !node.allocatable.has_gpu());
         let managed =
             |cell: fn(&ManagedNode) -> String| preview.nodes.get(&node.name).map_or("-".into(), cell);
         [
@@ -152,7 +154,7 @@ impl Explanation<'_> {
             managed(|it| it.group.clone()),
             share(|it| *it == Resource::Cpu),
             share(|it| *it == Resource::Memory),
-            share(Resource::is_gpu),
+            published.map_or_else(|| share(Resource::is_gpu), |(_, share)| format!("{:.0}%", share * 100.0)),
             entry.pods.len().to_string(),
             managed(|it| money(it.hourly_price)),
             managed(|it| money(it.unrequested_hourly_cost)),

@@ -52,6 +52,9 @@ impl Scenario {
             }
         }
         self.assume_classes(objects, files_only);
+        if files_only && !self.cluster.devices.has_classes() {
+            self.cluster.devices.unavailable.insert("deviceclasses".into());
+        }
         let pods = || self.cluster.pods();
         let namespaces: BTreeSet<_> = pods().map(|pod| pod.identity.namespace.clone()).collect();
         // Few dumps include the pods' controllers, so each one is assumed to exist.
@@ -144,6 +147,12 @@ impl Scenario {
             let fix = "add `kubectl get pvc,pv,storageclass,csinode -A -o yaml`";
             self.notes.push(format!(
                 "the files lack the claim or volume of {claims}, so their pods fit nowhere: {fix}"
+            ));
+        }
+        if cluster.pods().any(|pod| !pod.shape.claims.is_empty()) && !cluster.devices.are_simulated() {
+            let fix = "add `kubectl get deviceclasses,resourceslices,resourceclaims,resourceclaimtemplates -A -o yaml`";
+            self.notes.push(format!(
+                "resource claims are not simulated, since the files have no DeviceClass or are older than resource.k8s.io/v1: {fix}"
             ));
         }
         let is_ready_replica = |pod: &&Arc<Pod>| {

@@ -10,8 +10,9 @@ use crate::{
     cluster::kinds::{KindVisitor, ModelObject, Purpose, each_kind},
     model::{
         Cluster,
-        decode::{DaemonSetObject, PodObject},
+        decode::{DaemonSetObject, PodObject, devices::DeviceClaimObject},
     },
+    simulator::allocate_claims,
 };
 
 impl Scenario {
@@ -44,6 +45,7 @@ impl Scenario {
         self.load_workloads(&catalog, &samples, hpa_max)?;
         self.check_unknown_kinds(&objects)?;
         self.assume(&objects, files_only)?;
+        allocate_claims(&mut self.cluster);
         if files_only {
             self.note_gaps();
             self.infer_groups(&objects);
@@ -63,7 +65,7 @@ impl Scenario {
         for object in std::mem::take(objects) {
             match latest.last_mut().filter(|last| last.identity() == object.identity()) {
                 None => latest.push(object),
-                Some(last) if is_claim(last) && last.is_from_cluster => {}
+                Some(last) if (is_claim(last) || last.is::<DeviceClaimObject>()) && last.is_from_cluster => {}
                 Some(last) => {
                     if last.differs_from(&object) {
                         replaced.push(format!("{} {} in {}", object.kind, object.key, object.file));
@@ -120,7 +122,18 @@ impl KindVisitor for Loader<'_> {
 impl Loader<'_> {
     fn load<K: ModelObject>(&mut self) -> anyhow::Result<()> {
         let object = self.object;
-        if K::PURPOSE != Purpose::Essential {
+        // These versions write requests and devices in another way.
+        if K::PURPOSE == Purpose::Devices
+            && matches!(
+                object.text("/apiVersion"),
+                Some("resource.k8s.io/v1alpha3" | "resource.k8s.io/v1beta1")
+            )
+        {
+            self.cluster.devices.unavailable.insert(K::plural(&()).into());
+            return Ok(());
+        }
+        // The kinds of the other purposes decode their quantities themselves.
+        if !matches!(K::PURPOSE, Purpose::Essential | Purpose::Devices | Purpose::Rare) {
             check_quantities(&object.value, "").map_err(|problem| object.error(problem))?;
         }
         let mut decoded: K = object.decode()?;
@@ -130,6 +143,10 @@ impl Loader<'_> {
             self.cluster.daemon_set_uid(&object.key()).filter(|_| object.is::<DaemonSetObject>())
         {
             decoded.meta_mut().uid = Some(uid.to_string());
+        }
+        // A claim's spec cannot be changed by applying it again, and its devices stay allocated.
+        if object.is::<DeviceClaimObject>() && self.cluster.devices.claim(&object.key()).is_some() {
+            return Ok(());
         }
         K::set(self.cluster, &K::key(decoded.meta()), Some(decoded));
         Ok(())

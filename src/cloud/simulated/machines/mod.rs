@@ -5,6 +5,7 @@
 mod cloud;
 mod kubelet;
 mod node;
+mod slices;
 mod view;
 
 use std::{pin::pin, sync::Arc, time::Duration};

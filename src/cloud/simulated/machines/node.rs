@@ -22,11 +22,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{KUBELET_LABEL, outcome, view::View};
+use super::{KUBELET_LABEL, outcome, slices, view::View};
 use crate::{
     api::{
-        NodeDescription, NodeGroupTemplate, Quantity, SimulatedProvider, Time, is_label_value, names,
-        to_the_second,
+        self, NodeDescription, NodeDevices, NodeGroupTemplate, Quantity, SimulatedProvider, Time,
+        is_label_value, names, to_the_second,
     },
     cloud::simulated::{CloudMachine, default_node},
     cluster::api_code,
@@ -49,6 +49,8 @@ struct Startup {
     until: Time,
     taints: Vec<String>,
     devices: BTreeMap<String, Quantity>,
+    #[serde(default)]
+    slices: Vec<NodeDevices>,
 }
 
 pub(super) struct NodeView {
@@ -82,6 +84,13 @@ impl From<Node> for NodeView {
     }
 }
 
+impl NodeView {
+    /// The owner references of an object that is to be deleted with the node.
+    fn as_owner(&self, name: &str) -> Value {
+        json!([{"apiVersion": "v1", "kind": "Node", "name": name, "uid": self.uid}])
+    }
+}
+
 fn annotated<T: DeserializeOwned>(node: &Node, key: &str) -> Option<T> {
     serde_json::from_str(node.annotations().get(key)?).ok()
 }
@@ -101,8 +110,14 @@ pub(super) async fn register(
 ) -> kube::Result<()> {
     let name = machine.name(group);
     let stated = spec.node.as_ref().or(template.spec.expected_node.as_ref());
-    let NodeDescription { allocatable: stated_size, mut labels, mut taints, startup_taints, volume_limits } =
-        stated.cloned().unwrap_or_default();
+    let NodeDescription {
+        allocatable: stated_size,
+        mut labels,
+        mut taints,
+        startup_taints,
+        volume_limits,
+        devices: slices,
+    } = stated.cloned().unwrap_or_default();
     let mut allocatable = default_node().allocatable;
     allocatable.extend(stated_size);
     for (key, value) in [
@@ -117,13 +132,15 @@ pub(super) async fn register(
     }
     labels.insert(names::HOSTNAME.into(), name.clone());
     let mut annotations = BTreeMap::new();
-    if let Some(time) = spec.startup_time {
+    // A node's slices need its UID, so they are always published after it has registered.
+    if let Some(time) = spec.startup_time.or((!slices.is_empty()).then_some(api::Duration::ZERO)) {
         let devices =
             allocatable.extract_if(.., |name, _| Resource::from(name.as_str()).is_device()).collect();
         let startup = Startup {
             until: Utc::now() + time.get(),
             taints: startup_taints.iter().map(|it| it.key.clone()).collect(),
             devices,
+            slices,
         };
         annotations.insert(STARTUP_ANNOTATION, json!(startup).to_string());
         taints.extend(startup_taints);
@@ -158,11 +175,10 @@ async fn list_drivers(client: &Client, name: &str, node: &NodeView) -> kube::Res
         return Ok(());
     }
     let driver = |(driver, count)| json!({"name": driver, "nodeID": name, "allocatable": {"count": count}});
-    let owners = json!([{"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid}]);
     let object = json!({
         "apiVersion": "storage.k8s.io/v1",
         "kind": "CSINode",
-        "metadata": {"name": name, "ownerReferences": owners},
+        "metadata": {"name": name, "ownerReferences": node.as_owner(name)},
         "spec": {"drivers": limits.iter().map(driver).collect::<Vec<_>>()},
     });
     let params = PatchParams::apply(MANAGER).force();
@@ -220,6 +236,8 @@ impl Nodes {
         let starting =
             node.startup.as_ref().map(|startup| (startup, (startup.until - Utc::now()).to_std().ok()));
         if let Some((startup, None)) = starting {
+            let apply = PatchParams::apply(MANAGER).force();
+            slices::publish(&self.view.client, name, &node.as_owner(name), &startup.slices, &apply).await?;
             let status = json!({"metadata": {"resourceVersion": node.version}, "status": {"capacity": startup.devices, "allocatable": startup.devices}});
             let listed = nodes.patch_status(name, &params, &Patch::Merge(status)).await?;
             let taints: Vec<_> =
@@ -252,7 +270,7 @@ impl Nodes {
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
-            "metadata": {"name": name, "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid}]},
+            "metadata": {"name": name, "ownerReferences": node.as_owner(name)},
             "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true)},
         });
         let leases = Api::<Lease>::namespaced(self.view.client.clone(), "kube-node-lease");

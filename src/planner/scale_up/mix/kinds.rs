@@ -1,11 +1,11 @@
 //! Sorts the waiting pods into the few kinds that packing distinguishes.
 
-use std::{cmp::Reverse, collections::BTreeMap, hash::BuildHasher};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap, hash::BuildHasher};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{
-    model::{Cluster, Mount, Resource, Resources, Symbol},
+    model::{Cluster, Interned, Mount, Resource, Resources, Symbol},
     planner::{
         index::IndexVec,
         packing::{DIMENSIONS, Item, Size},
@@ -15,7 +15,7 @@ use crate::{
             tier::{ExpansionOption, Fit, OptionIndex, Tier},
         },
     },
-    simulator::{NewNode, Simulation},
+    simulator::{Demand, Simulation},
 };
 
 /// With more kinds than the first number, pods of nearly the same size are merged until at most the second number
@@ -30,6 +30,8 @@ pub(super) enum Dimension {
     Resource(Resource),
     /// Attachments of a CSI driver.
     Volumes(Symbol),
+    /// Pods with the demand that has this index in [`PodKinds::demands`].
+    Claims(usize),
 }
 
 /// A number of pods from one pod group.
@@ -48,6 +50,8 @@ pub(super) struct PodKind {
 
 pub(super) struct PodKinds {
     dimensions: Vec<Dimension>,
+    /// The demands of which some node takes fewer pods than its number of devices suggests.
+    demands: Vec<Interned<Demand>>,
     pub kinds: Vec<PodKind>,
     /// The distinct sets of options, each with one flag per option.
     option_sets: Vec<IndexVec<OptionIndex, bool>>,
@@ -60,8 +64,10 @@ impl PodKinds {
         simulation: &Simulation<'_>,
         cluster: &Cluster,
     ) -> Self {
+        let demands = uncounted_demands(tier, placement);
         let mut pod_kinds = Self {
-            dimensions: dimensions(tier, placement, cluster),
+            dimensions: dimensions(tier, placement, &demands, cluster),
+            demands,
             kinds: Vec::new(),
             option_sets: Vec::new(),
         };
@@ -71,11 +77,15 @@ impl PodKinds {
         let mut parts = Vec::new();
         for eligible_pods in tier.eligible.iter() {
             let pod_group = &placement.pod_groups[eligible_pods.pod_group];
-            let size = pod_kinds.measure(&pod_group.sample().shape.requests, |driver| {
-                attachments(pod_group, cluster)
-                    .filter(|(its, _)| its == driver)
-                    .fold(0.0, |sum, (_, share)| sum + share)
-            });
+            let size = pod_kinds.measure(
+                &requests(pod_group),
+                |driver| {
+                    attachments(pod_group, cluster)
+                        .filter(|(its, _)| its == driver)
+                        .fold(0.0, |sum, (_, share)| sum + share)
+                },
+                |demand| usize::from(pod_group.rules.devices() == Some(demand)),
+            );
             let most_per_bin = most_per_node(pod_group, simulation);
             for (domain, count) in
                 split_by_domain(pod_group, eligible_pods.unplaced(placement), simulation, &mut spreads)
@@ -109,23 +119,52 @@ impl PodKinds {
         self.option_sets[self.kinds[kind].option_set][option]
     }
 
-    pub(super) fn capacity(&self, new: &NewNode) -> Size {
-        self.measure(new.available(), |driver| {
-            new.csi().drivers.get(driver).copied().flatten().unwrap_or(u32::MAX).into()
-        })
+    pub(super) fn capacity(&self, option: &ExpansionOption<'_>) -> Size {
+        self.measure(
+            option.available(),
+            |driver| option.node.csi().drivers.get(driver).copied().flatten().unwrap_or(u32::MAX).into(),
+            |demand| option.device_room.get(demand).copied().unwrap_or(0),
+        )
     }
 
     pub(super) fn position(&self, resource: Resource) -> Option<usize> {
         self.dimensions.iter().position(|it| *it == Dimension::Resource(resource.clone()))
     }
 
-    fn measure(&self, resources: &Resources, volumes: impl Fn(&Symbol) -> f64) -> Size {
+    fn measure(
+        &self,
+        resources: &Resources,
+        volumes: impl Fn(&Symbol) -> f64,
+        claims: impl Fn(&Interned<Demand>) -> usize,
+    ) -> Size {
         std::array::from_fn(|at| match self.dimensions.get(at) {
             Some(Dimension::Resource(resource)) => resources.get(resource).max(0) as f64,
             Some(Dimension::Volumes(driver)) => volumes(driver),
+            Some(Dimension::Claims(index)) => claims(&self.demands[*index]) as f64,
             None => 0.0,
         })
     }
+}
+
+/// A pod's requests, with the devices that it claims counted by class.
+fn requests(pod_group: &PodGroup) -> Cow<'_, Resources> {
+    let mut requests = Cow::Borrowed(&pod_group.sample().shape.requests);
+    pod_group.rules.devices().into_iter().for_each(|it| *requests.to_mut() += &it.by_class);
+    requests
+}
+
+/// The demands that a count of devices does not describe, because of selectors, constraints, partitions or sharing.
+fn uncounted_demands(tier: &Tier<'_>, placement: &Placement) -> Vec<Interned<Demand>> {
+    let mut demands = Vec::new();
+    for pod_group in tier.pod_groups(placement) {
+        let Some(demand) = pod_group.rules.devices().filter(|it| !demands.contains(*it)) else { continue };
+        let requests = requests(pod_group);
+        let is_overrated = |it: &ExpansionOption<'_>| {
+            (1..requests.times_within(it.available())).contains(&it.room_for(pod_group))
+        };
+        demands.extend(tier.options.iter().any(is_overrated).then(|| demand.clone()));
+    }
+    demands
 }
 
 /// The CSI driver of each of the pod's volumes, with the pod's share of the attachment. One attachment serves all of a
@@ -138,11 +177,18 @@ fn attachments(pod_group: &PodGroup, cluster: &Cluster) -> impl Iterator<Item = 
 }
 
 /// The dimensions to pack by: those that the most pods need.
-fn dimensions(tier: &Tier<'_>, placement: &Placement, cluster: &Cluster) -> Vec<Dimension> {
+fn dimensions(
+    tier: &Tier<'_>,
+    placement: &Placement,
+    demands: &[Interned<Demand>],
+    cluster: &Cluster,
+) -> Vec<Dimension> {
     let mut pods = BTreeMap::<_, usize>::new();
     for pod_group in tier.pod_groups(placement) {
-        let resources =
-            pod_group.sample().shape.requests.iter().map(|(resource, _)| Dimension::Resource(resource));
+        let requests = requests(pod_group);
+        let claims =
+            demands.iter().position(|it| pod_group.rules.devices() == Some(it)).map(Dimension::Claims);
+        let resources = requests.iter().map(|(resource, _)| Dimension::Resource(resource)).chain(claims);
         for dimension in
             resources.chain(attachments(pod_group, cluster).map(|(driver, _)| Dimension::Volumes(driver)))
         {

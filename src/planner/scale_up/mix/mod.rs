@@ -63,7 +63,7 @@ fn balance<'b>(
         let load = std::array::from_fn(load);
         let takes_all = |similar: &OptionIndex| {
             items.iter().all(|(item, _)| pod_kinds.admits(*item, *similar))
-                && holds(&pod_kinds.capacity(tier.options[*similar].node), &load)
+                && holds(&pod_kinds.capacity(&tier.options[*similar]), &load)
         };
         tier.options[option].similar.iter().copied().filter(takes_all).chain([option]).collect::<Vec<_>>()
     };

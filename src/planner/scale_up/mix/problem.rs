@@ -21,7 +21,7 @@ pub(super) fn state(
 ) -> (Problem, Vec<Vec<OptionIndex>>) {
     let allowed = limits.map(PolicyLimits::left).unwrap_or_default();
     let items: Vec<_> = pod_kinds.kinds.iter().map(|kind| kind.item.clone()).collect();
-    let capacities = tier.options.map(|option| pod_kinds.capacity(option.node));
+    let capacities = tier.options.map(|option| pod_kinds.capacity(option));
     let cost = cost(tier, pod_kinds);
 
     let (mut bins, mut options) = (Vec::<Bin>::new(), Vec::<Vec<OptionIndex>>::new());

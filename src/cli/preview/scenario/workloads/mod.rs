@@ -109,6 +109,10 @@ impl Scenario {
     fn make_pods(&mut self, workload: &Id, change: &Change, names: &mut HashSet<String>) {
         let set = &change.set;
         let Some(mut template) = set.admitted(&set.template, &self.cluster) else { return };
+        let sources = self.cluster.buffers.values().filter_map(|buffer| buffer.scalable());
+        let buffered = Vec::from_iter(
+            sources.filter(|it| it.kind == workload.kind && *it.key == workload.key).take(1).cloned(),
+        );
         let ordinals = set.ordinals.start..if set.is_stateful { set.ordinals.end } else { usize::MAX };
         let is_free = |ordinal: &usize| names.insert(format!("{}/{}-{ordinal}", set.namespace, set.name));
         for ordinal in ordinals.filter(is_free).take(change.new_pods()) {
@@ -126,7 +130,8 @@ impl Scenario {
             }
             pod.mounts = mounts.into();
             if let Some(owner) = &pod.handling.owner {
-                self.cluster.owners.entry(owner.kind).or_default().entry(owner.uid.clone()).or_default();
+                let owners = self.cluster.owners.entry(owner.kind).or_default();
+                owners.entry(owner.uid.clone()).or_default().workloads.clone_from(&buffered);
             }
             self.owners.add_member(workload, &pod);
             self.add_pod(pod, &set.ephemeral_claims);

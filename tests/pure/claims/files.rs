@@ -1,0 +1,36 @@
+//! What `plan` makes of claims in files.
+
+use crate::{
+    prelude::*,
+    preview::{manifest, plan_of},
+};
+
+fn plan(more: &[Value]) -> Value {
+    let workload = deployment(5, claiming(pod("model", "100m"), "one"));
+    let objects = [gpu_template("gpu", 2), claim_template("one", gpus(json!({}))), workload];
+    plan_of(manifest(&[&objects, more].concat())).expect("a plan")
+}
+
+#[test]
+fn a_forecast_keeps_the_nodes_whose_devices_it_has_handed_out() {
+    let plan = plan(&[device_class("gpu")]);
+    assert_eq!(plan["addNodes"].as_array().map(Vec::len), Some(3));
+    assert_eq!((&plan["settled"]["hourlyCost"], &plan["settled"]["movedPods"]), (&json!(9.0), &json!(0)));
+}
+
+#[test]
+fn a_bound_pod_that_was_written_by_hand_holds_a_device() {
+    let running = claiming(pod("running", "1"), "one").with_spec(json!({"nodeName": "n"}));
+    let plan = plan(&[device_class("gpu"), node("n"), gpu_slice("n", 3, json!({})), running]);
+    assert_eq!((plan["addNodes"].as_array().map(Vec::len), &plan["podsWithRoom"]), (Some(2), &json!(2)));
+}
+
+#[test]
+fn without_a_class_or_with_an_older_api_claims_are_left_out_with_a_note() {
+    let older = claim_template("old", json!({})).with(json!({"apiVersion": "resource.k8s.io/v1beta1"}));
+    for more in [&[][..], &[device_class("gpu"), older]] {
+        let plan = plan(more);
+        assert_eq!(plan["addNodes"].as_array().map(Vec::len), Some(1));
+        assert!(plan["notes"].to_string().contains("resource claims are not simulated"), "{plan}");
+    }
+}
