@@ -54,7 +54,7 @@ impl<'a> Surveyed<'a> {
 
     fn place_pods(self) -> PodsPlaced<'a> {
         let Self { context, memory, budgets, repairs, requests } = self;
-        let (mut held_gangs, mut attempt) = (HeldGangs::default(), 0);
+        let mut held_gangs = HeldGangs::default();
         let (draft, waiting) = loop {
             let to_place = PodsToPlace {
                 leaving: leaving_nodes(context.inputs),
@@ -66,8 +66,7 @@ impl<'a> Surveyed<'a> {
             let mut draft = Draft::new(&context);
             let mut waiting = WaitingPods::place(to_place, &context, &mut draft, &mut memory.parts.scale_up);
             waiting.scale_up(PassStage::Active, &context, &mut draft);
-            attempt += 1;
-            if !held_gangs.hold_more(attempt, &waiting, &context, &mut draft) {
+            if !held_gangs.revise(&waiting, &context, &mut draft) {
                 break (draft, waiting);
             }
         };

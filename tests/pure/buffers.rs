@@ -173,3 +173,45 @@ fn plan_shows_the_buffer_of_a_deployment_that_is_only_in_files() {
         (Some(6), &json!(2))
     );
 }
+
+#[test]
+fn a_limit_on_a_class_counts_named_claims_and_only_the_largest_alternative() {
+    let choice = |name: &str| json!({"name": name, "deviceClassName": "gpu"});
+    let alternatives = json!({"requests": [{"name": "gpu", "firstAvailable": [choice("a"), choice("b")]}]});
+    let cases = [(sharing(pod("spare", "1"), "named"), 0), (claiming(pod("spare", "1"), "any"), 2)];
+    for (spare, limit) in cases {
+        let limits = json!({"deviceclass.resource.kubernetes.io/gpu": limit});
+        let mut world = serving(json!({"resourcesPerNamespace": limits}));
+        world.add(device_class("gpu"));
+        world.add(resource_claim("named", gpus(json!({}))));
+        world.add(claim_template("any", alternatives.clone()));
+        world.add(pod_template(spare));
+        world.add(capacity_buffer("b", json!({"replicas": 5})));
+        let decisions = world.pass();
+        assert_eq!(decisions.plan.buffers["default/b"].status.replicas, Some(limit));
+        assert_eq!(condition(&decisions, "b", "Provisioning").1 == "BufferIsEmpty", limit == 0);
+    }
+}
+
+#[test]
+fn a_buffers_anti_affinity_spreads_its_own_room_and_spares_that_of_other_namespaces() {
+    let mut world = serving(json!({}));
+    world.add_template(in_zone(template("general"), "a").with_spec(json!({"maxSize": 100})));
+    let term = json!({"labelSelector": {}, "namespaceSelector": {}, "topologyKey": ZONE});
+    let rule = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    world.add(in_namespace(pod_template(pod("spare", "3").with_spec(json!({"affinity": rule}))), "a-team"));
+    world.add(in_namespace(capacity_buffer("b", json!({"replicas": 5})), "a-team"));
+    world.add(capacity_buffer("b", json!({"replicas": 3})));
+    assert_eq!(nodes(&world.pass()), 4);
+}
+
+#[test]
+fn a_plan_counts_a_quota_that_was_written_by_hand_and_has_no_note_on_buffers() {
+    let policy = policy().with_spec(json!({"capacityBuffers": {"podsPerNamespace": 100}}));
+    let quota = in_namespace(object("ResourceQuota", "q", json!({"hard": {"requests.cpu": "6"}})), "default");
+    let buffer = capacity_buffer("b", json!({"replicas": 5}));
+    let plan = plan_of(manifest(&[policy, template("g"), pod_template(pod("spare", "3")), quota, buffer]));
+    let plan = plan.expect("a plan");
+    assert_eq!(plan["addNodes"].as_array().map(Vec::len), Some(2));
+    assert!(!plan["notes"].to_string().contains("CapacityBuffer"), "{plan}");
+}

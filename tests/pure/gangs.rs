@@ -49,3 +49,41 @@ fn of_two_gangs_that_do_not_both_fit_one_gets_its_nodes() {
     add_gang(&mut world, "c", 4, 4);
     assert_eq!(world.pass().ordered(), [("g", 4)]);
 }
+
+#[test]
+fn a_long_queue_of_gangs_with_a_leader_each_fills_the_nodes_that_there_can_be() {
+    for gangs in [3, 14, 40] {
+        let mut world = up_to(9);
+        for name in (0..gangs).map(|index| format!("job-{index}")) {
+            add_gang(&mut world, &name, 4, 3);
+            let in_gang = json!({"schedulingGroup": {"podGroupName": name}});
+            world.pend(1, pod(&format!("{name}-leader"), "3500m").with_spec(in_gang));
+        }
+        assert_eq!(world.pass().ordered(), [("g", 8)], "{gangs} gangs");
+    }
+}
+
+#[test]
+fn gangs_with_a_pod_that_fits_nowhere_do_not_hold_up_the_queue() {
+    let mut world = up_to(5);
+    for name in (0..20).map(|index| format!("a-{index}")) {
+        add_gang(&mut world, &name, 2, 1);
+        let in_gang = json!({"schedulingGroup": {"podGroupName": name}});
+        world.pend(1, pod(&format!("{name}-huge"), "64").with_spec(in_gang));
+    }
+    add_gang(&mut world, "b", 4, 4);
+    add_gang(&mut world, "c", 4, 4);
+    assert_eq!(world.pass().ordered(), [("g", 4)]);
+}
+
+#[test]
+fn a_gang_with_fewer_pods_than_its_minimum_gets_no_node() {
+    let mut world = up_to(10);
+    add_gang(&mut world, "train", 8, 3);
+    let decisions = world.pass();
+    assert_eq!(decisions.ordered(), []);
+    assert_eq!(
+        decisions.plan.unplaced[0].to_string(),
+        "PodGroup default/train needs room for 8 pods at once, and only 3 exist"
+    );
+}

@@ -79,7 +79,7 @@ fn status(world: &mut World) -> GroupStatus {
 #[test]
 fn what_is_learned_is_stored_whole() {
     let time = "2030-01-01T00:00:00Z";
-    let learned = json!({"digest": "00ff", "labels": {ZONE: "{a,b}"}, "taints": [taint("a")], "startupTaints": ["a"], "disputedTaints": ["b"], "unlistedTaints": ["a"], "wrongLabels": ["disk"], "hasServed": true, "untaggedDigest": "ff00", "absentDevices": ["nvidia.com/gpu"], "sampled": time});
+    let learned = json!({"digest": "00ff", "labels": {ZONE: "{a,b}"}, "taints": [taint("a")], "startupTaints": ["a"], "disputedTaints": ["b"], "unlistedTaints": ["a"], "wrongLabels": ["disk"], "hasServed": true, "untaggedDigest": "ff00", "absentDevices": ["nvidia.com/gpu"], "fewerDevices": {"gpu.nvidia.com": 2}, "sampled": time});
     let layouts = json!([{"nodes": 1, "pods": {}, "zone": "a"}]);
     let order = json!({"before": 0, "wanted": 1, "at": time, "confirmed": true, "layouts": layouts});
     let stored = json!({"template": "uid", "definition": learned, "orders": [order]});

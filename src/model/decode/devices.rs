@@ -109,6 +109,12 @@ pub(crate) fn taint_rule(object: TaintRuleObject) -> TaintRule {
 #[serde(default)]
 pub struct TemplateSpec {
     spec: Spec,
+    #[serde(rename = "devices", deserialize_with = "misplaced_devices")]
+    _misplaced: (),
+}
+
+fn misplaced_devices<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
+    Err(de::Error::custom("a template holds a claim's spec, so write spec.spec.devices"))
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -130,6 +136,12 @@ struct Request {
     name: Symbol,
     exactly: Option<Choice>,
     first_available: Vec<Choice>,
+    #[serde(rename = "deviceClassName", deserialize_with = "misplaced_class")]
+    _misplaced: (),
+}
+
+fn misplaced_class<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
+    Err(de::Error::custom("resource.k8s.io/v1 has the class and the count under exactly"))
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -183,7 +195,7 @@ impl Spec {
     }
 }
 
-fn device_request(Request { name, exactly, first_available }: Request) -> DeviceRequest {
+fn device_request(Request { name, exactly, first_available, .. }: Request) -> DeviceRequest {
     let choice = |it: Choice| DeviceChoice {
         name: it.name.map_or_else(|| name.clone(), |own| format!("{name}/{own}").into()),
         class: it.device_class_name,

@@ -56,6 +56,7 @@ pub(crate) fn deployment(object: DeploymentObject) -> Deployment {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct QuotaSpec {
+    hard: BTreeMap<String, Quantity>,
     scopes: Option<Vec<String>>,
     scope_selector: Option<IgnoredAny>,
 }
@@ -82,5 +83,7 @@ pub(crate) fn quota(QuotaObject { spec, status, .. }: QuotaObject) -> Quota {
         let left = resource.amount(*hard).saturating_sub(used);
         (resource, left)
     };
-    Quota { left: status.hard.iter().filter(|_| covers_all).map(left).collect() }
+    // A quota in a file has no status.
+    let hard = if status.hard.is_empty() { &spec.hard } else { &status.hard };
+    Quota { left: hard.iter().filter(|_| covers_all).map(left).collect() }
 }

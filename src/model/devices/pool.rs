@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CounterSet, Device, PoolUsage, Reach, selector::SelectionCache};
 use crate::{
-    api::NodeDevices,
+    api::{MAX_SLICE_DEVICES, NodeDevices},
     model::{Interned, Node, Symbol, resources::names_gpu},
 };
 
@@ -132,7 +132,7 @@ impl PoolTemplate {
     pub(crate) fn stated<'d>(driver: &str, entries: impl Iterator<Item = &'d NodeDevices>) -> Self {
         let slice = |(entry, stated): (usize, &NodeDevices)| {
             let device = |index| Device::stated(format!("device-{entry}-{index}"), stated);
-            let devices = (0..stated.count.min(crate::api::MAX_SLICE_DEVICES)).map(device).collect();
+            let devices = (0..stated.count.min(MAX_SLICE_DEVICES)).map(device).collect();
             Interned::new(SliceContent { driver: driver.into(), devices, ..SliceContent::default() })
         };
         Self { driver: driver.into(), slices: entries.enumerate().map(slice).collect() }
@@ -155,8 +155,21 @@ impl PoolTemplate {
         self.slices.iter().flat_map(|slice| &slice.devices)
     }
 
-    pub(crate) fn is_of_gpus(&self) -> bool {
-        names_gpu(&self.driver)
+    /// The pool with only its first devices, or with copies of its last one added.
+    pub(crate) fn resized(&self, count: usize) -> Self {
+        let last = self.devices().last();
+        let copy = |index: usize| {
+            let name = format!("expected-{index}").into();
+            Some(Device { name, consumes_counters: Vec::new(), ..last?.clone() })
+        };
+        let devices: Vec<_> = self.devices().cloned().chain((0..).map_while(copy)).take(count).collect();
+        let counters = self.slices.iter().flat_map(|slice| &slice.shared_counters).cloned().collect();
+        let slice = |devices: &[Device], shared_counters| {
+            let (driver, devices) = (self.driver.clone(), devices.to_vec());
+            Interned::new(SliceContent { driver, devices, shared_counters, ..SliceContent::default() })
+        };
+        let slices = devices.chunks(MAX_SLICE_DEVICES.into()).map(|devices| slice(devices, Vec::new()));
+        Self { driver: self.driver.clone(), slices: slices.chain([slice(&[], counters)]).collect() }
     }
 
     /// The pool on a node that has no name yet.

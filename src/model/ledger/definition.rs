@@ -38,6 +38,9 @@ pub struct Definition {
     /// The declared devices that no node has ever listed, and the DRA drivers, that orders have waited for in vain.
     #[serde(rename = "absentDevices", skip_serializing_if = "BTreeSet::is_empty")]
     pub absent_devices: BTreeSet<String>,
+    /// For a device resource or a DRA driver, a count that two nodes have shown, although more devices were expected.
+    #[serde(rename = "fewerDevices", skip_serializing_if = "BTreeMap::is_empty")]
+    pub fewer_devices: BTreeMap<String, usize>,
     /// What the nodes' DRA drivers publish.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<PoolTemplate>,

@@ -11,12 +11,14 @@ use self::{allowance::Allowance, source::Sources};
 use super::Inputs;
 use crate::{
     api::{AutoscalingPolicy, Time},
-    model::{CapacityBuffer, Pod, Resources},
+    model::{CapacityBuffer, Interned, Operator, Pod, PodTerm, Requirement, Resources},
     simulator::requests_with_devices,
 };
 
 /// Each buffer costs every pass some work, so one namespace may have only this many served.
 const MAX_PER_NAMESPACE: usize = 100;
+/// Marks a buffer's placeholders with its namespace. No real pod has this label, since a key cannot contain a space.
+const NAMESPACE_LABEL: &str = "buffer of";
 
 pub(super) struct Buffer<'a> {
     pub object: &'a Arc<CapacityBuffer>,
@@ -101,7 +103,7 @@ fn grant(
             "Its pods use resource claims, which Tidegate cannot read in this cluster",
         ));
     }
-    let pod = Pod { name: buffer.name.as_str().into(), ..source.pod };
+    let pod = sparing_other_buffers(Pod { name: buffer.name.as_str().into(), ..source.pod });
     let requests = requests_with_devices(&pod, &cluster.devices);
     let asked = asked_for(buffer, source.replicas, &requests)?;
     let (replicas, limit) = allowance.take(asked, &requests);
@@ -112,6 +114,23 @@ fn grant(
         limit,
         template_generation: source.generation,
     })
+}
+
+/// The pod with an anti-affinity that does not select the placeholders of other namespaces' buffers. A pod that does not
+/// exist must not cost another team its room.
+fn sparing_other_buffers(pod: Pod) -> Pod {
+    let (mut identity, mut shape) = ((*pod.identity).clone(), (*pod.shape).clone());
+    identity.labels.set(NAMESPACE_LABEL.into(), identity.namespace.clone());
+    let narrowed = |term: &PodTerm, operator| {
+        let mut term = term.clone();
+        term.pods.labels.0.push(Requirement { key: NAMESPACE_LABEL.into(), operator });
+        term
+    };
+    let own = || Operator::In(vec![identity.namespace.clone()]);
+    let terms = pod.shape.anti_affinity.iter();
+    shape.anti_affinity =
+        terms.flat_map(|it| [narrowed(it, Operator::DoesNotExist), narrowed(it, own())]).collect();
+    Pod { identity: Interned::new(identity), shape: Interned::new(shape), ..pod }
 }
 
 /// The larger of `replicas` and `percentage`, within what `limits` holds.

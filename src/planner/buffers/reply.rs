@@ -64,9 +64,13 @@ impl Buffer<'_> {
     }
 }
 
+fn pods(count: u32) -> &'static str {
+    if count == 1 { "pod" } else { "pods" }
+}
+
 fn limited(Grant { replicas, asked, limit, .. }: &Grant) -> RequestCondition {
     let message = match limit {
-        Some(limit) => format!("It asks for {asked} pods, and {limit} allows {replicas}"),
+        Some(limit) => format!("It asks for {asked} {}, and {limit} allows {replicas}", pods(*asked)),
         None => "No quota or policy limits it".into(),
     };
     RequestCondition::new(LIMITED, limit.is_some(), "ResourceQuotasAllocated", message)
@@ -75,8 +79,12 @@ fn limited(Grant { replicas, asked, limit, .. }: &Grant) -> RequestCondition {
 fn provisioning(
     HeadroomStatus { wanted, available, coming, message, .. }: &HeadroomStatus,
 ) -> RequestCondition {
-    let counts = format!("{OURS} {available} of its {wanted} pods, and room for {coming} is on order");
+    let pods = pods(*wanted);
+    let counts = format!("{OURS} {available} of its {wanted} {pods}, and room for {coming} is on order");
     match message {
+        _ if *wanted == 0 => {
+            RequestCondition::new(PROVISIONING, false, "BufferIsEmpty", format!("{OURS} no pod"))
+        }
         Some(why) => {
             RequestCondition::new(PROVISIONING, false, "CapacityIsNotFound", format!("{counts}: {why}"))
         }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::names,
-    model::{Cluster, Node, Resource, Resources, Symbol},
+    model::{BufferSource, CapacityBuffer, Cluster, Node, Resource, Resources, Symbol},
     planner::clock::Clock,
 };
 
@@ -38,7 +38,9 @@ pub(super) fn follow(
             missing_driver.filter(|_| definition.made(node.created) && devices.has_classes())
         {
             let is_wanted = || *is_claimed.get_or_init(|| are_claimed(config, cluster));
-            if (is_idle(node, cluster) || is_wanted()) && !machine.hold_back(config, clock) {
+            // An idle node may be meant for a running pod, which would need the driver only if it holds a device.
+            let may_succeed = || is_idle(node, cluster) && is_in_use(driver, cluster);
+            if (is_wanted() || may_succeed()) && !machine.hold_back(config, clock) {
                 update
                     .problems
                     .push(format!("node {} has no complete ResourceSlices of {driver}", node.name));
@@ -83,9 +85,27 @@ fn are_claimed(config: &GroupConfig<'_>, cluster: &Cluster) -> bool {
     let headroom = config.policy.spec.headroom.iter().flat_map(|entry| entry.requests.keys());
     cluster.devices.has_classes()
         && (!cluster.requests.is_empty()
-            || !cluster.buffers.is_empty()
+            || cluster.buffers.values().any(|buffer| may_claim(buffer, cluster))
             || headroom.into_iter().any(|name| cluster.devices.serves(&name.as_str().into()))
             || cluster.unbound_pods().any(|pod| cluster.devices.are_needed_by(&pod.shape)))
+}
+
+fn may_claim(buffer: &CapacityBuffer, cluster: &Cluster) -> bool {
+    let template = match &buffer.source {
+        Some(BufferSource::PodTemplate(name)) => {
+            cluster.pod_templates.get(&format!("{}/{name}", buffer.namespace))
+        }
+        Some(BufferSource::Scalable(it)) if cluster.idle_templates.contains_key(it.key.as_str()) => {
+            cluster.idle_templates.get(it.key.as_str())
+        }
+        _ => return cluster.devices.pools().any(|pool| !pool.usage.holdings().is_empty()),
+    };
+    let pod = template.and_then(|it| it.admitted(cluster.admission()));
+    pod.is_some_and(|pod| cluster.devices.are_needed_by(&pod.shape))
+}
+
+fn is_in_use(driver: &str, cluster: &Cluster) -> bool {
+    cluster.devices.pools().any(|pool| pool.id.driver.as_str() == driver && !pool.usage.holdings().is_empty())
 }
 
 fn is_idle(node: &Node, cluster: &Cluster) -> bool {

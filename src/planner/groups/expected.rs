@@ -16,7 +16,6 @@ use crate::{
     api::{NodeDescription, Source, Time, names},
     model::{
         Cluster, DEFAULT_POD_SLOTS, Definition, Node, NodeFeature, Resource, Resources, Role, Symbol, Taint,
-        devices::PoolTemplate,
     },
     simulator::{CsiDrivers, NewNode},
 };
@@ -57,15 +56,15 @@ impl ExpectedNode {
         let varying = VaryingLabels::of(config, &live, definition);
         if let Some(node) = sample.filter(|node| definition.made(node.created)) {
             learn_from(node, now < node.created + DRIVER_STARTUP, &current, &varying, cluster, definition);
-            update.problems.extend(difference(config, node));
+            update.problems.extend(difference(config, node, cluster));
         }
         let mut expected = Self::from_layers(config, definition, &varying, &live, &current, sample);
 
         let (is_mixed, devices) = (varying.has(names::INSTANCE_TYPE), &cluster.devices);
         expected.pools = slices::expect(config, [&live, &current], is_mixed, devices, definition);
         let pools = slices::to_pools(&expected.pools);
-        if definition.pools.iter().any(PoolTemplate::is_of_gpus) {
-            // The GPUs that the instance type promises have turned out to come from a DRA driver.
+        if pools.iter().any(|pool| pool.is_of_gpus()) {
+            // The GPUs that the instance type promises come from a DRA driver.
             let is_listed = |it: &Resource| definition.allocatable.contains_key(it.name());
             expected.allocatable.retain(|it, _| !(it.is_gpu() && devices.serves(it)) || is_listed(it));
         }
@@ -257,6 +256,11 @@ impl ExpectedNode {
             if proved.get(resource) < entry.0 && !is_unknown {
                 *entry = (proved.get(resource), Source::Learned);
             }
+            if let Some(fewer) =
+                learned.fewer_devices.get(resource.name()).filter(|it| (**it as i64) < entry.0)
+            {
+                *entry = (*fewer as i64, Source::Learned);
+            }
         }
     }
 
@@ -319,7 +323,7 @@ fn outvoting_labels(current: &[&Node], varying: &VaryingLabels) -> Vec<(Symbol, 
 }
 
 /// The first way in which a real node falls short of `spec.expectedNode`.
-fn difference(config: &GroupConfig<'_>, node: &Node) -> Option<String> {
+fn difference(config: &GroupConfig<'_>, node: &Node, cluster: &Cluster) -> Option<String> {
     let stated = config.template.spec.expected_node.as_ref()?;
     let size = Resources::from(&stated.allocatable).iter().find_map(|(resource, amount)| {
         let real = node.allocatable.get(&resource);
@@ -339,6 +343,7 @@ fn difference(config: &GroupConfig<'_>, node: &Node) -> Option<String> {
         })?;
         Some(format!("it lacks the taint {taint}"))
     };
-    let how = size.or_else(label).or_else(taint)?;
+    let how =
+        size.or_else(|| slices::shortfall(stated, node, &cluster.devices)).or_else(label).or_else(taint)?;
     Some(format!("node {} differs from spec.expectedNode: {how}", node.name))
 }

@@ -60,6 +60,7 @@ pub(super) fn forget_doubtful(definition: &mut Definition, clock: &Clock) {
         disputed_taints,
         wrong_labels,
         absent_devices,
+        fewer_devices,
         sampled,
         has_served,
         ..
@@ -69,12 +70,13 @@ pub(super) fn forget_doubtful(definition: &mut Definition, clock: &Clock) {
     }
     let is_certain = |taint: &NodeTaint| *has_served || startup_taints.contains(&taint.key);
     let has_doubts = !(wrong_labels.is_empty() && absent_devices.is_empty() && taints.iter().all(is_certain));
-    let has_doubts = has_doubts || !disputed_taints.is_empty();
+    let has_doubts = has_doubts || !disputed_taints.is_empty() || !fewer_devices.is_empty();
     if has_doubts && sampled.is_some_and(|sampled| clock.has_passed(sampled + DOUBTFUL_FOR)) {
         taints.retain(is_certain);
         startup_taints.append(disputed_taints);
         wrong_labels.clear();
         absent_devices.clear();
+        fewer_devices.clear();
     }
 }
 
@@ -158,6 +160,9 @@ pub(super) fn learn_from(
         }
     }
     definition.allocatable = proved.to_quantities();
+    definition
+        .fewer_devices
+        .retain(|name, count| newest.allocatable.get(&name.as_str().into()) <= *count as i64);
     let is_missing = |it: &NodeFeature| cluster.missing_feature(&[*it], newest).is_some();
     definition.missing_features = NodeFeature::SCHEDULED_BY.into_iter().filter(is_missing).collect();
     definition.has_served |= cluster.pods_on(&newest.name).iter().any(|pod| pod.is_workload());
@@ -192,6 +197,12 @@ pub(super) fn learn_from_miss(
     pod.shape.repelling_taints(node).filter(|_| is_repeat).for_each(|taint| definition.add_taint(taint));
     let unproven = pod.shape.requests.devices().filter(|it| !definition.allocatable.contains_key(it.name()));
     definition.absent_devices.extend(unproven.filter(|_| is_repeat).map(|device| device.to_string()));
+    for device in pod.shape.requests.devices().filter(|_| is_repeat) {
+        let listed = node.allocatable.get(&device);
+        if (1..pod.shape.requests.get(&device)).contains(&listed) {
+            definition.fewer_devices.insert(device.to_string(), listed as usize);
+        }
+    }
     for rule in pod.shape.nodes.label_rules() {
         let value = node.labels.get(&rule.key);
         if value.is_none() {

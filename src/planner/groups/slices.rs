@@ -85,6 +85,7 @@ pub(super) fn expect(
     }
     for (driver, shown) in shown_by(current, is_mixed, devices) {
         learned.absent_devices.remove(driver.as_str());
+        learned.fewer_devices.retain(|it, fewer| it != driver.as_str() || count(&shown) <= *fewer);
         if is_mixed || expected.get(&driver).is_none_or(|(known, _)| !is_part_of(&shown, known)) {
             expected.insert(driver, (shown, Source::LiveNode));
         }
@@ -96,9 +97,26 @@ pub(super) fn expect(
     }
 
     let stated = config.template.spec.expected_node.iter().map(|it| (it, Source::Template));
+    let mut is_stated = BTreeSet::new();
     for (description, source) in stated.chain([(&config.cloud.tagged, Source::Provider)]) {
         for (driver, pool) in stated_pools(description) {
-            expected.entry(driver.into()).or_insert((vec![pool], source));
+            let known = expected.entry(driver.into()).or_insert((vec![pool.clone()], source));
+            let (shown, stated) = (count(&known.0), pool.devices().count());
+            if !is_stated.insert(driver) || shown >= stated || is_mixed {
+                continue;
+            }
+            // A device may have failed on one node, so it takes two nodes to overrule what is stated.
+            if current.iter().filter(|node| published(node, driver, devices).is_some()).count() > 1 {
+                learned.fewer_devices.entry(driver.into()).or_insert(shown);
+            }
+            if learned.fewer_devices.get(driver).is_none_or(|fewer| *fewer > shown) {
+                *known = (if shown == 0 { vec![pool] } else { resized(&known.0, stated) }, source);
+            }
+        }
+    }
+    for (driver, known) in &mut expected {
+        if let Some(fewer) = learned.fewer_devices.get(driver.as_str()).filter(|it| **it < count(&known.0)) {
+            *known = (resized(&known.0, *fewer), Source::Learned);
         }
     }
     // Until the present definition has launched a node, the older nodes are the best guide.
@@ -110,6 +128,34 @@ pub(super) fn expect(
     expected
 }
 
+fn count(pools: &[PoolTemplate]) -> usize {
+    pools.iter().flat_map(PoolTemplate::devices).count()
+}
+
+/// The pools with this many devices in all. The last pool gets those that are missing.
+fn resized(pools: &[PoolTemplate], mut left: usize) -> Vec<PoolTemplate> {
+    let resize = |(index, pool): (usize, &PoolTemplate)| {
+        let own = if index + 1 == pools.len() { left } else { left.min(pool.devices().count()) };
+        left -= own;
+        pool.resized(own)
+    };
+    pools.iter().enumerate().map(resize).collect()
+}
+
+/// How many devices the driver has on the node, if it has a complete pool there.
+fn published(node: &Node, driver: &str, devices: &Devices) -> Option<usize> {
+    let pools = devices.local_pools(&node.name).filter(|it| it.is_usable && it.id.driver.as_str() == driver);
+    pools.map(|pool| pool.devices().count()).reduce(usize::saturating_add)
+}
+
+/// Says how a node has fewer devices than are stated. A driver that is missing altogether is reported in `devices`.
+pub(super) fn shortfall(stated: &NodeDescription, node: &Node, devices: &Devices) -> Option<String> {
+    stated_pools(stated).find_map(|(driver, pool)| {
+        let (real, stated) = (published(node, driver, devices)?, pool.devices().count());
+        (real < stated).then(|| format!("it publishes {real} devices of {driver}, not {stated}"))
+    })
+}
+
 fn stated_pools(description: &NodeDescription) -> impl Iterator<Item = (&str, PoolTemplate)> {
     let drivers: BTreeSet<_> = description.devices.iter().map(|it| it.driver.as_str()).collect();
     drivers.into_iter().map(|driver| {
@@ -117,17 +163,26 @@ fn stated_pools(description: &NodeDescription) -> impl Iterator<Item = (&str, Po
     })
 }
 
-/// Records that two orders in a row have brought a node without these drivers, so that they are not counted on again.
+/// Records which drivers and devices the node lacks, after two orders in a row were of no use to a pod with claims.
 pub(super) fn learn_absence(
     node: &Node,
     config: &GroupConfig<'_>,
     devices: &Devices,
     learned: &mut Definition,
 ) {
-    let has = |driver: &str| devices.local_pools(&node.name).any(|pool| pool.id.driver.as_str() == driver);
-    let absent: Vec<_> =
-        expected_drivers(config, learned).into_iter().filter(|it| !has(it)).map(String::from).collect();
-    learned.absent_devices.extend(absent);
+    let drivers: Vec<_> = expected_drivers(config, learned).into_iter().map(String::from).collect();
+    for driver in drivers {
+        let stated = config.descriptions().flat_map(stated_pools).filter(|(it, _)| *it == driver);
+        let known = learned.pools.iter().filter(|pool| pool.driver.as_str() == driver);
+        let expected = stated
+            .map(|(_, pool)| count(&[pool]))
+            .fold(known.flat_map(PoolTemplate::devices).count(), usize::max);
+        match published(node, &driver, devices) {
+            Some(real) if real < expected => _ = learned.fewer_devices.insert(driver, real),
+            Some(_) => {}
+            None => _ = learned.absent_devices.insert(driver),
+        }
+    }
 }
 
 pub(super) fn to_pools(expected: &ExpectedPools) -> Vec<Arc<Pool>> {

@@ -170,6 +170,9 @@ impl fmt::Display for StayReason {
                 "its removal was called off for want of room or of a successor, and is not tried again until {}",
                 to_the_second(*until)
             ),
+            Self::NoRoom(pod) if pod.is_placeholder() && pod.uid.starts_with("buffer/") => {
+                write!(f, "the room of CapacityBuffer {pod} fits on no other node")
+            }
             Self::NoRoom(pod) if pod.is_placeholder() => {
                 write!(f, "headroom {} fits on no other node", pod.name)
             }

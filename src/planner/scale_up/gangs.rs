@@ -1,21 +1,32 @@
 //! Keeps nodes from being ordered for a part of a gang, which the scheduler would never bind.
+//!
+//! The first attempt places every pod. If that leaves a gang partly placed, all short gangs are held back. They may be
+//! short only because of each other, so further attempts let them in a few at a time.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 
 use super::{Explainer, pod_group::PodGroup, waiting::WaitingPods};
 use crate::{
     model::{Cluster, Scheduling, Symbol},
-    planner::{Unplaced, context::PassContext, draft::Draft},
+    planner::{Unplaced, context::PassContext, draft::Draft, stage::PassStage},
 };
 
-/// After this many attempts, every gang that is still short is held back.
-const ATTEMPTS: usize = 5;
+/// No gang is let in after this many attempts, since each attempt places all waiting pods again.
+const ATTEMPTS: usize = 10;
 
-/// The gangs that get no room in this pass, by their PodGroup's `namespace/name`, each with why. The pods are left out.
+/// The gangs that get no room in this pass. Each is named by its PodGroup's `namespace/name`.
 #[derive(Default)]
-pub(crate) struct HeldGangs(BTreeMap<Symbol, Unplaced>);
+pub(crate) struct HeldGangs {
+    /// Why each gang is held back. The pods are left out.
+    reasons: BTreeMap<Symbol, Unplaced>,
+    /// The held gangs that may still be let in, in that order.
+    queue: VecDeque<Symbol>,
+    /// The gangs that the present attempt has let in, with why they were held back before.
+    on_trial: Vec<(Symbol, Unplaced)>,
+    attempts: usize,
+}
 
 /// A gang that has room for fewer pods than its PodGroup's `minCount`.
 struct ShortGang<'p> {
@@ -25,39 +36,83 @@ struct ShortGang<'p> {
     with_room: usize,
     /// How many of those the plan has placed.
     placed: usize,
-    unplaced: &'p PodGroup,
+    /// `None` if the gang lacks pods, and not room.
+    unplaced: Option<&'p PodGroup>,
 }
 
 impl HeldGangs {
     /// Why the pods are held back, if they are.
     pub(super) fn reason(&self, pods: &PodGroup) -> Option<&Unplaced> {
-        self.0.get(pods.sample().handling.pod_group.as_ref()?).filter(|_| pods.sample().node().is_none())
+        let pod = pods.sample();
+        self.reasons.get(pod.handling.pod_group.as_ref()?).filter(|_| pod.node().is_none())
     }
 
-    /// Holds back more gangs, and returns whether the pods must be placed again without them. Gangs may be short only
-    /// because of each other, so the smaller half gets another try.
-    pub(crate) fn hold_more(
+    /// Judges an attempt, and returns whether the pods must be placed again with other gangs held back.
+    pub(crate) fn revise(
         &mut self,
-        attempt: usize,
         waiting: &WaitingPods,
         context: &PassContext<'_>,
         draft: &mut Draft<'_>,
     ) -> bool {
-        let mut short = short_gangs(waiting, context.cluster);
-        short.sort_by_key(|gang| (gang.placed == 0, Reverse(gang.min_count), Reverse(gang.key)));
-        let partial = short.iter().filter(|gang| gang.placed > 0).count();
-        if partial == 0 || attempt > ATTEMPTS {
+        self.attempts += 1;
+        let (mut short, tried) = (short_gangs(waiting, context.cluster), std::mem::take(&mut self.on_trial));
+        if short.iter().all(|gang| gang.placed == 0) {
+            return self.let_in(2 * tried.len().max(1));
+        } else if self.attempts > ATTEMPTS + 1 {
             return false;
         }
-        short.truncate(if attempt == ATTEMPTS { short.len() } else { partial.div_ceil(2) });
-        for ShortGang { key, min_count, with_room, unplaced, .. } in short {
-            let why = Explainer { context, draft }.why_no_node(&unplaced.waiting()[0], context.groups.iter());
-            let remark = format!(
-                "PodGroup {key} needs room for {min_count} pods at once, and only {with_room} would have it"
-            );
-            self.0.insert(key.clone(), Unplaced { pods: Vec::new(), remark: Some(remark), ..why });
+        if tried.is_empty() {
+            self.reasons.extend(short.iter().map(|gang| (gang.key.clone(), gang.explain(context, draft))));
+            short.retain(|gang| gang.unplaced.is_some());
+            if self.attempts == 1 && self.reasons.len() > 1 {
+                short.sort_by_cached_key(|gang| {
+                    (!gang.fits_a_new_node(context, draft), gang.min_count, gang.key)
+                });
+                self.queue = short.iter().map(|gang| gang.key.clone()).collect();
+            }
+        } else if tried.len() > 1 {
+            tried.iter().rev().for_each(|(key, _)| self.queue.push_front(key.clone()));
         }
+        self.reasons.extend(tried);
+        self.let_in(1);
         true
+    }
+
+    /// Puts up to this many gangs on trial, and returns whether there was any.
+    fn let_in(&mut self, count: usize) -> bool {
+        let count = if self.attempts < ATTEMPTS { count.min(self.queue.len()) } else { 0 };
+        self.on_trial = self.queue.drain(..count).filter_map(|key| self.reasons.remove_entry(&key)).collect();
+        count > 0
+    }
+}
+
+impl ShortGang<'_> {
+    fn explain(&self, context: &PassContext<'_>, draft: &mut Draft<'_>) -> Unplaced {
+        let Self { key, min_count, with_room, unplaced, .. } = self;
+        let mut explainer = Explainer { context, draft };
+        let why = unplaced.map(|pods| explainer.why_no_node(&pods.waiting()[0], context.groups.iter()));
+        let lack = if why.is_some() { "would have it" } else { "exist" };
+        Unplaced {
+            pods: Vec::new(),
+            reasons: why.map(|it| it.reasons).unwrap_or_default(),
+            remark: Some(format!(
+                "PodGroup {key} needs room for {min_count} pods at once, and only {with_room} {lack}"
+            )),
+        }
+    }
+
+    /// Whether a pod that the gang lacks room for suits an empty node of some group. If not, it probably fits nowhere.
+    fn fits_a_new_node(&self, context: &PassContext<'_>, draft: &mut Draft<'_>) -> bool {
+        let Some(pod) = self.unplaced.map(PodGroup::sample) else { return false };
+        let (checkpoint, simulation) = (draft.simulation.checkpoint(), &mut draft.simulation);
+        let mut nodes =
+            context.groups.planned_in(PassStage::Active).flat_map(|it| it.expected.in_each_zone());
+        let fits = nodes.any(|new| {
+            let (host, rules) = (simulation.open(new), simulation.rules(pod));
+            simulation.check(pod, &rules, host).is_ok()
+        });
+        simulation.roll_back(checkpoint);
+        fits
     }
 }
 
@@ -71,7 +126,7 @@ fn short_gangs<'p>(waiting: &'p WaitingPods, cluster: &Cluster) -> Vec<ShortGang
     }
     let gang = |(key, (placed, unplaced)): (&'p Symbol, (usize, Option<&'p PodGroup>))| {
         let min_count = *cluster.gang_sizes.get(key.as_str()).filter(|it| placed < **it)?;
-        Some((key, ShortGang { key, min_count, with_room: placed, placed, unplaced: unplaced? }))
+        Some((key, ShortGang { key, min_count, with_room: placed, placed, unplaced }))
     };
     let mut short: FxHashMap<_, _> = gangs.into_iter().filter_map(gang).collect();
     if !short.is_empty() {

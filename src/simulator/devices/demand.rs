@@ -88,10 +88,19 @@ impl Demand {
 pub(crate) fn requests_with_devices(pod: &Pod, devices: &Devices) -> Resources {
     let (mut requests, mut by_class) = (pod.shape.requests.clone(), FxHashMap::<&Symbol, i64>::default());
     let demand = Demand::typical(pod, devices);
-    let own = demand.claims.iter().flatten().filter(|it| !matches!(it.origin, Origin::Named(_)));
-    for choice in own.flat_map(|it| &it.spec.requests).flat_map(|it| &it.choices) {
-        *by_class.entry(&choice.class).or_default() +=
-            choice.count.unwrap_or(MAX_DEVICES).min(MAX_DEVICES) as i64;
+    let is_allocated = |claim: &Wanted| match &claim.origin {
+        Origin::Named(key) => devices.claim(key).is_some_and(|it| it.allocation.is_some()),
+        _ => false,
+    };
+    for request in
+        demand.claims.iter().flatten().filter(|it| !is_allocated(it)).flat_map(|it| &it.spec.requests)
+    {
+        let mut largest = FxHashMap::<&Symbol, usize>::default();
+        for choice in &request.choices {
+            let most = largest.entry(&choice.class).or_default();
+            *most = choice.count.unwrap_or(MAX_DEVICES).clamp(*most, MAX_DEVICES);
+        }
+        largest.into_iter().for_each(|(class, most)| *by_class.entry(class).or_default() += most as i64);
     }
     for (resource, class) in devices.served() {
         requests.set(resource, by_class.get(class).copied().unwrap_or(0).max(requests.get(resource)));

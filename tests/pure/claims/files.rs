@@ -34,3 +34,17 @@ fn without_a_class_or_with_an_older_api_claims_are_left_out_with_a_note() {
         assert!(plan["notes"].to_string().contains("resource claims are not simulated"), "{plan}");
     }
 }
+
+#[test]
+fn a_claim_template_with_a_level_missing_is_refused_with_the_fix() {
+    let request = json!({"name": "gpu", "deviceClassName": "gpu"});
+    let cases = [
+        (json!({"spec": null, "devices": gpus(json!({}))}), "write spec.spec.devices"),
+        (json!({"spec": {"devices": {"requests": [request]}}}), "under exactly"),
+    ];
+    for (spec, fix) in cases {
+        let objects = [device_class("gpu"), claim_template("odd", json!({})).with_spec(spec)];
+        let error = plan_of(manifest(&objects)).unwrap_err();
+        assert!(error.contains("odd") && error.contains(fix), "{error}");
+    }
+}

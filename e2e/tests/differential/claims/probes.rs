@@ -89,6 +89,8 @@ impl Scene {
             }
             entries.push(json!({"name": "shared", "resourceClaimName": claim}));
         }
+        // Beside a claim, Kubernetes 1.34 allocates devices even for a resource that a device plugin has.
+        let resource = if entries.is_empty() { "example.com/gpu" } else { "example.com/large" };
         let amount =
             (feature == Feature::ExtendedResource).then(|| json!({resource: self.dice.number(1..=2)}));
         let spec = json!({"resourceClaims": entries, "tolerations": [{"operator": "Exists"}]});

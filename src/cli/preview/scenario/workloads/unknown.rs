@@ -11,8 +11,9 @@ use crate::cli::{
 };
 
 /// The ends of the API groups whose objects have such fields, but describe machines or rules.
-const WITHOUT_PODS: [&str; 7] = [
+const WITHOUT_PODS: [&str; 8] = [
     ".k8s.io",
+    "autoscaling.x-k8s.io",
     "cluster.x-k8s.io",
     "kueue.x-k8s.io",
     "gatekeeper.sh",
