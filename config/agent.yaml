@@ -25,6 +25,7 @@ metadata: {name: tidegate-agent}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [tidegate.dev], resources: [healthprobepolicies], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -66,7 +67,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             readOnlyRootFilesystem: true
-            # Only ContainerRuntime probes need root and the volume. Whoever has that socket controls the node.
+            # The kernel's log and the runtime's socket need root. Whoever has that socket controls the node.
             runAsUser: 0
           volumeMounts:
             - {name: runtime, mountPath: "/run/containerd", readOnly: true}
@@ -103,8 +104,33 @@ spec:
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: tidegate-agent-events}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [events.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [events]}
+  matchConditions:
+    - name: by-the-agent
+      expression: request.userInfo.username == "system:serviceaccount:tidegate-agent:tidegate-agent"
+  validations:
+    - expression: >-
+        request.namespace == "default" && object.regarding.kind == "Node" &&
+        request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([]) == [object.regarding.name]
+      message: the agent may record events only about the node that it runs on
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: tidegate-agent}
 spec:
   policyName: tidegate-agent
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: tidegate-agent-events}
+spec:
+  policyName: tidegate-agent-events
   validationActions: [Deny]

@@ -3295,8 +3295,9 @@ spec:
                       type: string
                     conditionType:
                       description: >-
-                        The node condition that is True while the probe fails. For a component, the
-                        default is node-problem-detector's name for the condition.
+                        The node condition that is True while the probe fails. For a component and for
+                        built-in kernel log rules, the default is node-problem-detector's name for the
+                        condition.
                       maxLength: 317
                       type: string
                       x-kubernetes-validations:
@@ -3329,9 +3330,74 @@ spec:
                           maximum: 65535
                           minimum: 1
                           type: integer
+                        scheme:
+                          description: >-
+                            HTTP or HTTPS. The default is HTTP. As in the kubelet's probes, the server's
+                            certificate is not checked.
+                          enum:
+                          - HTTP
+                          - HTTPS
+                          type: string
                       required:
                       - port
                       type: object
+                    kernelLog:
+                      description: >-
+                        A check of the kernel's log, which the agent reads. With a condition, the probe
+                        fails once a record matches. Without one, each match is an event on the node.
+                      properties:
+                        builtIn:
+                          description: >-
+                            A set of rules that comes with Tidegate. Each set but Events also sets the
+                            default conditionType, which is the set's name.
+                          enum:
+                          - Events
+                          - KernelDeadlock
+                          - ReadonlyFilesystem
+                          - XfsShutdown
+                          - CperHardwareErrorFatal
+                          - GPUFault
+                          type: string
+                        clearAfter:
+                          description: >-
+                            The probe passes again once no record has matched for this long. By default it
+                            fails until the machine reboots.
+                          maxLength: 48
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
+                            rule: >-
+                              self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
+                          - message: must be longer than 0s
+                            rule: "!(self.matches(r'^(0|([0-9]{1,5}(\\.[0-9]{1,9})?h|[0-9]{1,7}(\\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')) || (duration(self) > duration('0s'))"
+                        rules:
+                          description: Rules of your own. They are tried in order, before the built-in ones.
+                          items:
+                            properties:
+                              pattern:
+                                description: >-
+                                  A regular expression, which may match any part of one record's text. Start it
+                                  with ^ if a remediation follows, because records can quote text that pods choose.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              reason:
+                                description: The reason of the condition or the event.
+                                maxLength: 1000
+                                type: string
+                                x-kubernetes-validations:
+                                - message: "must look like DiskFailed: one word of letters and digits"
+                                  rule: self.matches(r'^[A-Za-z][A-Za-z0-9_]{0,127}$')
+                            required:
+                            - pattern
+                            - reason
+                            type: object
+                          maxItems: 32
+                          type: array
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set builtIn, rules or both
+                        rule: has(self.builtIn) || (has(self.rules) && size(self.rules) > 0)
                     name:
                       maxLength: 1000
                       type: string
@@ -3390,8 +3456,8 @@ spec:
                     prober:
                       description: >-
                         Who runs the probe. The operator calls the node's InternalIP, and the agent
-                        calls the node's loopback address. The default is Agent for the components Kubelet
-                        and ContainerRuntime, and otherwise Operator.
+                        calls the node's loopback address. The default is Agent for kernelLog, script and
+                        the components Kubelet and ContainerRuntime, and otherwise Operator.
                       enum:
                       - Operator
                       - Agent
@@ -3421,6 +3487,37 @@ spec:
                           - message: write a number and a unit (h, m, s or ms), such as 90s or 1h30m; a day is 24h
                             rule: >-
                               self.matches(r'^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(ns|us|ms|s|m)){1,6})$')
+                      type: object
+                    script:
+                      description: >-
+                        A check that runs a program in the agent. Exit code 0 passes, 1 fails, and any
+                        other gives Unknown. The program's output becomes the message.
+                      properties:
+                        args:
+                          description: The program's arguments. No shell reads them.
+                          items:
+                            maxLength: 1024
+                            type: string
+                          maxItems: 32
+                          type: array
+                        file:
+                          description: The name of a file in the agent's script folder, which the administrator fills.
+                          maxLength: 1000
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "must look like check_ntp.sh: a file's name, without its folder"
+                            rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_.]{0,252}$')
+                        reason:
+                          description: >-
+                            The reason of the condition, or of the event if there is no conditionType, when
+                            the program fails. The default is ProbeFailed.
+                          maxLength: 1000
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "must look like DiskFailed: one word of letters and digits"
+                            rule: self.matches(r'^[A-Za-z][A-Za-z0-9_]{0,127}$')
+                      required:
+                      - file
                       type: object
                     startupGrace:
                       default: 2m
@@ -3452,8 +3549,9 @@ spec:
                     timeout:
                       default: 3s
                       description: >-
-                        How long to wait for an answer. The agent counts a timeout as a failure. The
-                        operator counts it as Unknown, because its own network may be at fault.
+                        How long to wait for an answer. The agent counts a timeout as a failure, except
+                        a script's, which is Unknown. The operator counts it as Unknown, because its own
+                        network may be at fault.
                       maxLength: 48
                       type: string
                       x-kubernetes-validations:
@@ -3466,16 +3564,20 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of component, httpGet, tcpSocket and nodeCondition
-                    rule: "[has(self.component), has(self.httpGet), has(self.tcpSocket), has(self.nodeCondition)].exists_one(it, it)"
+                  - message: >-
+                      set exactly one of component, httpGet, tcpSocket, nodeCondition, kernelLog and
+                      script
+                    rule: "[has(self.component), has(self.httpGet), has(self.tcpSocket), has(self.nodeCondition), has(self.kernelLog), has(self.script)].exists_one(it, it)"
                   - message: httpGet and tcpSocket need a conditionType, such as IngressUnhealthy
                     rule: has(self.conditionType) || !(has(self.httpGet) || has(self.tcpSocket))
                   - message: "this conditionType is not for probes to write: choose another, or read it with nodeCondition"
                     rule: "!has(self.conditionType) || !(self.conditionType in [\"Ready\",\"MemoryPressure\",\"DiskPressure\",\"PIDPressure\",\"NetworkUnavailable\",\"TidegateAgent\"])"
                   - message: "port is only for the components KubeProxy and Kubelet: remove it"
                     rule: "!has(self.port) || has(self.component) && self.component in ['KubeProxy', 'Kubelet']"
-                  - message: "only the agent can probe ContainerRuntime, and only the operator a nodeCondition: remove prober"
-                    rule: "!has(self.prober) || !(self.prober == 'Agent' ? has(self.nodeCondition) : has(self.component) && self.component in ['ContainerRuntime'])"
+                  - message: "only the agent can probe ContainerRuntime, kernelLog or script, and only the operator a nodeCondition: remove prober"
+                    rule: "!has(self.prober) || !(self.prober == 'Agent' ? has(self.nodeCondition) : has(self.kernelLog) || has(self.script) || has(self.component) && self.component in ['ContainerRuntime'])"
+                  - message: "a kernelLog probe without a condition only raises events: set conditionType, or remove the remediation"
+                    rule: "!(has(self.kernelLog) && !has(self.conditionType) && (!has(self.kernelLog.builtIn) || self.kernelLog.builtIn == 'Events')) || !has(self.remediation) || self.remediation.action == 'None'"
                 maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:

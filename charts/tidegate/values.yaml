@@ -68,8 +68,17 @@ simulated:
 agent:
   enabled: false
   namespace: tidegate-agent
-  # Only ContainerRuntime probes need it. With "", the agent mounts nothing and is not root.
+  # Only ContainerRuntime probes need it. With "" and without kernelLog, the agent is not root.
   runtimeSocket: /run/containerd/containerd.sock
+  # For kernelLog probes. It makes the agent a privileged container, which /dev/kmsg needs.
+  kernelLog: false
+  # For script probes: a ConfigMap in the agent's namespace, whose keys are the scripts.
+  scripts: ""
+  # The usual image has no shell, so scripts need one that is built on a fuller base.
+  image: ""
+  # What scripts need of the node, as in a pod's spec.
+  volumes: []
+  volumeMounts: []
   # On Alibaba Cloud: reads the spot notice from each machine's metadata, so that its node is drained in time.
   alibabaSpotNotice: false
 

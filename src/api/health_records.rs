@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{ConditionStatus, Interruption, Remedy, Time};
 
+/// A reading's message is copied into conditions and statuses, so its length is capped.
+pub(crate) const MAX_MESSAGE_BYTES: usize = 200;
+
 /// The state of a probe, ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum ProbeState {
@@ -42,6 +45,26 @@ pub struct Reading {
     pub state: ProbeState,
     pub since: Time,
     pub message: String,
+    /// The reason of the kernel log rule that matched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// That a `kernelLog` probe has matched. It outlasts the agent, whose successor may find the record overwritten.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct KernelFault {
+    /// The kernel's identifier of the boot.
+    pub boot: String,
+    /// A digest of the pattern that matched first.
+    pub rule: String,
+    /// The start of the record that it matched.
+    pub text: String,
+    /// When the agent read that record.
+    pub since: Time,
+    /// The sequence number of the latest record that matched.
+    pub sequence: u64,
+    /// The time of that latest record.
+    pub last: Time,
 }
 
 /// The message of the one condition that the agent writes.
@@ -54,6 +77,9 @@ pub struct AgentReport {
     /// The cloud's notice, where the agent reads it from the machine's metadata.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interruption: Option<Interruption>,
+    /// By `policy/probe`.
+    #[serde(rename = "kernelFaults", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub kernel_faults: BTreeMap<String, KernelFault>,
 }
 
 /// Why a node has the unhealthy taint, and whether the capacity pass is to replace it.

@@ -37,6 +37,7 @@ fn example(field: &str) -> Option<&'static str> {
         "autoScalingGroup" => "workers: its name, and not its ARN",
         "clusterName" => "prod",
         "cron" => "\"0 9 * * 1-5\": minute, hour, day, month and weekday",
+        "file" => "check_ntp.sh: a file's name, without its folder",
         "groupID" => "sg-0123abcd",
         "iamRoleArnToAssume" => "arn:aws:iam::123456789012:role/name",
         "maxUnhealthy" => "3 or 20%, up to 100%",
@@ -44,6 +45,7 @@ fn example(field: &str) -> Option<&'static str> {
         "path" => "/healthz, in ASCII with no spaces",
         "port" => "80 or http",
         "queue" => "prod-interruptions: its name, and not its URL",
+        "reason" => "DiskFailed: one word of letters and digits",
         "region" => "us-east-1 or cn-hangzhou",
         "scalingGroupID" => "asg-bp14wlu85wrpchm0",
         "targetGroupARN" => {

@@ -7,7 +7,9 @@ use serde_json::json;
 use serde_with::skip_serializing_none;
 
 use super::{
-    ConditionStatus, Duration, names,
+    ConditionStatus, Duration, KernelLog,
+    kernel_log::REASON,
+    names,
     validation::{
         LABEL_KEY, Pattern, label_key, not_too_often, not_too_often_schema, positive, positive_rule, require,
         seconds,
@@ -17,18 +19,22 @@ use super::{
 static NAME: Pattern =
     Pattern::new("^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$", "kube-proxy, with at most 63 characters");
 static PATH: Pattern = Pattern::new("^/[!-~]{0,255}$", "/healthz, in ASCII with no spaces");
+static FILE: Pattern =
+    Pattern::new("^[A-Za-z0-9_][-A-Za-z0-9_.]{0,252}$", "check_ntp.sh: a file's name, without its folder");
 
 /// The conditions that Kubernetes or the agent writes, and that a probe therefore may not.
 const RESERVED: [&str; 6] =
     ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", names::AGENT_CONDITION];
 
-const ONE_CHECK: &str = "set exactly one of component, httpGet, tcpSocket and nodeCondition";
+const ONE_CHECK: &str =
+    "set exactly one of component, httpGet, tcpSocket, nodeCondition, kernelLog and script";
 const NEEDS_CONDITION: &str = "httpGet and tcpSocket need a conditionType, such as IngressUnhealthy";
 const RESERVED_CONDITION: &str =
     "this conditionType is not for probes to write: choose another, or read it with nodeCondition";
 const PORT_NOT_ALLOWED: &str = "port is only for the components KubeProxy and Kubelet: remove it";
-const WRONG_PROBER: &str =
-    "only the agent can probe ContainerRuntime, and only the operator a nodeCondition: remove prober";
+const WRONG_PROBER: &str = "only the agent can probe ContainerRuntime, kernelLog or script, and only the operator a nodeCondition: remove prober";
+const ONLY_EVENTS: &str =
+    "a kernelLog probe without a condition only raises events: set conditionType, or remove the remediation";
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
@@ -53,10 +59,14 @@ pub struct Probe {
     /// A check of a node condition that another program reports. It fails while the condition has one of the listed statuses.
     #[garde(dive)]
     pub node_condition: Option<ConditionMatch>,
-    /// Who runs the probe. The operator calls the node's InternalIP, and the agent calls the node's loopback address. The default is Agent for the components Kubelet and ContainerRuntime, and otherwise Operator.
+    #[garde(dive)]
+    pub kernel_log: Option<KernelLog>,
+    #[garde(dive)]
+    pub script: Option<Script>,
+    /// Who runs the probe. The operator calls the node's InternalIP, and the agent calls the node's loopback address. The default is Agent for kernelLog, script and the components Kubelet and ContainerRuntime, and otherwise Operator.
     #[garde(custom(|_, _| require(self.has_valid_prober(), WRONG_PROBER)))]
     pub prober: Option<Prober>,
-    /// The node condition that is True while the probe fails. For a component, the default is node-problem-detector's name for the condition.
+    /// The node condition that is True while the probe fails. For a component and for built-in kernel log rules, the default is node-problem-detector's name for the condition.
     #[garde(inner(custom(not_reserved)), custom(|it: &Option<_>, _| require(it.is_some() || !self.is_custom(), NEEDS_CONDITION)))]
     #[schemars(pattern(LABEL_KEY), extend("maxLength" = 317))]
     pub condition_type: Option<String>,
@@ -64,7 +74,7 @@ pub struct Probe {
     #[garde(custom(not_too_often))]
     #[schemars(transform = not_too_often_schema)]
     pub period: Duration,
-    /// How long to wait for an answer. The agent counts a timeout as a failure. The operator counts it as Unknown, because its own network may be at fault.
+    /// How long to wait for an answer. The agent counts a timeout as a failure, except a script's, which is Unknown. The operator counts it as Unknown, because its own network may be at fault.
     #[serde(default = "seconds::<3>")]
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
@@ -81,6 +91,7 @@ pub struct Probe {
     #[serde(default = "seconds::<120>")]
     pub startup_grace: Duration,
     #[serde(default)]
+    #[garde(custom(|it: &Remediation, _| require(it.action == Remedy::None || self.can_fail(), ONLY_EVENTS)))]
     pub remediation: Remediation,
 }
 
@@ -95,15 +106,19 @@ fn not_reserved(kind: &str, context: &()) -> garde::Result {
 
 fn rules_between_fields(schema: &mut Schema) {
     let component = |names: &str| format!("has(self.component) && self.component in [{names}]");
-    let checks = "[has(self.component), has(self.httpGet), has(self.tcpSocket), has(self.nodeCondition)]";
-    let is_wrong_prober =
-        format!("self.prober == 'Agent' ? has(self.nodeCondition) : {}", component("'ContainerRuntime'"));
+    let checks = "[has(self.component), has(self.httpGet), has(self.tcpSocket), has(self.nodeCondition), has(self.kernelLog), has(self.script)]";
+    let is_wrong_prober = format!(
+        "self.prober == 'Agent' ? has(self.nodeCondition) : has(self.kernelLog) || has(self.script) || {}",
+        component("'ContainerRuntime'")
+    );
+    let only_events = "has(self.kernelLog) && !has(self.conditionType) && (!has(self.kernelLog.builtIn) || self.kernelLog.builtIn == 'Events')";
     let rules = json!([
         {"rule": format!("{checks}.exists_one(it, it)"), "message": ONE_CHECK},
         {"rule": "has(self.conditionType) || !(has(self.httpGet) || has(self.tcpSocket))", "message": NEEDS_CONDITION},
         {"rule": format!("!has(self.conditionType) || !(self.conditionType in {})", json!(RESERVED)), "message": RESERVED_CONDITION},
         {"rule": format!("!has(self.port) || {}", component("'KubeProxy', 'Kubelet'")), "message": PORT_NOT_ALLOWED},
         {"rule": format!("!has(self.prober) || !({is_wrong_prober})"), "message": WRONG_PROBER},
+        {"rule": format!("!({only_events}) || !has(self.remediation) || self.remediation.action == 'None'"), "message": ONLY_EVENTS},
     ]);
     schema.insert("x-kubernetes-validations".into(), rules);
 }
@@ -111,16 +126,50 @@ fn rules_between_fields(schema: &mut Schema) {
 impl Probe {
     /// The node condition that the probe writes, if any.
     pub fn condition(&self) -> Option<&str> {
-        self.condition_type.as_deref().or(self.component.map(Component::unhealthy))
+        let built_in = self.built_in_condition().map(|(kind, _)| kind);
+        self.condition_type.as_deref().or(self.component.map(Component::unhealthy)).or(built_in)
+    }
+
+    /// The reason of the probe's condition while the probe passes.
+    pub(crate) fn passing_reason(&self) -> &str {
+        let built_in = self.built_in_condition().map(|(_, reason)| reason);
+        self.component.map(Component::healthy).or(built_in).unwrap_or("ProbePassed")
+    }
+
+    /// The reason for a failure. A node's agent can choose only among the reasons that the probe lists.
+    pub(crate) fn failing_reason(&self, reported: Option<&str>) -> &str {
+        let mut listed = self.kernel_log.iter().flat_map(KernelLog::all_rules).map(|(reason, _)| reason);
+        let of_rule = listed.find(|reason| reported == Some(reason));
+        let of_script = self.script.as_ref().and_then(|script| script.reason.as_deref());
+        of_rule.or(of_script).or(self.component.map(Component::unhealthy)).unwrap_or("ProbeFailed")
+    }
+
+    fn built_in_condition(&self) -> Option<(&'static str, &'static str)> {
+        self.kernel_log.as_ref()?.built_in?.condition()
+    }
+
+    fn can_fail(&self) -> bool {
+        self.kernel_log.is_none() || self.condition().is_some()
+    }
+
+    fn needs_agent(&self) -> bool {
+        self.component == Some(Component::ContainerRuntime)
+            || self.kernel_log.is_some()
+            || self.script.is_some()
     }
 
     pub(crate) fn is_for_agent(&self) -> bool {
-        let is_local = matches!(self.component, Some(Component::Kubelet | Component::ContainerRuntime));
+        let is_local = self.needs_agent() || self.component == Some(Component::Kubelet);
         self.prober.map_or(is_local, |prober| prober == Prober::Agent)
     }
 
     fn checks(&self) -> usize {
-        let others = [self.component.is_some(), self.node_condition.is_some()];
+        let others = [
+            self.component.is_some(),
+            self.node_condition.is_some(),
+            self.kernel_log.is_some(),
+            self.script.is_some(),
+        ];
         [self.http_get.is_some(), self.tcp_socket.is_some()]
             .into_iter()
             .chain(others)
@@ -139,7 +188,7 @@ impl Probe {
     fn has_valid_prober(&self) -> bool {
         match self.is_for_agent() {
             true => self.node_condition.is_none(),
-            false => self.component != Some(Component::ContainerRuntime),
+            false => !self.needs_agent(),
         }
     }
 }
@@ -185,6 +234,35 @@ pub struct HttpGet {
     #[garde(custom(PATH.rule()))]
     #[schemars(pattern(PATH.pattern))]
     pub path: String,
+    /// HTTP or HTTPS. The default is HTTP. As in the kubelet's probes, the server's certificate is not checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(skip)]
+    pub scheme: Option<Scheme>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+/// A check that runs a program in the agent. Exit code 0 passes, 1 fails, and any other gives Unknown. The program's output becomes the message.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
+pub struct Script {
+    /// The name of a file in the agent's script folder, which the administrator fills.
+    #[garde(custom(FILE.rule()))]
+    #[schemars(pattern(FILE.pattern))]
+    pub file: String,
+    /// The program's arguments. No shell reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[garde(length(max = 32), inner(length(max = 1024)))]
+    pub args: Vec<String>,
+    /// The reason of the condition, or of the event if there is no conditionType, when the program fails. The default is ProbeFailed.
+    #[garde(inner(custom(REASON.rule())))]
+    #[schemars(pattern(REASON.pattern))]
+    pub reason: Option<String>,
 }
 
 fn root() -> String {

@@ -86,6 +86,12 @@ pub(crate) struct Agent {
     /// Where the container runtime serves CRI
     #[arg(long, value_name = "PATH", default_value = "/run/containerd/containerd.sock", value_parser = socket_path)]
     runtime_socket: PathBuf,
+    /// The kernel's log, for kernelLog probes
+    #[arg(long, value_name = "PATH", default_value = "/dev/kmsg")]
+    kernel_log: PathBuf,
+    /// The folder of the programs that script probes may run
+    #[arg(long, value_name = "FOLDER", default_value = "/etc/tidegate/scripts")]
+    scripts: PathBuf,
     /// Reads the spot notice from the machine's metadata on Alibaba Cloud, so that the node is drained in time
     #[arg(long)]
     alibaba_spot_notice: bool,
@@ -206,7 +212,9 @@ impl Agent {
             true => cloud::alibaba_spot_notices().context("cannot use --alibaba-spot-notice")?,
             false => stream::empty().boxed(),
         };
-        shutdown.run_until_cancelled(agent::run(client, &self.node_name, self.runtime_socket, notices)).await;
+        let Self { node_name, runtime_socket, kernel_log, scripts, .. } = self;
+        let paths = agent::Paths { runtime_socket, kernel_log, scripts };
+        shutdown.run_until_cancelled(agent::run(client, &node_name, paths, notices)).await;
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Records Kubernetes events in the background.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use chrono::Utc;
 use k8s_openapi::{
@@ -30,17 +30,17 @@ const BACKLOG: usize = 20_000;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub warning: bool,
-    pub reason: &'static str,
+    pub reason: Cow<'static, str>,
     pub message: String,
 }
 
 impl Event {
     pub(crate) fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { warning: false, reason, message: message.into() }
+        Self { warning: false, reason: reason.into(), message: message.into() }
     }
 
-    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { warning: true, reason, message: message.into() }
+    pub fn warning(reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
+        Self { warning: true, reason: reason.into(), message: message.into() }
     }
 }
 
@@ -107,28 +107,39 @@ fn core_reference(kind: &str, name: &str, uid: &str) -> ObjectReference {
 }
 
 async fn send(client: &Client, (subject, event, time): Queued) {
+    let id = format!("{:x}", time.timestamp_nanos_opt().unwrap_or_default());
+    if let Err(error) = create_event(client, &subject, &event, time, &id).await {
+        debug!(error = describe(&error), "could not record an event");
+    }
+}
+
+/// `id` ends the event's name, so the API server refuses a second event of this subject with the same one.
+pub(crate) async fn create_event(
+    client: &Client,
+    subject: &ObjectReference,
+    event: &Event,
+    time: Time,
+    id: &str,
+) -> kube::Result<()> {
     let api = Api::namespaced(client.clone(), subject.namespace.as_deref().unwrap_or("default"));
-    let mut note = event.message;
+    let mut note = event.message.clone();
     if note.len() > MAX_NOTE_BYTES {
         note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES - 3));
         note.push_str("...");
     }
     let name = subject.name.as_deref().unwrap_or_default();
     let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
-    let nanos = time.timestamp_nanos_opt().unwrap_or_default();
     let object = events::Event {
-        metadata: ObjectMeta { name: Some(format!("{stem}.{nanos:x}")), ..ObjectMeta::default() },
+        metadata: ObjectMeta { name: Some(format!("{stem}.{id}")), ..ObjectMeta::default() },
         event_time: Some(MicroTime(timestamp(time))),
         type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
-        reason: Some(event.reason.into()),
-        action: Some(event.reason.into()),
+        reason: Some(event.reason.to_string()),
+        action: Some(event.reason.to_string()),
         note: Some(note),
-        regarding: Some(subject),
+        regarding: Some(subject.clone()),
         reporting_controller: Some(names::MANAGER.into()),
         reporting_instance: Some(names::MANAGER.into()),
         ..events::Event::default()
     };
-    if let Err(error) = api.create(&PostParams::default(), &object).await {
-        debug!(error = describe(&error), "could not record an event");
-    }
+    api.create(&PostParams::default(), &object).await.map(drop)
 }

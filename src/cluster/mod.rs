@@ -28,7 +28,7 @@ mod watch;
 pub(crate) use client::{Fence, api_code, as_ourselves, exactly, standalone};
 pub use client::{describe, read_only, unless_gone};
 pub(crate) use connection::{Connection, Session};
-pub(crate) use events::{EVENT_REFRESH, Event, Recorder};
+pub(crate) use events::{EVENT_REFRESH, Event, Recorder, create_event};
 pub(crate) use leadership::Election;
 pub(crate) use shared_model::SharedModel;
 pub(crate) use state::{ClusterState, Update};

@@ -1,4 +1,4 @@
-//! The TCP and HTTP checks. Each connects to the given address alone, with no name look-up, proxy or redirect.
+//! The TCP, HTTP and HTTPS checks. Each connects to the given address alone, with no name look-up, proxy or redirect.
 
 use std::{
     io::{self, ErrorKind},
@@ -6,11 +6,15 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
 };
 
-use crate::{api::ProbeState, planner::health::Sample};
+use super::tls;
+use crate::{
+    api::{ProbeState, Scheme},
+    planner::health::Sample,
+};
 
 /// Only the status is used, so nothing that a node says reaches a condition or a log.
 const MAX_REPLY_BYTES: usize = 2048;
@@ -23,9 +27,9 @@ pub(crate) async fn tcp(address: SocketAddr) -> Sample {
     }
 }
 
-pub(super) async fn http(address: SocketAddr, path: &str, fallback: Option<&str>) -> Sample {
-    let (path, status) = match (status(address, path).await, fallback) {
-        (Ok(404), Some(fallback)) => (fallback, status(address, fallback).await),
+pub(super) async fn http(scheme: Scheme, address: SocketAddr, path: &str, fallback: Option<&str>) -> Sample {
+    let (path, status) = match (status(scheme, address, path).await, fallback) {
+        (Ok(404), Some(fallback)) => (fallback, status(scheme, address, fallback).await),
         (status, _) => (path, status),
     };
     let what = format!("GET :{}{path}", address.port());
@@ -36,12 +40,25 @@ pub(super) async fn http(address: SocketAddr, path: &str, fallback: Option<&str>
     }
 }
 
-async fn status(address: SocketAddr, path: &str) -> io::Result<u16> {
-    let mut stream = TcpStream::connect(address).await?;
+async fn status(scheme: Scheme, address: SocketAddr, path: &str) -> io::Result<u16> {
+    let stream = TcpStream::connect(address).await?;
+    match scheme {
+        Scheme::Http => get(stream, address, path).await,
+        // Boxed, so that plain probes do not hold the memory for a TLS session.
+        Scheme::Https => Box::pin(async { get(tls::handshake(stream).await?, address, path).await }).await,
+    }
+}
+
+async fn get(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    address: SocketAddr,
+    path: &str,
+) -> io::Result<u16> {
     let request = format!(
         "GET {path} HTTP/1.1\r\nHost: {address}\r\nUser-Agent: tidegate\r\nConnection: close\r\n\r\n"
     );
     stream.write_all(request.as_bytes()).await?;
+    stream.flush().await?;
     let (mut reply, mut length) = ([0; MAX_REPLY_BYTES], 0);
     loop {
         let read = stream.read(&mut reply[length..]).await?;

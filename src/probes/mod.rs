@@ -2,10 +2,13 @@
 
 pub mod agent;
 mod call;
+pub mod kernel;
 mod runtime;
+mod script;
 mod thresholds;
+mod tls;
 
-use std::{mem::discriminant, sync::Arc};
+use std::{mem::discriminant, path::PathBuf, sync::Arc};
 
 use chrono::Utc;
 use parking_lot::Mutex;
@@ -18,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{runtime::Runtime, thresholds::Thresholds};
 use crate::{
-    api::{self, ProbeState, Reading},
+    api::{self, MAX_MESSAGE_BYTES, ProbeState, Reading, Time},
     planner::health::{Assignment, Check, Key, Readings, Sample},
     telemetry::METRICS,
 };
@@ -33,7 +36,25 @@ pub enum ProberLocation {
     /// In the operator. The probes cross a network, so a timeout may not be the node's fault.
     Remote,
     /// In the agent, on the node itself.
-    Local(Runtime),
+    Local { runtime: Runtime, scripts: PathBuf },
+}
+
+/// An event that the agent records on its node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeEvent {
+    /// The same for every report of one occurrence.
+    pub id: String,
+    pub reason: String,
+    pub message: String,
+    pub at: Time,
+}
+
+/// Text from a kernel record or a script, on one line and short enough for a condition.
+fn shortened(text: &str) -> String {
+    let words: Vec<_> =
+        text.split(|it: char| it.is_control() || it == ' ').filter(|it| !it.is_empty()).collect();
+    let line = words.join(" ");
+    line[..line.floor_char_boundary(MAX_MESSAGE_BYTES)].into()
 }
 
 /// Runs the probes that it is assigned, until it is dropped.
@@ -126,7 +147,11 @@ impl Shared {
         let answer = timeout(assignment.timeout, self.call(&assignment.check)).await;
         *is_slow = answer.is_err();
         let sample = answer.unwrap_or_else(|_| {
-            let state = if matches!(self.location, ProberLocation::Remote) {
+            // A script that takes too long is Unknown in node-problem-detector's protocol too.
+            let state = if matches!(
+                (&self.location, &assignment.check),
+                (ProberLocation::Remote, _) | (_, Check::Script(_))
+            ) {
                 ProbeState::Unknown
             } else {
                 ProbeState::Failing
@@ -134,7 +159,7 @@ impl Shared {
             Sample::new(state, format!("no answer within {}", api::Duration::from(assignment.timeout)))
         });
         let sample = match (&assignment.check, &self.location) {
-            (Check::Runtime, ProberLocation::Local(runtime)) => runtime.weigh(sample),
+            (Check::Runtime, ProberLocation::Local { runtime, .. }) => runtime.weigh(sample),
             _ => sample,
         };
         let result = match sample.state {
@@ -148,10 +173,13 @@ impl Shared {
 
     async fn call(&self, check: &Check) -> Sample {
         match (check, &self.location) {
-            (Check::Http { address, path, fallback }, _) => call::http(*address, path, *fallback).await,
+            (Check::Http { scheme, address, path, fallback }, _) => {
+                call::http(*scheme, *address, path, *fallback).await
+            }
             (Check::Tcp(address), _) => call::tcp(*address).await,
-            (Check::Runtime, ProberLocation::Local(runtime)) => runtime.check().await,
-            (Check::Runtime, ProberLocation::Remote) => {
+            (Check::Runtime, ProberLocation::Local { runtime, .. }) => runtime.check().await,
+            (Check::Script(it), ProberLocation::Local { scripts, .. }) => script::run(scripts, it).await,
+            (Check::Runtime | Check::Script(_), ProberLocation::Remote) => {
                 Sample::new(ProbeState::Unknown, "only the agent can reach it")
             }
             (Check::Known(sample), _) => sample.clone(),

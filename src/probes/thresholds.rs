@@ -49,7 +49,7 @@ impl Thresholds {
         };
         let is_new = old != Some(new);
         if is_new {
-            self.reading = Some(Reading { state: new, since: now, message });
+            self.reading = Some(Reading { state: new, since: now, message, reason: None });
         }
         is_new
     }

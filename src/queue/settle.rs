@@ -101,7 +101,7 @@ impl History {
         is_due.then(|| {
             self.last_event = Some(now);
             let warning = matches!(kind, OutcomeKind::Failed | OutcomeKind::Stalled);
-            Event { warning, reason, message: message.clone() }
+            Event { warning, reason: (*reason).into(), message: message.clone() }
         })
     }
 }

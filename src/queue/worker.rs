@@ -123,7 +123,7 @@ impl Worker {
         let Some(reference) = &subject.reference else { return };
         for event in &settled.events {
             if !(settled.is_retry() && event.warning) {
-                info!(controller = self.name, name, reason = event.reason, detail = ?event.message);
+                info!(controller = self.name, name, reason = &*event.reason, detail = ?event.message);
             }
             (self.record)(reference, event.clone());
         }

@@ -113,3 +113,32 @@ fn each_namespace_with_critical_pods_has_a_quota_for_their_priority_class() {
     assert!(quotas("priorityClassName=high").is_empty());
     assert!(quotas("agent.enabled=true,resourceQuota.enabled=false").is_empty());
 }
+
+#[test]
+fn the_agent_is_privileged_only_for_the_kernels_log_and_mounts_what_scripts_need() {
+    let pod = |values: &str| {
+        let objects: Vec<Value> = serde_saphyr::from_multiple(&render(values).unwrap()).unwrap();
+        objects.into_iter().find(|it| it["kind"] == "DaemonSet").unwrap()["spec"]["template"]["spec"].take()
+    };
+    let plain = pod("agent.enabled=true,agent.runtimeSocket=");
+    assert_eq!(
+        (&plain["containers"][0]["securityContext"]["runAsUser"], &plain["volumes"]),
+        (&json!(65532), &Value::Null)
+    );
+    assert_eq!(pod("agent.enabled=true")["containers"][0]["securityContext"]["privileged"], Value::Null);
+
+    let own = "agent.volumes[0].name=run,agent.volumeMounts[0].name=run,agent.volumeMounts[0].mountPath=/run";
+    let full =
+        pod(&format!("agent.enabled=true,agent.kernelLog=true,agent.scripts=checks,agent.image=own:1,{own}"));
+    let container = &full["containers"][0];
+    assert_eq!(
+        (&container["securityContext"]["privileged"], &container["image"]),
+        (&json!(true), &json!("own:1"))
+    );
+    for list in [&full["volumes"], &container["volumeMounts"]] {
+        assert_eq!(
+            Vec::from_iter(list.as_array().unwrap().iter().map(|it| &it["name"])),
+            ["runtime", "scripts", "run"]
+        );
+    }
+}

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 use tidegate::{
-    api::{ConditionStatus, HealthCounts, ProbeState, ProbeState::*, Reading, Remedy, Time, parse},
+    api::{ConditionStatus, HealthCounts, ProbeState, ProbeState::*, Reading, Remedy, Scheme, Time, parse},
     planner::{
         Plan,
         health::{Check, ConditionChange, Key, PolicySet, ProbeFlaw, Readings, Sample, Survey},
@@ -65,7 +65,7 @@ impl Scene {
     }
 
     fn find(&mut self, node: &str, probe: &str, state: ProbeState) {
-        let reading = Reading { state, since: self.world.now, message: format!("{state:?}") };
+        let reading = Reading { state, since: self.world.now, message: format!("{state:?}"), reason: None };
         self.found.0.insert((node.into(), format!("p/{probe}")), reading);
     }
 
@@ -273,11 +273,14 @@ fn only_an_address_that_a_node_can_have_is_called() {
 fn an_agent_outside_the_nodes_network_cannot_tell() {
     let scene = Scene::new(&[json!({"name": "a", "component": "Kubelet"}), probe("b", "None")]);
     let checks = |has_network| {
-        let assignments = scene.policies().for_agent(scene.world.cluster.node("n0").unwrap(), has_network);
-        Vec::from_iter(assignments.into_iter().map(|(_, it)| it.check))
+        let work = scene.policies().for_agent(scene.world.cluster.node("n0").unwrap(), has_network);
+        Vec::from_iter(work.assignments.into_iter().map(|(_, it)| it.check))
     };
     let address = ([127, 0, 0, 1], 10248).into();
-    assert_eq!(checks(true), [Check::Http { address, path: "/healthz".into(), fallback: None }]);
+    assert_eq!(
+        checks(true),
+        [Check::Http { scheme: Scheme::Http, address, path: "/healthz".into(), fallback: None }]
+    );
     assert!(
         matches!(&checks(false)[..], [Check::Known(it)] if it.state == Unknown && it.message.contains("hostNetwork"))
     );
@@ -395,7 +398,7 @@ fn broken_tooling_on_all_nodes_is_unknown_and_repairs_nothing_even_where_all_may
     scene.policy = scene.policy.with_spec(json!({"maxUnhealthy": "100%"}));
     let nodes: Vec<_> = (0..20).map(|number| format!("n{number}")).collect();
     let since = scene.world.now;
-    let reading = |state| Reading { state, since, message: String::new() };
+    let reading = |state| Reading { state, since, message: String::new(), reason: None };
     for node in &nodes {
         scene.report(node, json!({"p/kubelet": reading(Passing), "p/runtime": reading(Unknown)}));
     }
@@ -421,7 +424,8 @@ fn a_missing_agent_is_reported_and_a_new_leader_reads_that_from_the_condition() 
     let (_, assignments) =
         scene.policies().survey(&scene.world.cluster, &Plan::default(), &scene.found, scene.world.now);
     assert_eq!(assignments[0].1.check, Check::Known(Sample::new(Unknown, AGENT_MISSING)));
-    let reading = Reading { state: Unknown, since: scene.world.now, message: AGENT_MISSING.into() };
+    let reading =
+        Reading { state: Unknown, since: scene.world.now, message: AGENT_MISSING.into(), reason: None };
     scene.found.0.insert(("n0".into(), "p/a".into()), reading);
     for _ in 0..2 {
         assert_eq!(Vec::from_iter(scene.survey().reports["p"].flaws.keys()), [&ProbeFlaw::AgentMissing]);

@@ -59,9 +59,16 @@ fn the_three_tools_become_resources_that_change_nothing() {
         (&binding["deletionPolicy"], &binding["networking"]["ingress"][0]["ports"][0]["port"]),
         (&json!("Keep"), &json!(8080))
     );
+    let built_in = |name, set| json!({"name": name, "kernelLog": {"builtIn": set}});
     let probes = json!([
         {"name": "kubelet", "component": "Kubelet", "conditionType": "KubeletUnhealthy", "period": "20s", "timeout": "5s", "failureThreshold": 1},
+        {"name": "clock-drift", "script": {"file": "ntp.sh", "reason": "NTPIsDown"}, "conditionType": "ClockDrift", "period": "20s", "timeout": "5s", "failureThreshold": 1},
         {"name": "container-runtime", "component": "ContainerRuntime"},
+        built_in("kernel-events", "Events"),
+        built_in("kernel-deadlock", "KernelDeadlock"),
+        built_in("readonly-filesystem", "ReadonlyFilesystem"),
+        built_in("xfs-shutdown", "XfsShutdown"),
+        built_in("cper-hardware-error-fatal", "CperHardwareErrorFatal"),
     ]);
     let health = json!({"probes": probes, "nodeSelector": {"matchLabels": {"kubernetes.io/os": "linux"}}});
     assert_eq!(specs(&resources, "HealthProbePolicy"), [health]);
@@ -74,8 +81,8 @@ fn what_is_not_carried_over_is_listed_without_its_value() {
         "--scale-down-delay-after-failure",
         "--secret-token",
         "shop/k8s-shop-api",
-        "kernel-monitor.json",
-        "NTPIsDown",
+        "docker-monitor.json",
+        "ntp.sh",
         "restarts no service",
     ] {
         assert!(notes.contains(part), "{part}: {notes}");
@@ -195,7 +202,7 @@ fn having_nothing_to_apply_is_an_error_that_says_why() {
         (vec![binding.clone().with(generated)], "left to AWS's controller"),
         (vec![binding], "is left out"),
         (vec![of("eks.amazonaws.com/v1", "TargetGroupBinding")], "those of elbv2.k8s.aws"),
-        (vec![monitor("kmsg")], "reads no logs"),
+        (vec![monitor("kmsg")], "it has no rules"),
         (vec![monitor("custom")], "has no rules"),
         (vec![running("node-problem-detector:v1")], "name no monitor"),
         (vec![running("aws-node-termination-handler:v1")], "name its queue"),
@@ -219,4 +226,37 @@ fn having_nothing_to_apply_is_an_error_that_says_why() {
 fn a_policy_without_groups_says_that_it_does_nothing() {
     let (resources, notes) = import(&["--region=us-east-1", "--", "--cloud-provider=aws"]).unwrap();
     assert!(resources.len() == 1 && notes.contains("no group is carried over"), "{notes}");
+}
+
+fn probes_of_monitor(monitor: Value) -> (Vec<Value>, String) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, monitor.to_string()).unwrap();
+    let (resources, notes) = import(&["-f", file.path().to_str().unwrap()]).unwrap();
+    (resources.iter().flat_map(|it| it["spec"]["probes"].as_array().unwrap().clone()).collect(), notes)
+}
+
+#[test]
+fn a_kernel_monitors_rules_become_a_probe_for_each_condition_and_one_for_events() {
+    let rules = json!([
+        {"type": "temporary", "reason": "Slow", "pattern": "slow|late", "condition": "Ignored"},
+        {"type": "permanent", "condition": "NICProblem", "reason": "Reset", "pattern": r"reset \d+"},
+        {"type": "temporary", "reason": "Trace", "pattern": r"oops\n.*trace"},
+        {"type": "temporary", "reason": "OOMKilling", "pattern": r"Kill process .*\nKilled process .*"},
+    ]);
+    let (probes, notes) = probes_of_monitor(json!({"plugin": "kmsg", "rules": rules}));
+    let expected = json!([
+        {"name": "kernel-events", "kernelLog": {"rules": [{"reason": "Slow", "pattern": "(?:slow|late)$"}, {"reason": "OOMKilling", "pattern": r"(^|: )Killed process \d+ \("}]}},
+        {"name": "nic-problem", "conditionType": "NICProblem", "kernelLog": {"rules": [{"reason": "Reset", "pattern": r"reset \d+$"}]}},
+    ]);
+    assert_eq!(json!(probes), expected);
+    assert!(notes.contains("spans several records") && notes.contains("agent.kernelLog"), "{notes}");
+}
+
+#[test]
+fn more_scripts_than_one_policy_holds_are_all_carried_over_and_none_runs_twice() {
+    let rule = |number: u32| json!({"type": "permanent", "condition": "Broken", "reason": "No", "path": "/a/check.sh", "args": [number.to_string()]});
+    let mut rules: Vec<_> = (0..20).map(rule).collect();
+    rules.push(rule(0).with(json!({"type": "temporary"})));
+    let (probes, _) = probes_of_monitor(json!({"plugin": "custom", "rules": rules}));
+    assert_eq!((probes.len(), &probes[19]["name"]), (20, &json!("broken-20")));
 }

@@ -76,7 +76,7 @@ spec:
           command:
             - /bin/sh
             - -c
-            - exec /node-problem-detector --config.system-log-monitor=/config/kernel-monitor.json
+            - exec /node-problem-detector --config.system-log-monitor=/config/kernel-monitor.json,/config/docker-monitor.json
               --config.custom-plugin-monitor=/custom/checks.json,/config/health-checker-containerd.json
 ---
 apiVersion: v1

@@ -1,9 +1,9 @@
 //! Attempts at probes, against servers on loopback, and the thresholds that count them.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use tidegate::{
-    api::{ProbeState, ProbeState::*, Reading, Time},
+    api::{ProbeState, ProbeState::*, Reading, Scheme, Time},
     planner::health::{Assignment, Check, Key, Readings, Sample},
     probes::{Prober, ProberLocation, Runtime, Thresholds},
 };
@@ -11,9 +11,13 @@ use tokio::time::sleep;
 
 use crate::responder::*;
 
-fn assignment(check: Check) -> Assignment {
+pub fn assignment(check: Check) -> Assignment {
     let (period, timeout) = (Duration::from_millis(10), Duration::from_secs(60));
     Assignment { check, period, timeout, failure_threshold: 1, success_threshold: 1 }
+}
+
+pub fn in_agent(socket: impl Into<PathBuf>, scripts: impl Into<PathBuf>) -> ProberLocation {
+    ProberLocation::Local { runtime: Runtime::at(socket.into()), scripts: scripts.into() }
 }
 
 fn key(number: usize) -> Key {
@@ -22,6 +26,7 @@ fn key(number: usize) -> Key {
 
 fn livez(responder: &Responder) -> Check {
     Check::Http {
+        scheme: Scheme::Http,
         address: ([127, 0, 0, 1], responder.port).into(),
         path: "/livez".into(),
         fallback: Some("/healthz"),
@@ -38,7 +43,7 @@ async fn reading_when(prober: &Prober, number: usize, is_awaited: impl Fn(&Readi
     panic!("gave up at {:?}", prober.reading(&key(number)))
 }
 
-async fn first_reading(location: ProberLocation, assignment: Assignment) -> (ProbeState, String) {
+pub async fn first_reading(location: ProberLocation, assignment: Assignment) -> (ProbeState, String) {
     let prober = Prober::new(location, || {});
     prober.assign(vec![(key(0), assignment)]);
     let reading = reading_when(&prober, 0, |_| true).await;
@@ -83,9 +88,7 @@ async fn a_refusal_is_a_failure_and_a_silence_is_one_only_on_the_node() {
     }
     responder.answer(|_| None);
     let impatient = Assignment { timeout: Duration::from_millis(50), ..assignment(livez(&responder)) };
-    for (location, state) in
-        [(ProberLocation::Remote, Unknown), (ProberLocation::Local(Runtime::at("none".into())), Failing)]
-    {
+    for (location, state) in [(ProberLocation::Remote, Unknown), (in_agent("none", "none"), Failing)] {
         assert_eq!(first_reading(location, impatient.clone()).await, (state, "no answer within 50ms".into()));
     }
 }
@@ -94,16 +97,13 @@ async fn a_refusal_is_a_failure_and_a_silence_is_one_only_on_the_node() {
 async fn a_missing_runtime_is_a_failure_only_once_it_has_been_there() {
     let folder = tempfile::tempdir().unwrap();
     let socket = folder.path().join("runtime.sock");
-    let prober = Prober::new(ProberLocation::Local(Runtime::at(socket.clone())), || {});
+    let prober = Prober::new(in_agent(&socket, "none"), || {});
     prober.assign(vec![(key(0), assignment(Check::Runtime))]);
     let reading = reading_when(&prober, 0, |_| true).await;
     assert!(reading.state == Unknown && reading.message.contains("--runtime-socket"), "{reading:?}");
     // A file on which nothing listens.
     drop(std::os::unix::net::UnixListener::bind(&socket).unwrap());
-    assert_eq!(
-        first_reading(ProberLocation::Local(Runtime::at(socket.clone())), assignment(Check::Runtime)).await.0,
-        Unknown
-    );
+    assert_eq!(first_reading(in_agent(&socket, "none"), assignment(Check::Runtime)).await.0, Unknown);
     for (status, state) in [(0, Passing), (12, Unknown), (14, Failing), (0, Passing)] {
         let _runtime = fake_runtime(&socket, status);
         reading_when(&prober, 0, |reading| reading.state == state).await;
@@ -147,4 +147,38 @@ fn a_reading_needs_its_threshold_both_ways() {
         };
         assert_eq!(attempts.chars().map(count).collect::<String>(), expected, "{attempts}");
     }
+}
+
+#[tokio::test]
+async fn an_https_probe_accepts_any_certificate_and_fails_on_a_plain_server() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio_rustls::{TlsAcceptor, rustls};
+
+    let own = rcgen::generate_simple_self_signed(["elsewhere.example.com".into()]).unwrap();
+    let key = rustls::pki_types::PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
+    let config = rustls::ServerConfig::builder_with_provider(tidegate::cluster::tls::crypto());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = config.with_single_cert(vec![own.cert.der().clone()], key.into()).unwrap();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let https = |address| {
+        let check = Check::Http { scheme: Scheme::Https, address, path: "/".into(), fallback: None };
+        first_reading(
+            ProberLocation::Remote,
+            Assignment { period: Duration::from_secs(1), ..assignment(check) },
+        )
+    };
+    let (address, acceptor) =
+        (listener.local_addr().unwrap(), TlsAcceptor::from(std::sync::Arc::new(config)));
+    let serve = async {
+        let mut stream = acceptor.accept(listener.accept().await.unwrap().0).await.unwrap();
+        assert!(stream.read(&mut [0; 1024]).await.unwrap() > 0);
+        stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.unwrap();
+        stream.shutdown().await.unwrap();
+    };
+    assert_eq!(tokio::join!(https(address), serve).0.0, Passing);
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let refuse =
+        async { listener.accept().await.unwrap().0.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").await };
+    assert_eq!(tokio::join!(https(listener.local_addr().unwrap()), refuse).0.0, Failing);
 }

@@ -25,7 +25,7 @@ struct Object {
     ceiling: api::Duration,
     runs: Vec<Instant>,
     statuses: Vec<CommonStatus>,
-    events: Vec<&'static str>,
+    events: Vec<std::borrow::Cow<'static, str>>,
 }
 
 #[derive(Clone, Default)]

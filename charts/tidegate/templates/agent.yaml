@@ -1,6 +1,7 @@
 {{- if .Values.agent.enabled }}
 {{- $namespace := .Values.agent.namespace }}
 {{- $socket := .Values.agent.runtimeSocket }}
+{{- $scripts := .Values.agent.scripts }}
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -52,12 +53,38 @@ spec:
   policyName: tidegate-agent
   validationActions: [Deny]
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: tidegate-agent-events}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [events.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [events]}
+  matchConditions:
+    - name: by-the-agent
+      expression: request.userInfo.username == "system:serviceaccount:{{ $namespace }}:tidegate-agent"
+  validations:
+    - expression: >-
+        request.namespace == "default" && object.regarding.kind == "Node" &&
+        request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([]) == [object.regarding.name]
+      message: the agent may record events only about the node that it runs on
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: tidegate-agent-events}
+spec:
+  policyName: tidegate-agent-events
+  validationActions: [Deny]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: tidegate-agent}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [tidegate.dev], resources: [healthprobepolicies], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -79,6 +106,10 @@ spec:
     spec:
       serviceAccountName: tidegate-agent
       hostNetwork: true
+      {{- if $scripts }}
+      # The pod's pause container then reaps the processes that scripts leave behind.
+      shareProcessNamespace: true
+      {{- end }}
       priorityClassName: system-node-critical
       nodeSelector: {kubernetes.io/os: linux}
       tolerations: [{operator: Exists}]
@@ -90,7 +121,12 @@ spec:
       {{- end }}
       containers:
         - name: agent
+          {{- with .Values.agent.image }}
+          image: {{ quote . }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          {{- else }}
           {{- include "tidegate.image" . | nindent 10 }}
+          {{- end }}
           command: [tidegate, agent]
           args:
             - --log-format={{ .Values.logFormat }}
@@ -106,17 +142,39 @@ spec:
           resources:
             requests: {cpu: 10m, memory: 32Mi}
           securityContext:
+            {{- if .Values.agent.kernelLog }}
+            # A container runtime lets only a privileged container open /dev/kmsg.
+            privileged: true
+            {{- else }}
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+            {{- end }}
             readOnlyRootFilesystem: true
-            # Only ContainerRuntime probes need root and the volume. Whoever has that socket controls the node.
-            runAsUser: {{ if $socket }}0{{ else }}65532{{ end }}
-          {{- with $socket }}
+            # The kernel's log and the runtime's socket need root. Whoever has that socket controls the node.
+            runAsUser: {{ if or $socket .Values.agent.kernelLog }}0{{ else }}65532{{ end }}
+          {{- if or $socket $scripts .Values.agent.volumes }}
           volumeMounts:
+            {{- with $socket }}
             - {name: runtime, mountPath: {{ dir . | quote }}, readOnly: true}
+            {{- end }}
+            {{- if $scripts }}
+            - {name: scripts, mountPath: /etc/tidegate/scripts, readOnly: true}
+            {{- end }}
+            {{- range .Values.agent.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
+        {{- with $socket }}
         # The folder, since a runtime that restarts makes its socket anew.
         - name: runtime
           hostPath: {path: {{ dir . | quote }}}
+        {{- end }}
+        {{- with $scripts }}
+        - name: scripts
+          configMap: {name: {{ quote . }}, defaultMode: 0555, optional: true}
+        {{- end }}
+        {{- range .Values.agent.volumes }}
+        - {{ toJson . }}
+        {{- end }}
           {{- end }}
 {{- end }}

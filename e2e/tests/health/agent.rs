@@ -6,7 +6,7 @@ use super::*;
 
 const KUBELET: &str = "KubeletUnhealthy";
 const RUNTIME: &str = "ContainerRuntimeUnhealthy";
-const MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/agent.yaml");
+pub(super) const MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/agent.yaml");
 
 fn agent(kubeconfig: &Path, node: &str, socket: &Path) -> Process {
     Process::start(kubeconfig, &["agent", "--node-name", node, "--runtime-socket", &socket.to_string_lossy()])
@@ -20,7 +20,7 @@ fn probes(kubelet_port: u16) -> [Value; 2] {
 }
 
 /// With the token of the DaemonSet's pod on this node.
-async fn kubeconfig_on(cluster: &Cluster, node: &str) -> String {
+pub(super) async fn kubeconfig_on(cluster: &Cluster, node: &str) -> String {
     let path = format!("{}?fieldSelector=spec.nodeName={node}", cluster.path_in("tidegate-agent", "Pod"));
     let pod = found("it has a pod", async || cluster.try_list_at(&path).await.ok()?.pop()).await;
     let request = "create token tidegate-agent -n tidegate-agent --bound-object-kind Pod --bound-object-name";

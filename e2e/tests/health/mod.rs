@@ -2,6 +2,7 @@
 
 mod agent;
 mod conditions;
+mod kernel_log;
 mod kube_proxy;
 mod repairs;
 

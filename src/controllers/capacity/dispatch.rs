@@ -186,8 +186,8 @@ async fn change_group(context: Arc<Context>, mut change: GroupChange, entry: Opt
     }
     let record = |event: Event| {
         match event.warning {
-            true => warn!(%group, reason = event.reason, detail = ?event.message),
-            false => info!(%group, reason = event.reason, detail = ?event.message),
+            true => warn!(%group, reason = &*event.reason, detail = ?event.message),
+            false => info!(%group, reason = &*event.reason, detail = ?event.message),
         }
         if let Some(stored) = context.state.templates.get(&template) {
             context

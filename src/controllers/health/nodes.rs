@@ -39,7 +39,7 @@ impl NodeWriter {
         let health = self.node_health(&evaluation, &node, &node_status);
         let (changes, diagnosis) = (health.condition_changes(), health.diagnosis(&evaluation.survey.halted));
         let record = |event: Event| {
-            info!(node = name, reason = event.reason, detail = ?event.message);
+            info!(node = name, reason = &*event.reason, detail = ?event.message);
             term.recorder.node(&node, event);
         };
         // Lifting the taint calls a removal off, so it must not wait for any other write.
@@ -62,7 +62,7 @@ fn condition_event(change: &ConditionChange) -> Option<Event> {
     if is_news && warning {
         METRICS.problems_raised.with_label_values(&[kind]).inc();
     }
-    is_news.then(|| Event { warning, reason, message: message.clone() })
+    is_news.then(|| Event { warning, reason: reason.clone().into(), message: message.clone() })
 }
 
 fn diagnosis_event(old: Option<&Diagnosis>, new: Option<&Diagnosis>) -> Option<Event> {

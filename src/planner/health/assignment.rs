@@ -1,13 +1,14 @@
 //! What a prober is to try, and how often.
 
 use std::{
+    collections::BTreeMap,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     time::Duration,
 };
 
 use super::policies::PolicyProbe;
 use crate::{
-    api::{Component, ConditionMatch, ConditionStatus, Probe, ProbeState, Time},
+    api::{Component, ConditionMatch, ConditionStatus, KernelLog, Probe, ProbeState, Scheme, Script, Time},
     model::{Attribution, Node, NodeStatus, Symbol},
 };
 
@@ -42,14 +43,38 @@ pub struct Assignment {
 pub enum Check {
     /// `fallback` is requested where `path` answers 404.
     Http {
+        scheme: Scheme,
         address: SocketAddr,
         path: Symbol,
         fallback: Option<&'static str>,
     },
     Tcp(SocketAddr),
     Runtime,
+    Script(Box<Script>),
     /// The result needs no call, only the thresholds.
     Known(Sample),
+}
+
+/// A `kernelLog` probe. It has no attempts, since the agent follows the log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KernelCheck {
+    pub log: KernelLog,
+    /// A match makes the probe fail. Otherwise it is only an event.
+    pub has_condition: bool,
+    /// False for a policy in DryRun.
+    pub raises_events: bool,
+}
+
+/// Everything that the agent on one node is to do.
+#[derive(Default)]
+pub struct AgentWork {
+    pub assignments: Vec<(Key, Assignment)>,
+    /// By `policy/probe`.
+    pub kernel_checks: BTreeMap<String, KernelCheck>,
+    /// The scripts that have no condition, by `policy/probe`, each with the reason of the event for its failure.
+    pub failure_events: BTreeMap<String, String>,
+    /// The shortest period of any of these probes.
+    pub period: Option<Duration>,
 }
 
 /// The result of one attempt.
@@ -93,13 +118,26 @@ pub(super) fn for_operator(
     Some(assign(source, node, check))
 }
 
-/// Outside the host's network, loopback is not the node's, and every refused connection would be a false alarm.
-pub(super) fn for_agent(source: PolicyProbe<'_>, node: &Node, has_host_network: bool) -> (Key, Assignment) {
-    let address = match has_host_network {
-        true => Ok(Ipv4Addr::LOCALHOST.into()),
-        false => Err("the agent does not have the node's InternalIP: set hostNetwork in its pod".into()),
-    };
-    assign(source, node, call(source.probe, address))
+impl AgentWork {
+    pub(super) fn add(&mut self, source: PolicyProbe<'_>, node: &Node, has_host_network: bool) {
+        let (probe, id) = (source.probe, source.id.to_string());
+        let has_condition = probe.condition().is_some();
+        self.period = self.period.into_iter().chain([probe.period.get()]).min();
+        if let Some(log) = probe.kernel_log.clone() {
+            self.kernel_checks
+                .insert(id, KernelCheck { log, has_condition, raises_events: source.is_active() });
+            return;
+        }
+        if source.is_active() && !has_condition {
+            self.failure_events.insert(id, probe.failing_reason(None).into());
+        }
+        // Outside the host's network, loopback is not the node's, and every refused connection would be a false alarm.
+        let address = match has_host_network {
+            true => Ok(Ipv4Addr::LOCALHOST.into()),
+            false => Err("the agent does not have the node's InternalIP: set hostNetwork in its pod".into()),
+        };
+        self.assignments.push(assign(source, node, call(probe, address)));
+    }
 }
 
 /// A kubelet states its own address, so an address that no node can have is not called.
@@ -116,12 +154,16 @@ fn remote_address(node_status: &NodeStatus) -> Result<IpAddr, String> {
 }
 
 fn call(probe: &Probe, address: Result<IpAddr, String>) -> Check {
+    if let Some(script) = &probe.script {
+        return Check::Script(Box::new(script.clone()));
+    }
     let address = match address {
         _ if probe.component == Some(Component::ContainerRuntime) => return Check::Runtime,
         Ok(address) => address,
         Err(why) => return Check::impossible(why),
     };
     let http = |port, path: &str, fallback| Check::Http {
+        scheme: probe.http_get.as_ref().and_then(|get| get.scheme).unwrap_or(Scheme::Http),
         address: (address, port).into(),
         path: path.into(),
         fallback,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{NodeHealth, node::ProbeStatus};
 use crate::{
-    api::{Component, ProbeState, Time, names},
+    api::{ProbeState, Time, names},
     model::{Attribution, NodeCondition},
 };
 
@@ -13,7 +13,7 @@ pub enum ConditionChange {
     Set {
         kind: String,
         state: ProbeState,
-        reason: &'static str,
+        reason: String,
         message: String,
         since: Time,
         /// The state that the condition had before.
@@ -70,11 +70,12 @@ fn change(health: &NodeHealth<'_>, kind: &str, probes: &[&ProbeStatus<'_>]) -> O
         kind: kind.into(),
         state: worst.state,
         reason: match worst.state {
-            ProbeState::Passing => probe.component.map_or("ProbePassed", Component::healthy),
-            ProbeState::Failing => probe.component.map_or("ProbeFailed", Component::unhealthy),
+            ProbeState::Passing => probe.passing_reason(),
+            ProbeState::Failing => probe.failing_reason(worst.reason.as_deref()),
             ProbeState::Unknown if status.is_agent_missing => "AgentMissing",
             ProbeState::Unknown => "ProbeInconclusive",
-        },
+        }
+        .into(),
         message: attribution.message(),
         since: old.filter(|_| was == Some(worst.state)).and_then(|old| old.since).unwrap_or(health.now),
         was,

@@ -12,7 +12,7 @@ mod survey;
 mod verdict;
 
 pub use self::{
-    assignment::{Assignment, Check, Key, Sample},
+    assignment::{AgentWork, Assignment, Check, KernelCheck, Key, Sample},
     conditions::ConditionChange,
     node::Readings,
     policies::PolicySet,

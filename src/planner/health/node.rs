@@ -7,12 +7,12 @@ use super::{
     policies::PolicyProbe,
 };
 use crate::{
-    api::{AgentReport, Diagnosis, Phase, ProbeState, Reading, Remedy, RetryPolicy, Time, names},
+    api::{
+        AgentReport, Diagnosis, MAX_MESSAGE_BYTES, Phase, ProbeState, Reading, Remedy, RetryPolicy, Time,
+        names,
+    },
     model::{Attribution, Node, NodeStatus, Symbol, Taint},
 };
-
-/// An agent's messages are copied into conditions and statuses, so their length is capped.
-const MAX_MESSAGE_BYTES: usize = 200;
 
 /// What the operator's own probes have found.
 pub trait Readings {
@@ -182,7 +182,7 @@ impl<'a> NodeHealth<'a> {
         };
         let mut reading = found.or(remembered);
         let grace = self.end_of_grace(source);
-        if let Some(Reading { state, since, message }) = &mut reading {
+        if let Some(Reading { state, since, message, .. }) = &mut reading {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             *since = earlier.map_or(*since, |earlier| earlier.min(*since));
             *since = if *state == ProbeState::Passing { *since } else { grace.max(*since) };
@@ -211,6 +211,7 @@ impl<'a> NodeHealth<'a> {
             state,
             since: condition.since.unwrap_or(self.now),
             message: author.detail.text().into(),
+            reason: None,
         })
     }
 

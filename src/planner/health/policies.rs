@@ -7,7 +7,7 @@ use std::{
 
 use kube::ResourceExt;
 
-use super::{Assignment, Key, NodeHealth, Readings, Survey, assignment, survey::survey};
+use super::{AgentWork, Assignment, Key, NodeHealth, Readings, Survey, survey::survey};
 use crate::{
     api::{HealthProbePolicy, Mode, Probe, Time, names},
     model::{Cluster, Node, NodeStatus, Selector, Symbol},
@@ -101,9 +101,11 @@ impl PolicySet {
     }
 
     /// What the agent on this node is to probe.
-    pub fn for_agent(&self, node: &Node, has_host_network: bool) -> Vec<(Key, Assignment)> {
+    pub fn for_agent(&self, node: &Node, has_host_network: bool) -> AgentWork {
         let probes = self.probes_for(node).filter(|source| source.probe.is_for_agent());
-        probes.map(|source| assignment::for_agent(source, node, has_host_network)).collect()
+        let mut work = AgentWork::default();
+        probes.for_each(|source| work.add(source, node, has_host_network));
+        work
     }
 
     pub(super) fn policies_for(&self, node: &Node) -> impl Iterator<Item = &Policy> {

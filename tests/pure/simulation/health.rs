@@ -62,7 +62,12 @@ impl Readings for Findings<'_> {
                 self.probes.recovered.get(key.node.as_str()).copied().unwrap_or(key.created),
             ),
         };
-        Some(Reading { state, since: since.max(self.leading_since), message: format!("{state:?}") })
+        Some(Reading {
+            state,
+            since: since.max(self.leading_since),
+            message: format!("{state:?}"),
+            reason: None,
+        })
     }
 }
 

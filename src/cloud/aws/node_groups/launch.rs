@@ -140,7 +140,11 @@ impl Catalogue {
             Template { id: field("launchTemplateId"), name: field("launchTemplateName"), latest, default }
         };
         let all = async {
-            self.ec2.list("DescribeLaunchTemplates", &[], "launchTemplates", read).await.map(Arc::new)
+            let largest_page = [field("MaxResults", 200)];
+            self.ec2
+                .list("DescribeLaunchTemplates", &largest_page, "launchTemplates", read)
+                .await
+                .map(Arc::new)
         };
         let all = match self.templates.get((), all).await {
             Err(CloudError::Denied(_)) => return Ok(None),

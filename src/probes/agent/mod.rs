@@ -1,9 +1,11 @@
-//! Probes what listens only on a node, and reports that in one condition of the node. The operator does the rest.
+//! Probes what can be seen only on a node, and reports that in one condition of the node. The operator does the rest.
 //!
 //! There may be thousands of agents, so one costs the API server two watches and a rare write.
 
+mod events;
+
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fmt::Debug,
     hash::Hash,
     net::UdpSocket,
@@ -33,9 +35,12 @@ use tracing::{info, warn};
 use crate::{
     api::{AgentReport, HealthProbePolicy, Interruption, ProbeState, RetryPolicy, Time, names},
     cluster::{self, Stored, describe, nodes},
-    model::{NodeStatus, decode::NodeObject},
-    planner::health::{Assignment, Key, PolicySet, Readings},
-    probes::{Prober, ProberLocation, Runtime},
+    model::{NodeStatus, decode::NodeObject, digest},
+    planner::health::{AgentWork, PolicySet, Readings},
+    probes::{
+        NodeEvent, Prober, ProberLocation, Runtime,
+        kernel::{KernelFindings, KernelMonitor},
+    },
 };
 
 /// While every probe passes, a report holds for this many of the shortest period. It is renewed halfway.
@@ -47,11 +52,21 @@ const LONGEST_LIFE: Duration = Duration::from_secs(600);
 /// The least time between two writes.
 const PAUSE: Duration = Duration::from_millis(500);
 
+/// Where the agent finds what it probes.
+pub struct Paths {
+    pub runtime_socket: PathBuf,
+    pub kernel_log: PathBuf,
+    /// The folder of the programs that `script` probes may run.
+    pub scripts: PathBuf,
+}
+
 struct Agent {
     client: Client,
     node: Store<NodeObject>,
     policies: Store<cluster::Trimmed<DynamicObject>>,
     prober: Prober,
+    kernel: KernelMonitor,
+    raise: Box<dyn Fn(NodeEvent) + Send + Sync>,
     /// The first notice from the machine's cloud.
     interruption: Arc<OnceLock<Interruption>>,
 }
@@ -60,7 +75,7 @@ struct Agent {
 pub async fn run(
     client: Client,
     node_name: &str,
-    runtime_socket: PathBuf,
+    paths: Paths,
     mut notices: BoxStream<'static, Interruption>,
 ) {
     let changed = Arc::new(Notify::new());
@@ -84,8 +99,14 @@ pub async fn run(
         }
     });
     let waker = changed.clone();
-    let prober = Prober::new(ProberLocation::Local(Runtime::at(runtime_socket)), move || waker.notify_one());
-    let (agent, mut failures) = (Agent { client, node, policies, prober, interruption }, 0u32);
+    let location =
+        ProberLocation::Local { runtime: Runtime::at(paths.runtime_socket), scripts: paths.scripts };
+    let prober = Prober::new(location, move || waker.notify_one());
+    let raise = events::start(client.clone(), node.clone());
+    let stored = node.state().pop().and_then(|it| it.to_node_status().agent).unwrap_or_default();
+    let kernel = KernelMonitor::new(paths.kernel_log, stored.kernel_faults, changed.clone(), raise.clone());
+    let mut agent = Agent { client, node, policies, prober, kernel, raise: Box::new(raise), interruption };
+    let mut failures = 0u32;
     loop {
         match agent.step().await {
             Ok(rest) => {
@@ -127,15 +148,16 @@ where
 
 impl Agent {
     /// Reports if there is news or the last report is old. Returns how long nothing needs doing.
-    async fn step(&self) -> kube::Result<Duration> {
+    async fn step(&mut self) -> kube::Result<Duration> {
         let Some(object) = self.node.state().pop() else { return Ok(LONGEST_LIFE) };
         let (node_status, now) = (object.to_node_status(), Utc::now());
         let policies = self.policies.state().into_iter().filter(|it| it.meta().deletion_timestamp.is_none());
         let policies = policies.filter_map(|it| Stored::from(Arc::unwrap_or_clone(it).0).resource.ok());
         let policies = PolicySet::new(policies, BTreeSet::new(), now);
-        let assignments = policies.for_agent(&object.to_node(), has_host_network(&node_status));
-        self.prober.assign(assignments.clone());
-        let Some((report, life)) = self.report(&assignments, now) else { return Ok(LONGEST_LIFE) };
+        let work = policies.for_agent(&object.to_node(), has_host_network(&node_status));
+        self.prober.assign(work.assignments.clone());
+        self.kernel.assign(work.kernel_checks.clone());
+        let Some((report, life)) = self.report(&work, now) else { return Ok(LONGEST_LIFE) };
 
         let unchanged = node_status
             .agent
@@ -150,23 +172,32 @@ impl Agent {
             node_status.agent.as_ref().and_then(|old| old.readings.get(*probe)) != Some(it)
         }) {
             info!(probe, state = ?reading.state, detail = ?reading.message);
+            if let Some(reason) =
+                work.failure_events.get(probe).filter(|_| reading.state == ProbeState::Failing)
+            {
+                let id = digest(format!("{probe} {}", reading.since));
+                (self.raise)(NodeEvent {
+                    id,
+                    reason: reason.clone(),
+                    message: reading.message.clone(),
+                    at: reading.since,
+                });
+            }
         }
         Ok(life / 2)
     }
 
     /// The report, and how long it holds. `None` if there is nothing to probe and no notice.
-    fn report(&self, assignments: &[(Key, Assignment)], now: Time) -> Option<(AgentReport, Duration)> {
+    fn report(&self, work: &AgentWork, now: Time) -> Option<(AgentReport, Duration)> {
         let interruption = self.interruption.get().cloned();
-        let period = assignments.iter().map(|(_, assignment)| assignment.period).min();
-        let period = period.or(interruption.as_ref().map(|_| LONGEST_LIFE))?;
-        let readings: BTreeMap<_, _> = assignments
-            .iter()
-            .filter_map(|(key, _)| Some((key.probe.to_string(), self.prober.reading(key)?)))
-            .collect();
+        let period = work.period.or(interruption.as_ref().map(|_| LONGEST_LIFE))?;
+        let KernelFindings { mut readings, faults: kernel_faults } = self.kernel.findings();
+        let keys = work.assignments.iter().map(|(key, _)| key);
+        readings.extend(keys.filter_map(|key| Some((key.probe.to_string(), self.prober.reading(key)?))));
         let is_well = readings.values().all(|reading| reading.state == ProbeState::Passing);
         let periods = if is_well { PERIODS_WHILE_PASSING } else { PERIODS_OTHERWISE };
         let life = period.saturating_mul(periods).clamp(SHORTEST_LIFE, LONGEST_LIFE);
-        Some((AgentReport { until: now + life, readings, interruption }, life))
+        Some((AgentReport { until: now + life, readings, interruption, kernel_faults }, life))
     }
 }
 
