@@ -65,6 +65,9 @@ pub struct KernelFault {
     pub sequence: u64,
     /// The time of that latest record.
     pub last: Time,
+    /// When the quiet time ran out. A longer `clearAfter` does not bring the fault back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cleared: Option<Time>,
 }
 
 /// The message of the one condition that the agent writes.

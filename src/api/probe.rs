@@ -33,8 +33,7 @@ const RESERVED_CONDITION: &str =
     "this conditionType is not for probes to write: choose another, or read it with nodeCondition";
 const PORT_NOT_ALLOWED: &str = "port is only for the components KubeProxy and Kubelet: remove it";
 const WRONG_PROBER: &str = "only the agent can probe ContainerRuntime, kernelLog or script, and only the operator a nodeCondition: remove prober";
-const ONLY_EVENTS: &str =
-    "a kernelLog probe without a condition only raises events: set conditionType, or remove the remediation";
+const ONLY_EVENTS: &str = "a kernelLog or script probe without a condition only raises events: set conditionType, or remove the remediation";
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
@@ -111,7 +110,7 @@ fn rules_between_fields(schema: &mut Schema) {
         "self.prober == 'Agent' ? has(self.nodeCondition) : has(self.kernelLog) || has(self.script) || {}",
         component("'ContainerRuntime'")
     );
-    let only_events = "has(self.kernelLog) && !has(self.conditionType) && (!has(self.kernelLog.builtIn) || self.kernelLog.builtIn == 'Events')";
+    let only_events = "!has(self.conditionType) && (has(self.script) || (has(self.kernelLog) && (!has(self.kernelLog.builtIn) || self.kernelLog.builtIn == 'Events')))";
     let rules = json!([
         {"rule": format!("{checks}.exists_one(it, it)"), "message": ONE_CHECK},
         {"rule": "has(self.conditionType) || !(has(self.httpGet) || has(self.tcpSocket))", "message": NEEDS_CONDITION},
@@ -149,7 +148,7 @@ impl Probe {
     }
 
     fn can_fail(&self) -> bool {
-        self.kernel_log.is_none() || self.condition().is_some()
+        (self.kernel_log.is_none() && self.script.is_none()) || self.condition().is_some()
     }
 
     fn needs_agent(&self) -> bool {

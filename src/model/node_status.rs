@@ -14,6 +14,8 @@ pub struct NodeStatus {
     pub address: Option<IpAddr>,
     pub conditions: Vec<NodeCondition>,
     pub agent: Option<AgentReport>,
+    /// The kernel's identifier of the present boot, or empty if the kubelet does not report one.
+    pub boot: String,
 }
 
 impl NodeStatus {

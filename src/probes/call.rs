@@ -36,7 +36,7 @@ pub(super) async fn http(scheme: Scheme, address: SocketAddr, path: &str, fallba
     match status {
         Ok(status @ 200..400) => Sample::new(ProbeState::Passing, format!("{what} answers {status}")),
         Ok(status) => Sample::new(ProbeState::Failing, format!("{what} answers {status}")),
-        Err(error) => sample_of_error(&what, &error),
+        Err(error) => tls::sample_of_error(&what, &error).unwrap_or_else(|| sample_of_error(&what, &error)),
     }
 }
 

@@ -8,7 +8,7 @@ mod script;
 mod thresholds;
 mod tls;
 
-use std::{mem::discriminant, path::PathBuf, sync::Arc};
+use std::{mem::discriminant, path::PathBuf, sync::Arc, time::Duration};
 
 use chrono::Utc;
 use parking_lot::Mutex;
@@ -30,6 +30,8 @@ use crate::{
 const CALLS_AT_ONCE: usize = 384;
 /// Probes whose last attempt timed out have permits of their own, so that they hold up no other.
 const SLOW_CALLS_AT_ONCE: usize = 256;
+/// First attempts are spread over the period, but a probe with a long one must not leave its node unknown for hours.
+const LATEST_START: Duration = Duration::from_secs(30);
 
 /// Where the probes run.
 pub enum ProberLocation {
@@ -122,7 +124,8 @@ impl Readings for Prober {
 impl Shared {
     async fn run(self: Arc<Self>, state: Arc<Mutex<(Assignment, Thresholds)>>) {
         let period = state.lock().0.period;
-        let mut ticks = interval_at(Instant::now() + period.mul_f64(fastrand::f64()), period);
+        let mut ticks =
+            interval_at(Instant::now() + period.min(LATEST_START).mul_f64(fastrand::f64()), period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let mut is_slow = false;
         loop {

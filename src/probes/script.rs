@@ -3,11 +3,17 @@
 use std::{
     io::{self, ErrorKind},
     path::Path,
+    pin::pin,
     process::{ExitStatus, Stdio},
+    time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::{io::AsyncReadExt, process::Command};
+use futures::{FutureExt, future::FusedFuture};
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, kill_process_group},
+};
+use tokio::{io::AsyncReadExt, process::Command, time::timeout};
 
 use super::shortened;
 use crate::{
@@ -17,6 +23,8 @@ use crate::{
 
 /// Further output is read and dropped, so that a script is never blocked or ended for writing it.
 const MAX_OUTPUT_BYTES: u64 = 4096;
+/// How long to read after the script has ended. A process that has left its group may keep the output open.
+const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 /// Ends a script's processes when it is dropped, also if a timeout abandons the attempt.
 struct ProcessGroup(Option<Pid>);
@@ -33,11 +41,17 @@ pub(super) async fn run(folder: &Path, script: &Script) -> Sample {
         Ok(result) => result,
         Err(error) => {
             let why = match error.kind() {
-                ErrorKind::NotFound if path.exists() => "the agent's image lacks its interpreter".into(),
+                ErrorKind::NotFound if path.exists() => {
+                    "the agent's image lacks the interpreter on its first line, or that line ends in CRLF"
+                        .into()
+                }
                 ErrorKind::NotFound => {
                     format!("it is not in {}: set agent.scripts in the chart", folder.display())
                 }
                 ErrorKind::PermissionDenied => "it is not executable".into(),
+                _ if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
+                    "start it with a line such as #!/bin/sh".into()
+                }
                 _ => error.to_string(),
             };
             return Sample::new(ProbeState::Unknown, format!("cannot run {name}: {why}"));
@@ -62,11 +76,19 @@ async fn execute(path: &Path, args: &[String]) -> io::Result<(ExitStatus, Vec<u8
         (&mut stdout).take(MAX_OUTPUT_BYTES).read_to_end(&mut output).await?;
         tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await
     };
-    let wait = async {
-        // A process that the script leaves behind would keep its output open.
-        let _group = group;
-        child.wait().await
+    let status = {
+        let mut read = pin!(read.fuse());
+        let status = loop {
+            tokio::select! {
+                status = child.wait() => break status?,
+                _ = &mut read => {}
+            }
+        };
+        drop(group);
+        if !read.is_terminated() {
+            _ = timeout(LAST_OUTPUT, read).await;
+        }
+        status
     };
-    let (status, _) = tokio::try_join!(wait, read)?;
     Ok((status, output))
 }

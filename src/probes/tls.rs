@@ -14,7 +14,7 @@ use tokio_rustls::{
     },
 };
 
-use crate::cluster::tls::crypto;
+use crate::{api::ProbeState, cluster::tls::crypto, planner::health::Sample};
 
 pub(super) async fn handshake(stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
     let builder = ClientConfig::builder_with_provider(crypto());
@@ -22,6 +22,15 @@ pub(super) async fn handshake(stream: TcpStream) -> io::Result<TlsStream<TcpStre
     let config = builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate));
     let name = ServerName::from(stream.peer_addr()?.ip());
     TlsConnector::from(Arc::new(config.with_no_client_auth())).connect(name, stream).await
+}
+
+/// A server that answers, and agrees on no TLS session, is alive. The probe's settings or its ciphers are then at fault.
+pub(super) fn sample_of_error(what: &str, error: &io::Error) -> Option<Sample> {
+    let why = match error.get_ref()?.downcast_ref()? {
+        Error::InvalidMessage(_) => "the port does not speak TLS: remove scheme".into(),
+        other => format!("no TLS session: {other}"),
+    };
+    Some(Sample::new(ProbeState::Unknown, format!("{what}: {why}")))
 }
 
 #[derive(Debug)]

@@ -174,7 +174,7 @@ fn stored_records_keep_their_format() {
     assert_kept::<AgentReport>(
         json!({"until": time, "readings": {"p/a": {"state": "Failing", "since": time, "message": "m"}}}),
     );
-    let fault = json!({"boot": "b", "rule": "00ff", "text": "m", "since": time, "sequence": 7, "last": time});
+    let fault = json!({"boot": "b", "rule": "00ff", "text": "m", "since": time, "sequence": 7, "cleared": time, "last": time});
     let reading = json!({"state": "Failing", "since": time, "message": "m", "reason": "DockerHung"});
     assert_kept::<AgentReport>(
         json!({"until": time, "readings": {"p/a": reading}, "kernelFaults": {"p/a": fault}}),

@@ -435,3 +435,22 @@ fn a_missing_agent_is_reported_and_a_new_leader_reads_that_from_the_condition() 
         scene.restart();
     }
 }
+
+#[test]
+fn a_kernel_fault_from_before_a_reboot_leads_to_no_remedy() {
+    for (boot, outcome) in [("old", (Some(Failing), Some(Remedy::Taint))), ("new", (Some(Unknown), None))] {
+        let gpu = json!({"name": "a", "kernelLog": {"builtIn": "GPUFault"}, "conditionType": "Bad", "remediation": {"action": "Taint"}});
+        let mut scene = Scene::with_nodes(1, &[gpu]);
+        let now = scene.world.now;
+        let report = json!({
+            "until": now + Duration::from_secs(3600),
+            "readings": {"p/a": {"state": "Failing", "since": now, "message": "m"}},
+            "kernelFaults": {"p/a": {"boot": "old", "rule": "0", "text": "m", "since": now, "sequence": 1, "last": now}},
+        });
+        let condition = json!({"type": "TidegateAgent", "status": "True", "message": report.to_string()});
+        scene
+            .world
+            .change_node("n0", json!({"status": {"conditions": [condition], "nodeInfo": {"bootID": boot}}}));
+        assert_eq!(scene.after(600), outcome);
+    }
+}

@@ -260,3 +260,22 @@ fn more_scripts_than_one_policy_holds_are_all_carried_over_and_none_runs_twice()
     let (probes, _) = probes_of_monitor(json!({"plugin": "custom", "rules": rules}));
     assert_eq!((probes.len(), &probes[19]["name"]), (20, &json!("broken-20")));
 }
+
+#[test]
+fn each_script_keeps_a_file_of_its_own_and_a_rule_that_cannot_be_carried_over_costs_no_other() {
+    let rule =
+        |path, condition| json!({"type": "permanent", "condition": condition, "reason": "No", "path": path});
+    let rules = [
+        rule("/a/check.sh", "A"),
+        rule("/b/check.sh", "B"),
+        rule("/a/health-checker-gpu.sh", "C"),
+        rule("/bin/bash", "D"),
+        rule("/a/net.sh", "NetworkUnavailable"),
+    ];
+    let (probes, notes) = probes_of_monitor(json!({"plugin": "custom", "rules": rules}));
+    let files = Vec::from_iter(probes.iter().map(|it| &it["script"]["file"]));
+    assert_eq!(files, ["check.sh", "2-check.sh", "health-checker-gpu.sh"]);
+    for part in ["put its command in a script", "\"network-unavailable\" is left out: conditionType"] {
+        assert!(notes.contains(part), "{part}: {notes}");
+    }
+}

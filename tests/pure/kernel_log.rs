@@ -127,13 +127,27 @@ fn a_condition_clears_after_the_quiet_time_which_each_match_starts_again() {
 fn a_fault_outlasts_a_restart_and_its_record_but_not_a_reboot_or_its_rule() {
     let mut first = built_in("ReadonlyFilesystem");
     first.observe(&record(1, READ_ONLY), Duration::ZERO, NOW);
-    let stored: KernelFault = serde_json::from_value(json!(first.fault())).unwrap();
+    let stored: KernelFault = serde_json::from_value(json!(first.fault(NOW))).unwrap();
     let later = NOW + Duration::from_secs(86_400);
     let after = |set, boot| {
         Matcher::new(check(json!({"builtIn": set})), boot, Some(stored.clone()), later).reading(later)
     };
     assert_eq!(after("ReadonlyFilesystem", "boot"), first.reading(NOW));
     assert_eq!([after("ReadonlyFilesystem", "next").state, after("XfsShutdown", "boot").state], [Passing; 2]);
+}
+
+#[test]
+fn a_longer_quiet_time_does_not_bring_a_cleared_fault_back() {
+    let mut matcher =
+        Matcher::new(check(json!({"builtIn": "ReadonlyFilesystem", "clearAfter": "3s"})), "boot", None, NOW);
+    matcher.observe(&record(1, READ_ONLY), Duration::ZERO, NOW);
+    let later = NOW + Duration::from_secs(60);
+    let mut matcher =
+        Matcher::new(check(json!({"builtIn": "ReadonlyFilesystem"})), "boot", matcher.fault(later), later);
+    matcher.observe(&record(1, READ_ONLY), Duration::from_secs(60), later);
+    assert_eq!(matcher.reading(later).state, Passing);
+    matcher.observe(&record(2, READ_ONLY), Duration::ZERO, later);
+    assert_eq!((matcher.reading(later).state, matcher.reading(later).since), (Failing, later));
 }
 
 #[test]
@@ -156,6 +170,7 @@ fn a_mistake_in_a_probe_is_named_with_its_fix() {
         (with("(a{999}){999}"), "size limit"),
         (with("disk").with(json!({"remediation": {"action": "Replace"}})), "set conditionType"),
         (with("disk").with(json!({"prober": "Operator"})), "remove prober"),
+        (json!({"script": {"file": "a"}, "remediation": {"action": "Taint"}}), "set conditionType"),
         (json!({"kernelLog": {}}), "set builtIn, rules or both"),
         (json!({"script": {"file": "../../bin/sh"}}), "without its folder"),
         (json!({"script": {"file": ".."}}), "without its folder"),

@@ -150,7 +150,7 @@ fn a_reading_needs_its_threshold_both_ways() {
 }
 
 #[tokio::test]
-async fn an_https_probe_accepts_any_certificate_and_fails_on_a_plain_server() {
+async fn an_https_probe_accepts_any_certificate_and_cannot_tell_without_a_session() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio_rustls::{TlsAcceptor, rustls};
 
@@ -180,5 +180,5 @@ async fn an_https_probe_accepts_any_certificate_and_fails_on_a_plain_server() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let refuse =
         async { listener.accept().await.unwrap().0.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").await };
-    assert_eq!(tokio::join!(https(listener.local_addr().unwrap()), refuse).0.0, Failing);
+    assert_eq!(tokio::join!(https(listener.local_addr().unwrap()), refuse).0.0, Unknown);
 }

@@ -75,3 +75,9 @@ async fn no_process_outlives_its_script_or_the_timeout() {
         await_end(pid).await;
     }
 }
+
+#[tokio::test]
+async fn a_process_that_has_left_the_group_does_not_hold_up_the_result() {
+    let detach = r#"mark=$(mktemp); setsid sh -c 'rm "$0"; exec sleep 10' "$mark" & while [ -e "$mark" ]; do :; done; echo fine"#;
+    assert_eq!(run("sh", &["-c", detach], Duration::from_secs(9)).await, (Passing, "fine".into()));
+}

@@ -3571,8 +3571,8 @@ spec:
                     rule: "!has(self.port) || has(self.component) && self.component in ['KubeProxy', 'Kubelet']"
                   - message: "only the agent can probe ContainerRuntime, kernelLog or script, and only the operator a nodeCondition: remove prober"
                     rule: "!has(self.prober) || !(self.prober == 'Agent' ? has(self.nodeCondition) : has(self.kernelLog) || has(self.script) || has(self.component) && self.component in ['ContainerRuntime'])"
-                  - message: "a kernelLog probe without a condition only raises events: set conditionType, or remove the remediation"
-                    rule: "!(has(self.kernelLog) && !has(self.conditionType) && (!has(self.kernelLog.builtIn) || self.kernelLog.builtIn == 'Events')) || !has(self.remediation) || self.remediation.action == 'None'"
+                  - message: "a kernelLog or script probe without a condition only raises events: set conditionType, or remove the remediation"
+                    rule: "!(!has(self.conditionType) && (has(self.script) || (has(self.kernelLog) && (!has(self.kernelLog.builtIn) || self.kernelLog.builtIn == 'Events')))) || !has(self.remediation) || self.remediation.action == 'None'"
                 maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:

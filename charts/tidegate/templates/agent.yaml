@@ -109,6 +109,7 @@ spec:
       {{- if $scripts }}
       # The pod's pause container then reaps the processes that scripts leave behind.
       shareProcessNamespace: true
+      dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
       priorityClassName: system-node-critical
       nodeSelector: {kubernetes.io/os: linux}
@@ -159,6 +160,7 @@ spec:
             {{- end }}
             {{- if $scripts }}
             - {name: scripts, mountPath: /etc/tidegate/scripts, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
             {{- end }}
             {{- range .Values.agent.volumeMounts }}
             - {{ toJson . }}
@@ -172,6 +174,8 @@ spec:
         {{- with $scripts }}
         - name: scripts
           configMap: {name: {{ quote . }}, defaultMode: 0555, optional: true}
+        - name: tmp
+          emptyDir: {sizeLimit: 64Mi}
         {{- end }}
         {{- range .Values.agent.volumes }}
         - {{ toJson . }}

@@ -32,12 +32,9 @@ async fn kernel_records_and_scripts_raise_conditions_and_events_that_a_restart_n
         json!({"name": "ntp", "script": script("NTPIsDown"), "conditionType": "NTPProblem"}),
         json!({"name": "dns", "script": script("DNSIsDown")}),
     ];
-    cluster
-        .apply(
-            health_policy(&probes)
-                .with_spec(json!({"nodeSelector": {"matchLabels": {"kubernetes.io/hostname": node}}})),
-        )
-        .await;
+    let selector = json!({"nodeSelector": {"matchLabels": {"kubernetes.io/hostname": node}}});
+    let policy_of = |probes: &[Value]| health_policy(probes).with_spec(selector.clone());
+    cluster.apply(policy_of(&probes)).await;
     let process = start();
     let advises = async || {
         cluster.condition("Node", node, READ_ONLY).await["message"].to_string().contains("agent.kernelLog")
@@ -63,14 +60,25 @@ async fn kernel_records_and_scripts_raise_conditions_and_events_that_a_restart_n
     fs::remove_file(&log).expect("it is removed");
     write(3, 2, "Buffer I/O error on dev sda1, logical block 1");
     write(3, 4, "Buffer I/O error on dev sda1, logical block 2");
+    // A typo makes the policy unreadable while the new agent first reports, for another policy.
+    let typo = json!({"name": "typo", "kernelLog": {"rules": [{"reason": "A", "pattern": "("}]}});
+    cluster.apply(policy_of(&[&probes[..], &[typo]].concat())).await;
+    cluster
+        .apply(
+            policy_of(&[json!({"name": "a", "kernelLog": {"rules": [{"reason": "A", "pattern": "never"}]}})])
+                .with(json!({"metadata": {"name": "other"}})),
+        )
+        .await;
     let _process = start();
+    let reports = async |text: &str| {
+        cluster.condition("Node", node, "TidegateAgent").await["message"].to_string().contains(text)
+    };
+    eventually("the other policy is reported", async || reports("other/a").await).await;
+    cluster.apply(policy_of(&probes)).await;
     cluster.await_event(node, "IOError", "block 2").await;
     let events = cluster.try_list_at("/api/v1/events?fieldSelector=reason=IOError").await.expect("events");
     assert_eq!(events.len(), 2);
-    let has_read = async || {
-        cluster.condition("Node", node, "TidegateAgent").await["message"].to_string().contains("being read")
-    };
-    eventually("the new agent has reported", has_read).await;
+    eventually("the corrected policy is reported", async || reports("FilesystemIsReadOnly").await).await;
     cluster.await_node_condition(node, READ_ONLY, "True").await;
 
     let as_agent = Api::connect(kubeconfig.as_ref()).await;

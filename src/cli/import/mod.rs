@@ -10,7 +10,10 @@ mod groups;
 mod karpenter;
 mod priorities;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::ensure;
 use kube::CustomResourceExt;
@@ -42,6 +45,8 @@ pub(super) struct Import {
     pub notes: Vec<String>,
     /// The kinds of all the objects that were given.
     kinds: BTreeSet<String>,
+    /// The paths of node-problem-detector's scripts, by their file names.
+    script_paths: BTreeMap<String, Vec<String>>,
 }
 
 /// The fields are printed in this order, which is how people write them.

@@ -124,7 +124,7 @@ fn flaws(report: &HealthReport) -> ReportedCondition {
             "another program has written a probe's condition",
             "stop that and delete its condition, or set another conditionType",
         ),
-        ProbeFlaw::Inconclusive => ("ProbeInconclusive", "a probe cannot record", "see status.inconclusive"),
+        ProbeFlaw::Inconclusive => ("ProbeInconclusive", "a probe cannot tell", "see status.inconclusive"),
     };
     let message = format!("On {} {what}, such as for {example}: {fix}", counted(*count));
     ReportedCondition::new("ProbesWorking", false, reason, message).with_warning()

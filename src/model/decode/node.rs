@@ -43,6 +43,14 @@ struct NodeStatusObject {
     allocatable: BTreeMap<String, Quantity>,
     conditions: Vec<Condition>,
     addresses: Vec<Address>,
+    node_info: NodeInfo,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeInfo {
+    #[serde(rename = "bootID")]
+    boot_id: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -130,6 +138,7 @@ impl NodeObject {
             address: internal.find_map(|it| it.address.parse().ok()),
             conditions: conditions.iter().map(convert).collect(),
             agent: self.agent_report(),
+            boot: self.status.node_info.boot_id.clone(),
         }
     }
 

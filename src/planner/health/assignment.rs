@@ -72,7 +72,8 @@ pub struct AgentWork {
     /// By `policy/probe`.
     pub kernel_checks: BTreeMap<String, KernelCheck>,
     /// The scripts that have no condition, by `policy/probe`, each with the reason of the event for its failure.
-    pub failure_events: BTreeMap<String, String>,
+    /// A policy in DryRun raises none.
+    pub failure_events: BTreeMap<String, Option<String>>,
     /// The shortest period of any of these probes.
     pub period: Option<Duration>,
 }
@@ -128,8 +129,8 @@ impl AgentWork {
                 .insert(id, KernelCheck { log, has_condition, raises_events: source.is_active() });
             return;
         }
-        if source.is_active() && !has_condition {
-            self.failure_events.insert(id, probe.failing_reason(None).into());
+        if !has_condition {
+            self.failure_events.insert(id, source.is_active().then(|| probe.failing_reason(None).into()));
         }
         // Outside the host's network, loopback is not the node's, and every refused connection would be a false alarm.
         let address = match has_host_network {

@@ -167,7 +167,7 @@ impl<'a> NodeHealth<'a> {
     ) -> ProbeStatus<'a> {
         let found = match self.agent().filter(|_| source.probe.is_for_agent()) {
             _ if self.is_muted => None,
-            Some(report) => report.readings.get(source.id.as_str()).cloned(),
+            Some(report) => self.reported(report, source.id),
             None => readings.reading(&source.key(self.node)),
         };
         let (observed_since, remembered) = (found.as_ref().map(|it| it.since), self.remembered(source));
@@ -196,6 +196,21 @@ impl<'a> NodeHealth<'a> {
             is_in_grace,
             is_agent_missing,
         }
+    }
+
+    /// The agent's reading. After a reboot, the report may still show a kernel fault that has ended with it.
+    fn reported(&self, report: &AgentReport, probe: &str) -> Option<Reading> {
+        let (reading, boot) = (report.readings.get(probe)?.clone(), &self.node_status.boot);
+        let is_outdated =
+            !boot.is_empty() && report.kernel_faults.get(probe).is_some_and(|it| it.boot != *boot);
+        Some(match reading.state {
+            ProbeState::Failing if is_outdated => Reading {
+                state: ProbeState::Unknown,
+                message: "the node has rebooted since the agent reported".into(),
+                ..reading
+            },
+            _ => reading,
+        })
     }
 
     fn attribution(&self, source: PolicyProbe<'_>) -> Option<&'a Attribution> {

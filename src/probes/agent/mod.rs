@@ -17,7 +17,7 @@ use std::{
 use chrono::Utc;
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
-    Api, Client, Resource,
+    Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject},
     runtime::{
         WatchStreamExt,
@@ -67,6 +67,8 @@ struct Agent {
     prober: Prober,
     kernel: KernelMonitor,
     raise: Box<dyn Fn(NodeEvent) + Send + Sync>,
+    /// The names of the events for the scripts that are failing now.
+    raised: BTreeSet<String>,
     /// The first notice from the machine's cloud.
     interruption: Arc<OnceLock<Interruption>>,
 }
@@ -105,7 +107,16 @@ pub async fn run(
     let raise = events::start(client.clone(), node.clone());
     let stored = node.state().pop().and_then(|it| it.to_node_status().agent).unwrap_or_default();
     let kernel = KernelMonitor::new(paths.kernel_log, stored.kernel_faults, changed.clone(), raise.clone());
-    let mut agent = Agent { client, node, policies, prober, kernel, raise: Box::new(raise), interruption };
+    let mut agent = Agent {
+        client,
+        node,
+        policies,
+        prober,
+        kernel,
+        raise: Box::new(raise),
+        raised: BTreeSet::new(),
+        interruption,
+    };
     let mut failures = 0u32;
     loop {
         match agent.step().await {
@@ -152,11 +163,18 @@ impl Agent {
         let Some(object) = self.node.state().pop() else { return Ok(LONGEST_LIFE) };
         let (node_status, now) = (object.to_node_status(), Utc::now());
         let policies = self.policies.state().into_iter().filter(|it| it.meta().deletion_timestamp.is_none());
-        let policies = policies.filter_map(|it| Stored::from(Arc::unwrap_or_clone(it).0).resource.ok());
-        let policies = PolicySet::new(policies, BTreeSet::new(), now);
+        let (mut readable, mut unreadable) = (Vec::new(), BTreeSet::new());
+        for object in policies {
+            match (object.name_any(), Stored::from(Arc::unwrap_or_clone(object).0).resource) {
+                (_, Ok(policy)) => readable.push(policy),
+                (name, Err(_)) => _ = unreadable.insert(name),
+            }
+        }
+        let policies = PolicySet::new(readable, BTreeSet::new(), now);
         let work = policies.for_agent(&object.to_node(), has_host_network(&node_status));
         self.prober.assign(work.assignments.clone());
-        self.kernel.assign(work.kernel_checks.clone());
+        self.kernel.assign(work.kernel_checks.clone(), &unreadable);
+        self.raise_failures(&work);
         let Some((report, life)) = self.report(&work, now) else { return Ok(LONGEST_LIFE) };
 
         let unchanged = node_status
@@ -172,19 +190,29 @@ impl Agent {
             node_status.agent.as_ref().and_then(|old| old.readings.get(*probe)) != Some(it)
         }) {
             info!(probe, state = ?reading.state, detail = ?reading.message);
-            if let Some(reason) =
-                work.failure_events.get(probe).filter(|_| reading.state == ProbeState::Failing)
-            {
-                let id = digest(format!("{probe} {}", reading.since));
+        }
+        Ok(life / 2)
+    }
+
+    /// Raises one event for each script without a condition that has started to fail.
+    fn raise_failures(&mut self, work: &AgentWork) {
+        let before = std::mem::take(&mut self.raised);
+        for (key, _) in &work.assignments {
+            let Some(Some(reason)) = work.failure_events.get(key.probe.as_str()) else { continue };
+            let Some(failure) = self.prober.reading(key).filter(|it| it.state == ProbeState::Failing) else {
+                continue;
+            };
+            let id = digest(format!("{} {}", key.probe, failure.since));
+            self.raised.insert(id.clone());
+            if !before.contains(&id) {
                 (self.raise)(NodeEvent {
                     id,
                     reason: reason.clone(),
-                    message: reading.message.clone(),
-                    at: reading.since,
+                    message: failure.message,
+                    at: failure.since,
                 });
             }
         }
-        Ok(life / 2)
     }
 
     /// The report, and how long it holds. `None` if there is nothing to probe and no notice.
@@ -194,6 +222,12 @@ impl Agent {
         let KernelFindings { mut readings, faults: kernel_faults } = self.kernel.findings();
         let keys = work.assignments.iter().map(|(key, _)| key);
         readings.extend(keys.filter_map(|key| Some((key.probe.to_string(), self.prober.reading(key)?))));
+        // A script without a condition says nothing about the node's health, and must not count toward maxUnhealthy.
+        for (_, reading) in readings.iter_mut().filter(|(id, _)| work.failure_events.contains_key(*id)) {
+            if reading.state == ProbeState::Failing {
+                reading.state = ProbeState::Passing;
+            }
+        }
         let is_well = readings.values().all(|reading| reading.state == ProbeState::Passing);
         let periods = if is_well { PERIODS_WHILE_PASSING } else { PERIODS_OTHERWISE };
         let life = period.saturating_mul(periods).clamp(SHORTEST_LIFE, LONGEST_LIFE);

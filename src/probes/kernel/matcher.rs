@@ -88,17 +88,20 @@ impl Matcher {
                     since: now,
                     sequence: record.sequence,
                     last: at,
+                    cleared: None,
                 });
             }
         }
     }
 
     fn cleared_at(&self) -> Option<Time> {
-        Some(self.fault.as_ref()?.last + self.check.log.clear_after?.get())
+        let fault = self.fault.as_ref()?;
+        fault.cleared.or_else(|| Some(fault.last + self.check.log.clear_after?.get()))
     }
 
-    pub fn fault(&self) -> Option<&KernelFault> {
-        self.fault.as_ref()
+    /// The fault to store.
+    pub fn fault(&self, now: Time) -> Option<KernelFault> {
+        Some(KernelFault { cleared: self.cleared_at().filter(|it| *it <= now), ..self.fault.clone()? })
     }
 
     pub fn reading(&self, now: Time) -> Reading {

@@ -3,7 +3,14 @@
 mod matcher;
 mod records;
 
-use std::{collections::BTreeMap, convert::Infallible, fs, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    fs, io,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use chrono::Utc;
 use parking_lot::Mutex;
@@ -60,7 +67,11 @@ impl KernelMonitor {
     }
 
     /// Runs exactly these probes from now on. If one has changed, the log is read again from its start.
-    pub fn assign(&mut self, checks: BTreeMap<String, KernelCheck>) {
+    /// The faults of the `unreadable` policies are kept until those are corrected.
+    pub fn assign(&mut self, checks: BTreeMap<String, KernelCheck>, unreadable: &BTreeSet<String>) {
+        let is_unreadable =
+            |id: &str| id.split_once('/').is_some_and(|(policy, _)| unreadable.contains(policy));
+        self.shared.findings.lock().faults.retain(|id, _| checks.contains_key(id) || is_unreadable(id));
         if checks != self.checks {
             self.shared.findings.lock().readings.retain(|id, _| checks.get(id) == self.checks.get(id));
             let follow = || AbortOnDropHandle::new(tokio::spawn(self.shared.clone().run(checks.clone())));
@@ -70,9 +81,7 @@ impl KernelMonitor {
     }
 
     pub fn findings(&self) -> KernelFindings {
-        let mut findings = self.shared.findings.lock().clone();
-        findings.faults.retain(|id, _| self.checks.contains_key(id));
-        findings
+        self.shared.findings.lock().clone()
     }
 }
 
@@ -108,8 +117,8 @@ impl Shared {
             has_caught_up |= is_at_end;
             for (id, matcher) in &matchers {
                 let faults = &mut self.findings.lock().faults;
-                match matcher.fault() {
-                    Some(fault) => faults.insert(id.clone(), fault.clone()),
+                match matcher.fault(now) {
+                    Some(fault) => faults.insert(id.clone(), fault),
                     None => faults.remove(id),
                 };
             }

@@ -37,6 +37,9 @@ impl Import {
                 }
             }
         }
+        if by_condition.keys().any(Option::is_some) {
+            self.note(format!("{file}: a condition counts every record since the boot, whatever the lookback was. Before you add a remediation, start its patterns with ^"));
+        }
         let probe = |condition: Option<&str>, rules: &[Value]| {
             let mut probe = json!({"name": probe_name(condition.unwrap_or("kernel-events")), "kernelLog": {"rules": rules}});
             condition.into_iter().for_each(|kind| probe["conditionType"] = kind.into());
@@ -55,13 +58,18 @@ fn pattern_of(rule: &Value) -> Result<String, &'static str> {
     let pattern = if stated.contains('|') { format!("(?:{stated})$") } else { format!("{stated}$") };
     match compile_kernel_pattern(&pattern) {
         // The usual rule for OOMKilling spans two records, and the built-in one needs only the second.
-        _ if stated.contains(r"\n") || stated.contains('\n') => {
+        _ if stated.replace(r"[^\n", "").contains(r"\n")
+            || stated.contains(r"[\s\S]")
+            || stated.contains('\n') =>
+        {
             let built_in = BuiltInRules::Events.rules().iter().find(|(reason, _)| rule["reason"] == *reason);
             let of_event = built_in.filter(|_| condition_of(rule).is_none());
             of_event.map(|(_, pattern)| pattern.to_string()).ok_or("its pattern spans several records")
         }
         Ok(regex) if !regex.is_match(b"") => Ok(pattern),
         Ok(_) => Err("its pattern matches every record"),
-        Err(_) => Err("its pattern is too large, or is no regular expression"),
+        Err(_) => Err(
+            r"its pattern is too large, or is no Rust regular expression: escape each literal {, and write \Q...\E out",
+        ),
     }
 }

@@ -9,7 +9,10 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Import, config_files, file_name, flags::Flags};
-use crate::{api::HealthProbePolicy, cli::files::Object};
+use crate::{
+    api::{HealthProbePolicy, parse_strictly},
+    cli::files::Object,
+};
 
 /// The most that one HealthProbePolicy holds.
 const MAX_PROBES: usize = 16;
@@ -74,6 +77,13 @@ fn probe_name(text: &str) -> String {
     words.join("-").chars().take(56).collect::<String>().trim_end_matches('-').into()
 }
 
+/// Why the API server would refuse the probe. One such probe must not cost the policy its others.
+fn problem_of(probe: &Value) -> Option<String> {
+    let policy = json!({"apiVersion": "tidegate.dev/v1", "kind": "HealthProbePolicy", "metadata": {"name": "default"}, "spec": {"probes": [probe]}});
+    let problem = parse_strictly::<HealthProbePolicy>(policy).err()?;
+    Some(problem.to_string().replace("spec.probes[0].", ""))
+}
+
 /// Adds the probe under a name of its own, unless it repeats another.
 fn add_probe(probes: &mut Vec<Value>, mut probe: Value) {
     let is_same = |known: &Value| match probe.get("component") {
@@ -115,7 +125,14 @@ impl Import {
                     "{file} is not carried over: Tidegate has no such monitor, or its ConfigMap is missing"
                 ));
             }
-            found.into_iter().for_each(|probe| add_probe(&mut probes, probe));
+            for probe in found {
+                match problem_of(&probe) {
+                    Some(problem) => {
+                        self.note(format!("{file}: the probe {} is left out: {problem}", probe["name"]))
+                    }
+                    None => add_probe(&mut probes, probe),
+                }
+            }
         }
         if probes.iter().any(|probe| probe["component"] != "KubeProxy") {
             self.note("some probes are run by the agent: set agent.enabled in the chart");

@@ -20,10 +20,14 @@ impl Import {
         };
         let probe = |rule: &Value| {
             let mut probe = match file_name(rule["path"].as_str().unwrap_or_default()) {
-                program if program.starts_with("health-checker") => self.health_check(file, rule),
+                "health-checker" | "health-checker.exe" => self.health_check(file, rule),
                 "log-counter" => Err("it counts records in the journal, which Tidegate does not read"),
                 "" => Err("it has no path"),
-                program => Ok(self.script(program, rule, config)),
+                "sh" | "bash" | "dash" | "env" | "nsenter" | "chroot" | "python" | "python3" => {
+                    Err("its program would let a policy run anything: put its command in a script")
+                }
+                program if program.ends_with(".ps1") => Err("the agent does not run on Windows"),
+                _ => Ok(self.script(rule, config)),
             }
             .map_err(|why| {
                 self.note(format!("{file}: the rule {} is not carried over: {why}", rule["reason"]))
@@ -55,10 +59,16 @@ impl Import {
         Ok(probe)
     }
 
-    fn script(&mut self, program: &str, rule: &Value, config: &Value) -> Value {
-        self.note(format!(
-            "put {program} in the ConfigMap of agent.scripts, and give the agent an image that can run it"
-        ));
+    fn script(&mut self, rule: &Value, config: &Value) -> Value {
+        let path = rule["path"].as_str().unwrap_or_default();
+        // All scripts share one folder, so a second one of the same name gets a number.
+        let paths = self.script_paths.entry(file_name(path).into()).or_default();
+        paths.extend((!paths.iter().any(|it| it == path)).then(|| path.into()));
+        let program = &match paths.iter().position(|it| it == path) {
+            Some(index @ 1..) => format!("{}-{}", index + 1, file_name(path)),
+            _ => file_name(path).into(),
+        };
+        self.note(format!("put {path} in the ConfigMap of agent.scripts as {program}, and give the agent an image that can run it"));
         let name = probe_name(condition_of(rule).or(rule["reason"].as_str()).unwrap_or(program));
         let mut probe = json!({"name": name, "script": {"file": program}});
         ["args", "reason"].iter().for_each(|it| set(&mut probe["script"], it, rule.get(it).cloned()));
