@@ -24,6 +24,7 @@ mod history;
 mod install;
 mod jobs;
 mod launch_failures;
+mod manual;
 mod messy;
 #[cfg(feature = "aws")]
 mod monitoring;

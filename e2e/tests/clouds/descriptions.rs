@@ -9,6 +9,8 @@ use tidegate::{
 
 use super::*;
 
+const AWS_SERVICES: [&str; 5] = ["autoscaling", "ec2", "eks", "pricing", "sqs"];
+
 /// The permissions that the manual lists under these prefixes.
 fn documented(prefixes: &[&str]) -> BTreeSet<String> {
     let page = include_str!("../../../docs/clouds.md");
@@ -18,6 +20,19 @@ fn documented(prefixes: &[&str]) -> BTreeSet<String> {
         })
     };
     page.split('`').filter(is_permission).map(Into::into).collect()
+}
+
+#[test]
+fn the_iam_policy_to_copy_has_just_the_documented_permissions() {
+    let page = include_str!("../../../docs/tasks/eks.md");
+    let block = page.split("```").find_map(|it| it.strip_prefix("json")).expect("a JSON block");
+    let policy: Value = serde_json::from_str(block).expect("JSON");
+    let actions = |statement: &Value| {
+        serde_json::from_value::<Vec<String>>(statement["Action"].clone()).expect("a list")
+    };
+    let allowed: BTreeSet<_> =
+        policy["Statement"].as_array().expect("a list").iter().flat_map(actions).collect();
+    assert_eq!(allowed, documented(&AWS_SERVICES));
 }
 
 #[tokio::test]
@@ -37,10 +52,7 @@ async fn both_clouds_read_alike_with_just_the_documented_permissions() {
         ..FakeGroup::default()
     };
     let mut results = Vec::new();
-    for (kind, prefixes) in [
-        (Kind::Aws, &["autoscaling", "ec2", "eks", "pricing", "sqs"][..]),
-        (Kind::Alibaba, &["ess", "ecs", "vpc"]),
-    ] {
+    for (kind, prefixes) in [(Kind::Aws, &AWS_SERVICES[..]), (Kind::Alibaba, &["ess", "ecs", "vpc"])] {
         let cloud = FakeCloud::start(kind, None).await;
         let mut split = tagged.clone();
         if kind == Kind::Alibaba {
