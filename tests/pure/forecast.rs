@@ -132,6 +132,14 @@ fn a_plan_shows_what_swaps_would_save() {
 }
 
 #[test]
+fn a_plan_does_not_advise_swaps_that_are_on_already() {
+    let policy = policy().with_spec(json!({"scaleDown": {"replaceWithCheaper": true}}));
+    let table =
+        tidegate(&["plan", "--savings", "-f", "-"], (oversized() + &manifest(&[policy])).as_bytes()).unwrap();
+    assert!(table.contains("What would save more") && !table.contains("replaceWithCheaper"), "{table}");
+}
+
+#[test]
 fn a_failed_check_still_prints_the_plan_and_has_a_status_of_its_own() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, oversized() + &manifest(&[pod("huge", "64")])).unwrap();

@@ -45,10 +45,20 @@ impl Forecast {
         };
         let mut savings: Vec<_> =
             by_reason.iter().map(|(names, stays)| saving(*names, stays, false)).collect();
-        savings.push(saving(("Swaps", "set scaleDown.replaceWithCheaper"), &Vec::new(), true));
+        if !self.swaps_everywhere() {
+            savings.push(saving(("Swaps", "set scaleDown.replaceWithCheaper"), &Vec::new(), true));
+        }
         savings.sort_by(|a, b| b.hourly_savings.total_cmp(&a.hourly_savings));
         savings.push(saving(("All", "all of these"), &by_reason.into_values().flatten().collect(), true));
         savings
+    }
+
+    fn swaps_everywhere(&self) -> bool {
+        self.templates.iter().all(|(template, _)| {
+            let own = template.spec.scale_down.as_ref().and_then(|it| it.replace_with_cheaper);
+            let policy = self.policies.get(&template.spec.policy_name);
+            own.unwrap_or_else(|| policy.is_some_and(|it| it.spec.scale_down.replace_with_cheaper))
+        })
     }
 
     fn lift(&mut self, node: &Node, stay: &StayReason) {
