@@ -30,7 +30,7 @@ pub struct KernelLog {
     pub built_in: Option<BuiltInRules>,
     /// Rules of your own. They are tried in order, before the built-in ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[garde(dive, length(max = 32))]
+    #[garde(dive, length(max = MAX_KERNEL_RULES))]
     pub rules: Vec<KernelRule>,
     /// The probe passes again once no record has matched for this long. By default it fails until the machine reboots.
     #[garde(inner(custom(positive)))]

@@ -6,9 +6,12 @@ use async_trait::async_trait;
 use kube::{Api, api::Patch};
 use serde_json::json;
 
-use super::{Context, conditions::merged};
+use super::{
+    Context,
+    conditions::{merged, outcome_of},
+};
 use crate::{
-    cluster::{api_code, as_ourselves, describe},
+    cluster::as_ourselves,
     model::decode::BufferObject,
     planner::BufferReply,
     queue::{Controller, Outcome, Subject},
@@ -52,12 +55,6 @@ impl Controller for Buffers {
         let Some(reply) = plan.as_ref().and_then(|plan| plan.buffers.get(name)) else {
             return Outcome::POSTPONED;
         };
-        match self.send(reply).await {
-            // A buffer that was changed or deleted needs no retry: its watch event starts a new pass.
-            Err(error) if !matches!(api_code(&error), Some(404 | 409)) => {
-                Outcome::failed("BufferNotAnswered", describe(&error))
-            }
-            _ => Outcome::DONE,
-        }
+        outcome_of(self.send(reply).await, "BufferNotAnswered")
     }
 }

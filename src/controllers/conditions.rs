@@ -3,7 +3,12 @@
 use chrono::{SubsecRound, Utc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::{model::decode::timestamp, planner::RequestCondition};
+use crate::{
+    cluster::{api_code, describe},
+    model::decode::timestamp,
+    planner::RequestCondition,
+    queue::Outcome,
+};
 
 /// The new conditions, after the old ones that they do not replace.
 pub(super) fn merged(old: &[Condition], new: &[RequestCondition], generation: Option<i64>) -> Vec<Condition> {
@@ -22,4 +27,14 @@ pub(super) fn merged(old: &[Condition], new: &[RequestCondition], generation: Op
         }
     });
     kept.cloned().chain(written).collect()
+}
+
+/// An object that was changed or deleted under the write needs no retry, since its watch event starts a new pass.
+pub(super) fn outcome_of(write: kube::Result<()>, reason: &'static str) -> Outcome {
+    match write {
+        Err(error) if !matches!(api_code(&error), Some(404 | 409)) => {
+            Outcome::failed(reason, describe(&error))
+        }
+        _ => Outcome::DONE,
+    }
 }

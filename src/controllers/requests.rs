@@ -7,9 +7,12 @@ use kube::{Api, api::Patch};
 use serde_json::json;
 use tracing::info;
 
-use super::{Context, conditions::merged};
+use super::{
+    Context,
+    conditions::{merged, outcome_of},
+};
 use crate::{
-    cluster::{api_code, as_ourselves, describe, exactly},
+    cluster::{as_ourselves, exactly},
     model::decode::RequestObject,
     planner::RequestReply,
     queue::{Controller, Outcome, Subject},
@@ -63,12 +66,6 @@ impl Controller for Requests {
         let Some(reply) = plan.as_ref().and_then(|plan| plan.replies.get(name)) else {
             return Outcome::POSTPONED;
         };
-        match self.send(reply).await {
-            // A request that was changed or deleted needs no retry: its watch event starts a new pass.
-            Err(error) if !matches!(api_code(&error), Some(404 | 409)) => {
-                Outcome::failed("RequestNotAnswered", describe(&error))
-            }
-            _ => Outcome::DONE,
-        }
+        outcome_of(self.send(reply).await, "RequestNotAnswered")
     }
 }

@@ -103,8 +103,8 @@ impl Misses<'_> {
             (None, None) => return,
         };
         let is_repeat = self.update.ledger.shape_backoffs.get(&shape).is_some_and(|it| it.at <= order.at);
-        learn_from_miss(pod, node, is_repeat, self.config, &mut self.update.ledger.definition);
         let definition = &mut self.update.ledger.definition;
+        learn_from_miss(pod, node, is_repeat, self.config, definition);
         if is_repeat && definition.made(node.created) && cluster.devices.are_needed_by(&pod.shape) {
             slices::learn_absence(node, self.config, &cluster.devices, definition);
         }

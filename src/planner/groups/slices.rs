@@ -7,7 +7,7 @@ use std::{
 
 use super::config::GroupConfig;
 use crate::{
-    api::{NodeDescription, Source},
+    api::{MAX_SLICE_DEVICES, NodeDescription, Source},
     model::{
         Definition, Node, Symbol,
         devices::{Devices, Pool, PoolTemplate},
@@ -97,12 +97,14 @@ pub(super) fn expect(
     }
 
     let stated = config.template.spec.expected_node.iter().map(|it| (it, Source::Template));
-    let mut is_stated = BTreeSet::new();
+    let mut stated_drivers = BTreeSet::new();
     for (description, source) in stated.chain([(&config.cloud.tagged, Source::Provider)]) {
-        for (driver, pool) in stated_pools(description) {
-            let known = expected.entry(driver.into()).or_insert((vec![pool.clone()], source));
-            let (shown, stated) = (count(&known.0), pool.devices().count());
-            if !is_stated.insert(driver) || shown >= stated || is_mixed {
+        for (driver, stated) in stated_counts(description) {
+            let pool =
+                || PoolTemplate::stated(driver, description.devices.iter().filter(|it| it.driver == driver));
+            let known = expected.entry(driver.into()).or_insert_with(|| (vec![pool()], source));
+            let shown = count(&known.0);
+            if !stated_drivers.insert(driver) || shown >= stated || is_mixed {
                 continue;
             }
             // A device may have failed on one node, so it takes two nodes to overrule what is stated.
@@ -110,7 +112,7 @@ pub(super) fn expect(
                 learned.fewer_devices.entry(driver.into()).or_insert(shown);
             }
             if learned.fewer_devices.get(driver).is_none_or(|fewer| *fewer > shown) {
-                *known = (if shown == 0 { vec![pool] } else { resized(&known.0, stated) }, source);
+                *known = (if shown == 0 { vec![pool()] } else { resized(&known.0, stated) }, source);
             }
         }
     }
@@ -150,17 +152,19 @@ fn published(node: &Node, driver: &str, devices: &Devices) -> Option<usize> {
 
 /// Says how a node has fewer devices than are stated. A driver that is missing altogether is reported in `devices`.
 pub(super) fn shortfall(stated: &NodeDescription, node: &Node, devices: &Devices) -> Option<String> {
-    stated_pools(stated).find_map(|(driver, pool)| {
-        let (real, stated) = (published(node, driver, devices)?, pool.devices().count());
+    stated_counts(stated).into_iter().find_map(|(driver, stated)| {
+        let real = published(node, driver, devices)?;
         (real < stated).then(|| format!("it publishes {real} devices of {driver}, not {stated}"))
     })
 }
 
-fn stated_pools(description: &NodeDescription) -> impl Iterator<Item = (&str, PoolTemplate)> {
-    let drivers: BTreeSet<_> = description.devices.iter().map(|it| it.driver.as_str()).collect();
-    drivers.into_iter().map(|driver| {
-        (driver, PoolTemplate::stated(driver, description.devices.iter().filter(|it| it.driver == driver)))
-    })
+/// How many devices the description gives each driver.
+fn stated_counts(description: &NodeDescription) -> BTreeMap<&str, usize> {
+    let mut counts = BTreeMap::new();
+    for entry in &description.devices {
+        *counts.entry(entry.driver.as_str()).or_default() += usize::from(entry.count.min(MAX_SLICE_DEVICES));
+    }
+    counts
 }
 
 /// Records which drivers and devices the node lacks, after two orders in a row were of no use to a pod with claims.
@@ -172,11 +176,9 @@ pub(super) fn learn_absence(
 ) {
     let drivers: Vec<_> = expected_drivers(config, learned).into_iter().map(String::from).collect();
     for driver in drivers {
-        let stated = config.descriptions().flat_map(stated_pools).filter(|(it, _)| *it == driver);
+        let stated = config.descriptions().filter_map(|it| stated_counts(it).remove(driver.as_str()));
         let known = learned.pools.iter().filter(|pool| pool.driver.as_str() == driver);
-        let expected = stated
-            .map(|(_, pool)| count(&[pool]))
-            .fold(known.flat_map(PoolTemplate::devices).count(), usize::max);
+        let expected = stated.fold(known.flat_map(PoolTemplate::devices).count(), usize::max);
         match published(node, &driver, devices) {
             Some(real) if real < expected => _ = learned.fewer_devices.insert(driver, real),
             Some(_) => {}
