@@ -31,7 +31,9 @@ const SELECTOR_NEEDS_INSTANCES: &str = "nodeSelector is only for targetType inst
 const ROLE_NEEDS_IPS: &str = "iamRoleArnToAssume is only for targetType ip: remove it";
 const LONG_NAME: &str = "metadata.name must have at most 63 characters, since it names a readiness gate";
 
-/// Keeps a Service's pods or nodes registered in a target group that exists.
+/// The Service whose pods or nodes Tidegate registers, and the existing AWS
+/// target group to register them in. The binding does nothing until the
+/// administrator's access rules allow its namespace to use the target group.
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[kube(
@@ -53,66 +55,101 @@ const LONG_NAME: &str = "metadata.name must have at most 63 characters, since it
 #[garde(allow_unvalidated)]
 #[schemars(transform = rules_between_fields)]
 pub struct TargetGroupBindingSpec {
-    /// Active or DryRun. DryRun reports which targets would be registered and deregistered, and changes nothing else.
+    /// Whether the binding changes the target group or only reports. Active, the
+    /// default, registers and deregisters targets. DryRun lists in the status which
+    /// targets would be registered and deregistered, and changes nothing else.
     #[serde(default)]
     pub mode: Mode,
     #[garde(dive)]
     pub service_ref: ServiceRef,
-    /// The ARN of the target group. It takes precedence over targetGroupName, and cannot be changed.
+    /// The ARN of the target group. Set targetGroupARN or targetGroupName. If both
+    /// are set, the ARN is used. The ARN cannot be changed after the binding is
+    /// created.
     #[serde(rename = "targetGroupARN")]
     #[schemars(pattern(GROUP_ARN.pattern))]
     #[garde(inner(custom(GROUP_ARN.rule())), custom(|_, _| require(self.group_name().is_some(), NO_GROUP)))]
     pub target_group_arn: Option<String>,
-    /// The name of the target group, in the operator's region. It cannot be changed.
+    /// The name of the target group, which Tidegate looks up in the operator's AWS
+    /// region. The name is ignored if targetGroupARN is set, and cannot be changed
+    /// after the binding is created.
     #[schemars(pattern(GROUP_NAME.pattern))]
     #[garde(inner(custom(GROUP_NAME.rule())))]
     pub target_group_name: Option<String>,
-    /// What is registered: ip for pod addresses, or instance for nodes and a node port. It is read from the target group, and must match it if set.
+    /// The kind of target to register. The type ip registers pod addresses. The
+    /// type instance registers nodes, on the Service's node port. By default
+    /// Tidegate reads the type from the target group, and a value set here must
+    /// match the target group.
     pub target_type: Option<TargetType>,
-    /// The address family of the targets. It is read from the target group, and must match it if set.
+    /// The IP family of the targets: ipv4 or ipv6. By default Tidegate reads the
+    /// family from the target group, and a value set here must match the target
+    /// group.
     pub ip_address_type: Option<IpFamily>,
-    /// The protocol of the target group. It is read from the target group, and must match it if set.
+    /// The protocol of the target group, such as HTTP or TCP. By default Tidegate
+    /// reads the protocol from the target group, and a value set here must match
+    /// the target group. Tidegate refuses QUIC target groups.
     pub target_group_protocol: Option<Protocol>,
-    /// The VPC of the target group. It is read from the target group, and must match it if set.
+    /// The ID of the target group's VPC, such as vpc-0123abcd. By default Tidegate
+    /// reads the ID from the target group, and a value set here must match the
+    /// target group.
     #[serde(rename = "vpcID")]
     #[schemars(pattern(VPC_ID.pattern))]
     #[garde(inner(custom(VPC_ID.rule())))]
     pub vpc_id: Option<String>,
-    /// For targetType instance: selects the nodes to register. The default is all nodes.
+    /// A label selector for the nodes to register, allowed only for the target type
+    /// instance. The default is all nodes.
     #[garde(dive, custom(|it: &Option<_>, _| require(it.is_none() || self.target_type != Some(TargetType::Ip), SELECTOR_NEEDS_INSTANCES)))]
     pub node_selector: Option<LabelSelector>,
     #[garde(dive)]
     pub networking: Option<Networking>,
-    /// Set this if other clusters or tools register targets in the same group. The binding then deregisters only its own targets.
+    /// Whether other clusters or tools also register targets in the target group.
+    /// If true, the binding deregisters only its own targets. If false, the
+    /// default, the binding deregisters every target that does not belong to its
+    /// Service.
     #[serde(default)]
     pub multi_cluster_target_group: bool,
-    /// An IAM role to assume in the load balancer's account. The administrator's access rules must allow it.
+    /// The ARN of an IAM role to assume for a target group in another AWS account.
+    /// The role is allowed only for the target type ip, and only if the
+    /// administrator's access rules list the role. By default Tidegate uses the
+    /// operator's own credentials.
     #[schemars(pattern(ROLE_ARN.pattern))]
     #[garde(inner(custom(ROLE_ARN.rule())), custom(|it: &Option<_>, _| require(it.is_none() || self.target_type != Some(TargetType::Instance), ROLE_NEEDS_IPS)))]
     pub iam_role_arn_to_assume: Option<String>,
-    /// The external ID to send when assuming iamRoleArnToAssume.
+    /// The external ID that Tidegate sends to AWS when assuming the role in
+    /// iamRoleArnToAssume. By default no external ID is sent.
     #[schemars(pattern(EXTERNAL_ID.pattern))]
     #[garde(inner(custom(EXTERNAL_ID.rule())))]
     pub assume_role_external_id: Option<String>,
-    /// How often target health is read while a readiness gate or a node's removal waits for a target.
+    /// How often Tidegate reads the targets' health while a pod's readiness gate or
+    /// a node's removal is waiting for a target. The default is 2s and the minimum
+    /// is 100ms.
     #[serde(default = "seconds::<2>")]
     #[garde(custom(not_too_often))]
     #[schemars(transform = not_too_often_schema)]
     pub health_poll_interval: Duration,
-    /// How often the target group is read while nothing is changing, to repair changes made by others.
+    /// How often Tidegate reads the target group while nothing is changing, to
+    /// correct changes that others have made. The default is 1m. The interval that
+    /// applies is at least half a second times the number of bindings.
     #[serde(default = "seconds::<60>")]
     #[garde(custom(not_too_often))]
     #[schemars(transform = not_too_often_schema)]
     pub resync_interval: Duration,
-    /// How long the load balancer may still send new requests to a target that has been deregistered. The default is 15s for an HTTP or HTTPS target group, and 2m for any other. The webhook gives new pods a preStop sleep that outlasts it, unless it is 0s.
+    /// How long the load balancer may keep sending new requests to a target after
+    /// the target is deregistered. The default is 15s for an HTTP or HTTPS target
+    /// group, and 2m for any other. Tidegate's webhook gives new pods a preStop
+    /// sleep of this delay plus 5 seconds, or no sleep if the delay is 0s.
     pub propagation_delay: Option<Duration>,
-    /// How long old healthy targets stay registered while none of the desired targets is healthy yet.
+    /// How long old healthy targets stay registered while none of the new targets
+    /// is healthy, as after a change of the Service's selector. The default is 10m.
     #[serde(default = "seconds::<600>")]
     pub successor_timeout: Duration,
-    /// What deleting the binding does to its targets and its security group rules.
+    /// What happens in AWS when the binding is deleted. Deregister, the default,
+    /// removes the binding's targets and security group rules. Keep leaves the
+    /// targets and the rules in place.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
-    /// How long deleting the binding keeps trying to deregister its targets, before it gives up with a warning.
+    /// How long Tidegate keeps trying to deregister the targets of a deleted
+    /// binding. After this time, Tidegate gives up with a TargetsLeft warning
+    /// event. The default is 10m.
     #[serde(default = "seconds::<600>")]
     pub deletion_timeout: Duration,
     #[serde(default)]
@@ -188,13 +225,16 @@ impl Managed for TargetGroupBinding {
     }
 }
 
-/// A Service in the binding's namespace.
+/// The Service, in the binding's namespace, whose pods or node port receive the
+/// target group's traffic.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct ServiceRef {
+    /// The name of a Service in the binding's namespace.
     #[garde(custom(object_name))]
     #[schemars(pattern(OBJECT_NAME))]
     pub name: String,
-    /// The number or name of one of the Service's ports.
+    /// The number or the name of the Service port that receives the traffic, such
+    /// as 80 or http.
     #[garde(skip)]
     pub port: Port,
 }

@@ -14,15 +14,20 @@ use super::{
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 pub struct CapacityBuffers {
-    /// The namespaces whose CapacityBuffers the policy serves. The default is all of them.
+    /// The namespaces whose CapacityBuffers get spare capacity from this policy.
+    /// The default is all namespaces.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[garde(length(max = 256), inner(custom(object_name)))]
     #[schemars(inner(pattern(OBJECT_NAME)))]
     pub namespaces: Vec<String>,
-    /// The most pods that all the CapacityBuffers of one namespace may keep room for.
+    /// The maximum number of spare pods that all the CapacityBuffers of one
+    /// namespace may keep capacity for. A spare pod may need a whole node, so this
+    /// number also bounds a namespace's spare nodes.
     #[garde(range(max = 10_000))]
     pub pods_per_namespace: u32,
-    /// The most of each resource, such as cpu or nvidia.com/gpu, that all the CapacityBuffers of one namespace may keep free.
+    /// The maximum amount of each resource that all the CapacityBuffers of one
+    /// namespace may keep free, such as {cpu: "40", nvidia.com/gpu: "2"}. This
+    /// field sets no limit on a resource that is not listed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[garde(custom(qualified_keys))]
     #[schemars(transform = resource_keys_schema)]

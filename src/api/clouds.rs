@@ -26,16 +26,19 @@ static ADDRESS: Pattern = Pattern::new(
 const AWS_CHOICE: &str = "set exactly one of autoScalingGroup and discover";
 const ALIBABA_CHOICE: &str = "set exactly one of scalingGroupID and discover";
 
-/// EC2 Auto Scaling groups.
+/// Node groups that are EC2 Auto Scaling groups, including the groups behind
+/// EKS managed node groups. Set exactly one of autoScalingGroup and discover.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = rule("has(self.autoScalingGroup) != has(self.discover)", AWS_CHOICE)))]
 pub struct AwsProvider {
+    /// The AWS region of the Auto Scaling groups, such as us-east-1.
     #[garde(custom(REGION.rule()))]
     #[schemars(pattern(REGION.pattern))]
     pub region: String,
-    /// The name of a single Auto Scaling group. Set either this or discover.
+    /// The name, not the ARN, of a single Auto Scaling group to scale. Set exactly
+    /// one of autoScalingGroup and discover.
     #[garde(inner(custom(GROUP_NAME.rule())))]
     #[schemars(pattern(GROUP_NAME.pattern))]
     pub auto_scaling_group: Option<String>,
@@ -45,29 +48,37 @@ pub struct AwsProvider {
     pub interruptions: Option<InterruptionQueue>,
 }
 
-/// The SQS queue that gets the groups' spot warnings, scheduled maintenance, state changes and termination hooks.
+/// The SQS queue from which Tidegate reads spot warnings, scheduled
+/// maintenance, instance state changes and termination lifecycle hooks.
+/// Tidegate uses the notices to drain a node before AWS terminates the
+/// instance. By default no queue is read.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[garde(allow_unvalidated)]
 pub struct InterruptionQueue {
-    /// The name of a standard queue in the same region and account. Several templates may name the same one.
+    /// The name, not the URL, of a standard SQS queue in the same region and
+    /// account as the Auto Scaling groups. Several templates may name one queue.
     #[garde(custom(QUEUE.rule()))]
     #[schemars(pattern(QUEUE.pattern))]
     pub queue: String,
-    /// Also replaces a node for which AWS only recommends a rebalance.
+    /// Whether Tidegate also replaces a node when EC2 sends a rebalance
+    /// recommendation for the instance. The default is false.
     #[serde(default)]
     pub rebalance_recommendations: bool,
 }
 
-/// Auto Scaling (ESS) groups.
+/// Node groups that are Alibaba Cloud Auto Scaling (ESS) scaling groups. Set
+/// exactly one of scalingGroupID and discover.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[schemars(extend("x-kubernetes-validations" = rule("has(self.scalingGroupID) != has(self.discover)", ALIBABA_CHOICE)))]
 pub struct AlibabaProvider {
+    /// The Alibaba Cloud region of the scaling groups, such as cn-hangzhou.
     #[garde(custom(REGION.rule()))]
     #[schemars(pattern(REGION.pattern))]
     pub region: String,
-    /// The ID of a single scaling group. Set either this or discover.
+    /// The ID of a single scaling group to scale, such as asg-bp14wlu85wrpchm0. Set
+    /// exactly one of scalingGroupID and discover.
     #[serde(rename = "scalingGroupID")]
     #[garde(inner(custom(GROUP_ID.rule())))]
     #[schemars(pattern(GROUP_ID.pattern))]
@@ -76,14 +87,21 @@ pub struct AlibabaProvider {
     pub discover: Option<Discovery>,
 }
 
-/// Discovers every group with the tags k8s.io/cluster-autoscaler/enabled and k8s.io/cluster-autoscaler/CLUSTERNAME.
+/// Finds node groups by their tags, instead of naming a single group. Tidegate
+/// manages every group in the region that has the tags
+/// k8s.io/cluster-autoscaler/enabled and k8s.io/cluster-autoscaler/NAME, where
+/// NAME is clusterName.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 pub struct Discovery {
+    /// The cluster's name in the groups' tags. With the name prod, Tidegate
+    /// discovers the groups that have the tags k8s.io/cluster-autoscaler/prod and
+    /// k8s.io/cluster-autoscaler/enabled.
     #[garde(custom(CLUSTER.rule()))]
     #[schemars(pattern(CLUSTER.pattern))]
     pub cluster_name: String,
-    /// Further tags that a group must have. An empty value matches any value.
+    /// Additional tags that a group must have to be discovered, such as
+    /// {pool: spot}. An empty value matches any value of the tag.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[garde(custom(|it: &BTreeMap<_, _>, _| require(it.len() <= 50, "must have at most 50 entries")))]
     #[schemars(extend("maxProperties" = 50))]
@@ -107,28 +125,38 @@ impl Discovery {
     }
 }
 
-/// A server of Cluster Autoscaler's externalgrpc protocol.
+/// Node groups that are managed through a server of Cluster Autoscaler's
+/// externalgrpc protocol. Use this provider for a cloud that Tidegate does not
+/// support directly.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 pub struct GrpcProvider {
-    /// The server's host and port. With TLS, the server's certificate must name that host.
+    /// The host and port of the gRPC server, such as provider.kube-system:8086.
+    /// With TLS, the server's certificate must name the host.
     #[garde(custom(ADDRESS.rule()))]
     #[schemars(pattern(ADDRESS.pattern))]
     pub address: String,
-    /// The name of a Secret in the operator's namespace with tls.crt, tls.key and ca.crt. Without one, the connection is not encrypted.
+    /// The name of a Secret in Tidegate's namespace with the keys tls.crt, tls.key
+    /// and ca.crt, for mutual TLS with the gRPC server. Also list the Secret in the
+    /// chart's externalGRPC.tlsSecretNames. Without a Secret, the connection is not
+    /// encrypted.
     #[garde(inner(custom(object_name)))]
     #[schemars(pattern(OBJECT_NAME))]
     pub tls_secret_name: Option<String>,
-    /// The ID of a single node group. The default is every group that the server has.
+    /// The ID of a single node group on the gRPC server. By default Tidegate
+    /// manages every group that the server lists.
     #[garde(length(min = 1, max = 512))]
     pub node_group: Option<String>,
-    /// How long a call that only reads may take.
+    /// How long Tidegate waits for the gRPC server to answer a call that only
+    /// reads. The default is 5s.
     #[serde(default = "seconds::<5>")]
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub timeout: Duration,
-    /// How long a call that resizes a group may take. Some providers answer only once the machines exist.
+    /// How long Tidegate waits for the gRPC server to answer a call that resizes a
+    /// group or deletes a machine. Some servers answer only once the new machines
+    /// exist. The default is 2m.
     #[serde(default = "seconds::<120>")]
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]

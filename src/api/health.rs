@@ -11,7 +11,8 @@ use super::{
     HealthProbePolicyStatus, LabelSelector, Managed, Mode, NodeCount, Probe, RetryPolicy, validation::require,
 };
 
-/// Which nodes are probed, and what is done about those that fail.
+/// Which nodes Tidegate probes, which checks run, and what happens to a node
+/// that fails a check.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[kube(
     group = "tidegate.dev",
@@ -29,16 +30,25 @@ use super::{
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]
 pub struct HealthProbePolicySpec {
-    /// Active or DryRun. DryRun runs the probes and reports in this resource's status and events, but puts no condition or taint on a node.
+    /// Whether the policy acts on nodes or only reports. Active, the default, sets
+    /// node conditions and applies each probe's remediation. DryRun runs the probes
+    /// and reports in the policy's status and events, but keeps the policy's
+    /// conditions and taints off the nodes.
     pub mode: Mode,
-    /// Selects the nodes to probe. The default is all nodes. Fargate and virtual-kubelet nodes are always left out.
+    /// A label selector for the nodes to probe. The default is all nodes. Fargate
+    /// and virtual-kubelet nodes are never probed.
     #[garde(dive)]
     pub node_selector: LabelSelector,
+    /// The health checks to run on each selected node, at most 16. Each probe sets
+    /// exactly one of component, httpGet, tcpSocket, nodeCondition, kernelLog and
+    /// script.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(dive, length(max = 16), custom(distinct_names))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub probes: Vec<Probe>,
-    /// While more nodes than this are unhealthy, none is tainted or replaced. A number, or a percentage of the selected nodes, rounded up.
+    /// The number of unhealthy nodes above which the policy stops tainting and
+    /// replacing nodes. Write a number such as 3, or a percentage, which is taken
+    /// of the selected nodes and rounded up. The default is 20%.
     pub max_unhealthy: NodeCount,
     #[garde(dive)]
     pub retry: RetryPolicy,

@@ -19,20 +19,34 @@ pub(crate) const MAX_KERNEL_RULES: usize = 32;
 const MAX_COMPILED_BYTES: usize = 256 << 10;
 const NEEDS_RULES: &str = "set builtIn, rules or both";
 
-/// A check of the kernel's log, which the agent reads. With a condition, the probe fails once a record matches. Without one, each match is an event on the node.
+/// A check of the node's kernel log, which Tidegate's agent reads if the
+/// chart's agent.kernelLog is true. A probe with a node condition, from
+/// conditionType or builtIn, fails as soon as a log record matches a rule. In a
+/// probe without a condition, a match only raises an event on the node.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = rule("has(self.builtIn) || (has(self.rules) && size(self.rules) > 0)", NEEDS_RULES)))]
 pub struct KernelLog {
-    /// A set of rules that comes with Tidegate. Each set but Events also sets the default conditionType, which is the set's name.
+    /// The name of a set of kernel log rules that comes with Tidegate. Every set
+    /// except Events is also the probe's default conditionType. Set builtIn, rules
+    /// or both.
+    ///
+    /// Events reports OOM kills, hung tasks, I/O errors and similar records as
+    /// events. KernelDeadlock matches a hung docker task. ReadonlyFilesystem
+    /// matches a file system that is remounted read-only. XfsShutdown matches the
+    /// shutdown of an XFS file system. CperHardwareErrorFatal matches a fatal
+    /// hardware error. GPUFault matches NVIDIA and AMD faults after which a GPU
+    /// needs a reset or a repair.
     #[garde(custom(|it: &Option<_>, _| require(it.is_some() || !self.rules.is_empty(), NEEDS_RULES)))]
     pub built_in: Option<BuiltInRules>,
-    /// Rules of your own. They are tried in order, before the built-in ones.
+    /// Your own rules for the kernel log, at most 32. The rules are tried in order,
+    /// before any built-in rules, and the first rule that matches a record counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[garde(dive, length(max = MAX_KERNEL_RULES))]
     pub rules: Vec<KernelRule>,
-    /// The probe passes again once no record has matched for this long. By default it fails until the machine reboots.
+    /// How long no kernel log record must match before a failing probe passes
+    /// again, such as 30m. By default the probe fails until the machine reboots.
     #[garde(inner(custom(positive)))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub clear_after: Option<Duration>,
@@ -40,11 +54,15 @@ pub struct KernelLog {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct KernelRule {
-    /// The reason of the condition or the event.
+    /// The reason that the node condition or the event gets when this rule matches,
+    /// such as TaskHung.
     #[garde(custom(REASON.rule()))]
     #[schemars(pattern(REASON.pattern))]
     pub reason: String,
-    /// A regular expression, which may match any part of one record's text. Start it with ^ if a remediation follows, because records can quote text that pods choose.
+    /// A regular expression, in the syntax of Rust's regex crate, that may match
+    /// any part of one kernel log record. Start the pattern with ^ if the probe has
+    /// a remediation, because a record can quote text that a pod chose. An invalid
+    /// pattern makes the whole policy Stalled.
     #[garde(length(min = 1, max = 1024), custom(compiles))]
     pub pattern: String,
 }

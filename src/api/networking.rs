@@ -15,19 +15,26 @@ static SECURITY_GROUP_ID: Pattern = Pattern::new("^sg-[0-9a-f]{8,32}$", "sg-0123
 const ONE_SOURCE: &str = "set exactly one of ipBlock and securityGroup";
 const NOT_A_RANGE: &str = "must be a range such as 10.0.0.0/16 or 2001:db8::/56";
 
-/// Rules to add to the targets' security groups, so that the load balancer reaches them.
+/// The rules that Tidegate adds to the targets' security groups, so that the
+/// load balancer can reach the targets. The administrator's access rules must
+/// allow networking for the binding's namespace. By default Tidegate adds no
+/// rules.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(default)]
 pub struct Networking {
+    /// The inbound rules to add to the targets' security groups. Each rule opens a
+    /// list of ports to a list of sources.
     #[garde(dive, length(max = 16))]
     pub ingress: Vec<IngressRule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct IngressRule {
+    /// The sources that may reach the targets, such as the load balancer's security
+    /// group. Each entry sets exactly one of ipBlock and securityGroup.
     #[garde(dive, length(min = 1, max = 32))]
     pub from: Vec<Peer>,
-    /// The ports to open. The default is every TCP port.
+    /// The ports on the targets that the rule opens. The default is every TCP port.
     #[serde(default)]
     #[garde(length(max = 32))]
     pub ports: Vec<IngressPort>,
@@ -38,14 +45,20 @@ pub struct IngressRule {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = rule("has(self.ipBlock) != has(self.securityGroup)", ONE_SOURCE)))]
 pub struct Peer {
+    /// A range of IP addresses that may reach the targets. Set exactly one of
+    /// ipBlock and securityGroup.
     #[garde(dive, custom(|it: &Option<_>, _| require(it.is_some() != self.security_group.is_some(), ONE_SOURCE)))]
     pub ip_block: Option<IpBlock>,
+    /// A security group whose members may reach the targets. Set exactly one of
+    /// ipBlock and securityGroup.
     #[garde(dive)]
     pub security_group: Option<SecurityGroupRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct IpBlock {
+    /// The IPv4 or IPv6 range that may reach the targets, in CIDR notation, such as
+    /// 10.0.0.0/16.
     #[garde(custom(|it: &String, _| require(it.parse::<IpNet>().is_ok(), NOT_A_RANGE)))]
     #[schemars(length(max = 49), extend("format" = "cidr"))]
     pub cidr: String,
@@ -53,6 +66,8 @@ pub struct IpBlock {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct SecurityGroupRef {
+    /// The ID of the security group whose members may reach the targets, such as
+    /// sg-0123abcd.
     #[serde(rename = "groupID")]
     #[schemars(pattern(SECURITY_GROUP_ID.pattern))]
     #[garde(custom(SECURITY_GROUP_ID.rule()))]
@@ -63,8 +78,10 @@ pub struct SecurityGroupRef {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct IngressPort {
+    /// The protocol of the port to open: TCP or UDP. The default is TCP.
     pub protocol: Transport,
-    /// A port number or, for ip targets, the name of a container port. The default is every port.
+    /// The number of the port to open, such as 8080. For the target type ip, the
+    /// name of a container port also works. The default is every port.
     pub port: Option<Port>,
 }
 

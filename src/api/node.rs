@@ -17,29 +17,39 @@ use super::{
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeDescription {
-    /// The node's allocatable resources, before DaemonSet pods take their share.
+    /// The node's allocatable resources, such as {cpu: "4", memory: 15Gi}. Do not
+    /// subtract the requests of DaemonSet pods.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[garde(custom(qualified_keys))]
     #[schemars(transform = qualified_keys_schema)]
     pub allocatable: BTreeMap<String, Quantity>,
+    /// The labels that the node will have, such as {pool: gpu}. List the labels
+    /// that pods select on, so that a group without nodes can grow for those pods.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[garde(custom(label_map))]
     #[schemars(transform = label_map_schema)]
     pub labels: BTreeMap<String, String>,
-    /// Taints that stay on the node after it has started.
+    /// The taints that stay on the node after startup. Tidegate adds such a node
+    /// only for pods that tolerate the taints.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(dive, length(max = 64))]
     pub taints: Vec<NodeTaint>,
-    /// Taints that are removed once the node is usable. Pods need not tolerate them.
+    /// The taints that a new node has only while starting, and that another program
+    /// then removes. The node counts as usable once these taints are gone. Pods
+    /// need not tolerate them to cause a scale-up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(dive, length(max = 64))]
     pub startup_taints: Vec<NodeTaint>,
-    /// The most volumes that the node can attach, by CSI driver.
+    /// The maximum number of volumes that the node can attach, by CSI driver name,
+    /// such as {ebs.csi.aws.com: 25}. If no limit is known, Tidegate assumes that a
+    /// new node can attach any number.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[garde(custom(qualified_keys))]
     #[schemars(transform = qualified_keys_schema)]
     pub volume_limits: BTreeMap<String, u16>,
-    /// The devices that DRA drivers publish for the node in ResourceSlices. What a real node of the group has published replaces them.
+    /// The devices that Dynamic Resource Allocation (DRA) drivers will publish for
+    /// the node in ResourceSlices. Once a real node of the group has published a
+    /// driver's devices, Tidegate expects the published devices instead.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(dive, length(max = 16))]
     pub devices: Vec<NodeDevices>,
@@ -47,13 +57,17 @@ pub struct NodeDescription {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct NodeTaint {
+    /// The key of the taint, such as nvidia.com/gpu.
     #[garde(custom(label_key))]
     #[schemars(pattern(LABEL_KEY))]
     pub key: String,
+    /// The value of the taint. The default is an empty value.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[garde(custom(label_value))]
     #[schemars(pattern(LABEL_VALUE))]
     pub value: String,
+    /// The effect of the taint on pods that do not tolerate it: NoSchedule,
+    /// PreferNoSchedule or NoExecute.
     #[garde(skip)]
     pub effect: TaintEffect,
 }

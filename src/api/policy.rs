@@ -20,7 +20,9 @@ use super::{
     },
 };
 
-/// When nodes are added and removed, for every NodeGroupTemplate that names this policy.
+/// The rules for adding, removing and replacing nodes. The rules apply to the
+/// node groups of every NodeGroupTemplate whose policyName names this policy.
+/// An empty spec is valid.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[kube(
     group = "tidegate.dev",
@@ -42,11 +44,19 @@ use super::{
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]
 pub struct AutoscalingPolicySpec {
-    /// Active or DryRun. DryRun reports every decision in this resource's status and events, and changes nothing else.
+    /// Whether the policy acts or only reports. Active, the default, adds and
+    /// removes nodes. DryRun reports each decision in the policy's status and
+    /// events, starts nothing, and cancels the removals that can still be
+    /// cancelled.
     pub mode: Mode,
-    /// Lets this policy act even while Cluster Autoscaler is running. This is safe only if the two manage different groups.
+    /// Whether the policy acts while Cluster Autoscaler is running. The default is
+    /// false. Set true only if Tidegate and Cluster Autoscaler manage different
+    /// node groups.
     pub run_beside_cluster_autoscaler: bool,
-    /// Where to look for Cluster Autoscaler, in addition to kube-system under its default names. While Cluster Autoscaler is running, this policy changes nothing, unless runBesideClusterAutoscaler is set.
+    /// Additional places in which Tidegate looks for a running Cluster Autoscaler.
+    /// Tidegate always looks in kube-system, under Cluster Autoscaler's default
+    /// names. While Cluster Autoscaler is running, the policy changes nothing
+    /// unless runBesideClusterAutoscaler is true.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(length(max = 8), dive)]
     pub cluster_autoscalers: Vec<ClusterAutoscaler>,
@@ -58,23 +68,35 @@ pub struct AutoscalingPolicySpec {
     pub scale_down: ScaleDown,
     #[garde(dive)]
     pub refresh: Refresh,
-    /// Limits on how many nodes may be leaving at once. The strictest entry in force wins. Where no entry applies, the limit is 10%.
+    /// Limits on how many of the policy's nodes Tidegate may be removing at once.
+    /// Where several entries apply to a removal, the strictest entry wins. Where no
+    /// entry applies, the limit is 10% of the policy's nodes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(length(max = 32), dive)]
     pub budgets: Vec<Budget>,
     #[garde(dive)]
     pub drain: Drain,
     pub steering: Steering,
-    /// Spare room to keep for pods that have yet to come.
+    /// Spare capacity that Tidegate keeps free, so that future pods need not wait
+    /// for a new node. Tidegate runs no placeholder pods for headroom. By default
+    /// no spare capacity is kept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(length(max = 32), custom(distinct_names), dive)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub headroom: Vec<Headroom>,
-    /// Lets teams keep spare room on the policy's groups with CapacityBuffers, within these limits. Without this field, the policy serves none.
+    /// Allows teams to ask for spare capacity in the policy's node groups by
+    /// creating CapacityBuffer objects, and sets limits for each namespace. If this
+    /// field is left out, the policy ignores CapacityBuffers.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[garde(dive)]
     pub capacity_buffers: Option<CapacityBuffers>,
-    /// The keys of the taints which announce that the cloud is taking a node away. The keys of all Active policies apply to every node.
+    /// The keys of the taints that other programs put on a node when the cloud is
+    /// about to reclaim the machine. Tidegate adds capacity for such a node's pods,
+    /// and leaves their eviction to the program that set the taint. The keys of all
+    /// Active policies apply to every node. The default lists
+    /// aws-node-termination-handler's taints for spot interruptions, scheduled
+    /// maintenance and Auto Scaling terminations, and GKE's taint for an impending
+    /// termination.
     #[garde(length(max = 32), inner(custom(label_key)))]
     #[schemars(inner(pattern(LABEL_KEY)))]
     pub interruption_taints: Vec<String>,
@@ -127,19 +149,27 @@ impl Managed for AutoscalingPolicy {
     }
 }
 
-/// The objects that one Cluster Autoscaler renews while it runs.
+/// The Lease and the status ConfigMap of one Cluster Autoscaler installation.
+/// Tidegate takes Cluster Autoscaler to be running while either object is being
+/// renewed.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterAutoscaler {
-    /// The value of Cluster Autoscaler's flag --namespace.
+    /// The namespace of Cluster Autoscaler's Lease and status ConfigMap, as set by
+    /// Cluster Autoscaler's --namespace flag. The default is kube-system.
     #[garde(custom(object_name))]
     #[schemars(pattern(OBJECT_NAME))]
     pub namespace: String,
-    /// The value of Cluster Autoscaler's flag --leader-elect-resource-name.
+    /// The name of Cluster Autoscaler's Lease, as set by Cluster Autoscaler's
+    /// --leader-elect-resource-name flag. The default is cluster-autoscaler.
     #[garde(custom(object_name))]
     #[schemars(pattern(OBJECT_NAME))]
     pub lease_name: String,
-    /// The value of Cluster Autoscaler's flag --status-config-map-name. Tidegate's role must let it list and watch ConfigMaps of this name.
+    /// The name of Cluster Autoscaler's status ConfigMap, as set by Cluster
+    /// Autoscaler's --status-config-map-name flag. The default is
+    /// cluster-autoscaler-status. Add any other name to the chart's
+    /// clusterAutoscalerStatusNames, so that Tidegate may list and watch the
+    /// ConfigMap.
     #[garde(custom(object_name))]
     #[schemars(pattern(OBJECT_NAME))]
     pub status_config_map_name: String,
@@ -155,45 +185,67 @@ impl Default for ClusterAutoscaler {
     }
 }
 
-/// Caps on all of the policy's groups together, counting nodes on order. There are none by default.
+/// Upper limits on the total size of the policy's node groups. Machines that
+/// have been requested but are not nodes yet count toward the limits. By
+/// default there are no limits.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(default)]
 #[garde(allow_unvalidated)]
 pub struct Limits {
-    /// The most nodes that the policy's groups may have together.
+    /// The maximum number of nodes in all of the policy's node groups together. By
+    /// default there is no limit.
     pub nodes: Option<u32>,
-    /// The most that the policy's groups may have together of each allocatable resource, such as cpu, memory or nvidia.com/gpu.
+    /// The maximum total of each allocatable resource in all of the policy's node
+    /// groups together, such as {cpu: "800", nvidia.com/gpu: "16"}. A resource that
+    /// is not listed has no limit.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[garde(custom(qualified_keys))]
     #[schemars(transform = resource_keys_schema)]
     pub resources: BTreeMap<String, Quantity>,
 }
 
-/// How nodes are chosen for pending pods.
+/// When Tidegate adds nodes for pending pods, and how Tidegate chooses the node
+/// groups to grow.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]
 pub struct ScaleUp {
-    /// How to choose among the groups of highest priority that can take a pod.
+    /// How Tidegate chooses among the node groups of highest priority that can run
+    /// a pending pod. Cheapest, the default, minimizes the price of the new nodes.
+    /// LeastWaste minimizes their idle CPU and memory. FewestNodes minimizes their
+    /// number.
     pub strategy: Strategy,
-    /// Keeps groups with similar nodes, such as one group per zone, at similar sizes.
+    /// Whether Tidegate keeps similar node groups, such as one group for each zone,
+    /// at similar sizes by growing the smallest first. Groups are similar if their
+    /// nodes have nearly equal sizes and prices, and matching taints and labels.
+    /// The default is true.
     pub balance_similar_groups: bool,
-    /// Labels in which groups may differ and still count as similar. Zone, region and the clouds' node pool labels are always ignored.
+    /// The keys of node labels that may differ between node groups that
+    /// balanceSimilarGroups treats as similar. The labels for zone, region and the
+    /// clouds' node pool names may always differ.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(length(max = 64))]
     pub balance_ignore_labels: Vec<String>,
-    /// Planning starts once no new pending pod has arrived for this long, or at the latest after 20 times this long.
+    /// How long Tidegate waits for more pending pods before planning a scale-up.
+    /// Each new pending pod restarts the wait, up to a total of 20 times this
+    /// duration. The default is 100ms and the maximum is 1m. The shortest value
+    /// among all policies applies.
     #[garde(custom(at_most_a_minute))]
     #[schemars(extend("x-kubernetes-validations" = rule("duration(self) <= duration('1m')", TOO_LONG_A_WINDOW)))]
     pub batch_window: Duration,
-    /// How old a pod must be before a node is ordered for it.
+    /// How old a pending pod must be before Tidegate adds a node for the pod, such
+    /// as 30s. The default is 0s.
     pub new_pod_delay: Duration,
-    /// How long a machine has, from its launch, to become a usable node.
+    /// How long a new machine may take, from its launch, to become a Ready node
+    /// without startup taints. A machine that takes longer counts as a failed
+    /// launch. The default is 15m.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_provision_time: Duration,
-    /// Pods with a priority below this value cause no scale-up, and need no room elsewhere when their node is removed.
+    /// The pod priority below which a pod is expendable. Tidegate adds no node for
+    /// an expendable pod, and may remove the pod's node even if the pod fits
+    /// nowhere else. The default is -10.
     pub expendable_below_priority: i32,
 }
 
@@ -217,13 +269,19 @@ impl Default for ScaleUp {
     }
 }
 
-/// Which pods are pointed to the nodes that were planned for them. The scheduler may still choose another node.
+/// Whether Tidegate tells the scheduler which node was planned for a pod.
+/// Steering is only a preference, so the scheduler may still choose another
+/// node.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Steering {
-    /// Gives the successor of a pod that a drain moves a preferred node affinity for its planned node. This needs the webhook.
+    /// Whether a pod that replaces a drained pod gets a preferred node affinity for
+    /// the node that Tidegate planned for it. This setting needs Tidegate's
+    /// webhook. The default is true.
     pub moved_pods: bool,
-    /// Sets status.nominatedNodeName on a pod that waits for a new node, once that node has registered. The scheduler then keeps the pod's room from other pods.
+    /// Whether Tidegate sets status.nominatedNodeName on a pending pod once the
+    /// node that was added for the pod has registered. The scheduler then tries
+    /// that node first, and reserves the pod's capacity there. The default is true.
     pub waiting_pods: bool,
 }
 
@@ -241,18 +299,29 @@ pub enum Strategy {
     FewestNodes,
 }
 
+/// One limit on how many nodes Tidegate may be removing at once.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[garde(allow_unvalidated)]
 pub struct Budget {
-    /// How many nodes may be leaving at once: a number, or a percentage of the policy's registered nodes, rounded up.
+    /// How many nodes Tidegate may be removing at once. Write a number such as 3,
+    /// or a percentage such as 20%, which is taken of the policy's registered nodes
+    /// and rounded up. With 0, no removal that the entry covers can start.
     pub nodes: NodeCount,
-    /// The reasons for removal that this entry limits. The default is all reasons.
+    /// The kinds of removal that this budget counts and limits. The default is all
+    /// kinds.
+    ///
+    /// Empty and Underutilized are scale-downs. Unhealthy removes a broken node.
+    /// Replaced swaps a node for cheaper or higher-priority nodes. Drifted replaces
+    /// a node that differs from what its group now launches. Expired replaces a
+    /// node at refresh.maxNodeAge. Requested removes a node at a user's request, or
+    /// after an early warning from the cloud.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[garde(custom(|it: &Vec<_>, _| require(!it.contains(&RemovalReason::Interrupted), INTERRUPTED_HAS_NO_BUDGET)))]
     #[schemars(extend("items" = {"type": "string", "enum": ["Empty", "Underutilized", "Unhealthy", "Replaced", "Drifted", "Expired", "Requested"]}))]
     pub reasons: Vec<RemovalReason>,
-    /// When this entry is in force. The default is always.
+    /// The recurring period in which this budget applies, such as office hours. By
+    /// default the budget always applies.
     #[garde(dive)]
     pub window: Option<Window>,
 }

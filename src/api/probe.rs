@@ -35,58 +35,94 @@ const PORT_NOT_ALLOWED: &str = "port is only for the components KubeProxy and Ku
 const WRONG_PROBER: &str = "only the agent can probe ContainerRuntime, kernelLog or script, and only the operator a nodeCondition: remove prober";
 const ONLY_EVENTS: &str = "a kernelLog or script probe without a condition only raises events: set conditionType, or remove the remediation";
 
+/// One health check, with its schedule and its remediation.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[garde(allow_unvalidated)]
 #[schemars(transform = rules_between_fields)]
 pub struct Probe {
+    /// The name of the probe, such as kube-proxy, which must be unique in the
+    /// policy.
     #[garde(custom(NAME.rule()))]
     #[schemars(pattern(NAME.pattern))]
     pub name: String,
+    /// A built-in check of a node component. KubeProxy calls kube-proxy's /livez
+    /// endpoint, or /healthz if /livez does not exist. Kubelet calls the kubelet's
+    /// /healthz endpoint. ContainerRuntime lists pod sandboxes through the
+    /// runtime's CRI socket, and needs Tidegate's agent on the node.
     #[garde(custom(|_, _| require(self.checks() == 1, ONE_CHECK)))]
     pub component: Option<Component>,
-    /// The port of the component's health endpoint. The default is 10256 for KubeProxy and 10248 for Kubelet.
+    /// The port of the health endpoint for the component KubeProxy or Kubelet. The
+    /// default is 10256 for KubeProxy and 10248 for Kubelet. No other kind of probe
+    /// may set this field.
     #[garde(range(min = 1), custom(|it: &Option<_>, _| require(it.is_none() || self.has_port(), PORT_NOT_ALLOWED)))]
     pub port: Option<u16>,
-    /// An HTTP check, which passes on a status from 200 to 399. Redirects are not followed.
+    /// A check that sends an HTTP GET request to the node, and passes on a status
+    /// from 200 to 399. Redirects are not followed. A probe with httpGet must also
+    /// set conditionType.
     #[garde(dive)]
     pub http_get: Option<HttpGet>,
-    /// A TCP check, which passes if the port accepts a connection.
+    /// A check that passes if a TCP port on the node accepts a connection. A probe
+    /// with tcpSocket must also set conditionType.
     #[garde(dive)]
     pub tcp_socket: Option<TcpSocket>,
-    /// A check of a node condition that another program reports. It fails while the condition has one of the listed statuses.
+    /// A check of a node condition that another program reports, such as the
+    /// kubelet's Ready condition. The check fails while the condition has one of
+    /// the listed statuses, and passes if the condition is absent.
     #[garde(dive)]
     pub node_condition: Option<ConditionMatch>,
     #[garde(dive)]
     pub kernel_log: Option<KernelLog>,
     #[garde(dive)]
     pub script: Option<Script>,
-    /// Who runs the probe. The operator calls the node's InternalIP, and the agent calls the node's loopback address. The default is Agent for kernelLog, script and the components Kubelet and ContainerRuntime, and otherwise Operator.
+    /// Where the probe runs. Operator calls the node's InternalIP from the
+    /// operator's pod. Agent uses Tidegate's DaemonSet pod on the node, which calls
+    /// 127.0.0.1.
+    ///
+    /// The default is Agent for kernelLog, script and the components Kubelet and
+    /// ContainerRuntime, and Operator for other checks. Only Agent can run
+    /// kernelLog, script and ContainerRuntime, and only Operator can run
+    /// nodeCondition.
     #[garde(custom(|_, _| require(self.has_valid_prober(), WRONG_PROBER)))]
     pub prober: Option<Prober>,
-    /// The node condition that is True while the probe fails. For a component and for built-in kernel log rules, the default is node-problem-detector's name for the condition.
+    /// The type of the node condition that Tidegate sets to True while the probe
+    /// fails, such as IngressUnhealthy. The type is required for httpGet and
+    /// tcpSocket, and cannot be one of Kubernetes' own, such as Ready.
+    ///
+    /// A component's default is node-problem-detector's name for the condition,
+    /// such as KubeletUnhealthy. The default for kernelLog.builtIn is the name of
+    /// the rule set, except for Events. Other probes set no condition by default.
     #[garde(inner(custom(not_reserved)), custom(|it: &Option<_>, _| require(it.is_some() || !self.is_custom(), NEEDS_CONDITION)))]
     #[schemars(pattern(LABEL_KEY), extend("maxLength" = 317))]
     pub condition_type: Option<String>,
+    /// How often the probe runs on each node. The default is 10s and the minimum is
+    /// 100ms.
     #[serde(default = "seconds::<10>")]
     #[garde(custom(not_too_often))]
     #[schemars(transform = not_too_often_schema)]
     pub period: Duration,
-    /// How long to wait for an answer. The agent counts a timeout as a failure, except a script's, which is Unknown. The operator counts it as Unknown, because its own network may be at fault.
+    /// How long one attempt of the probe may take. The default is 3s. On the agent
+    /// a timeout is a failure, except that a script's timeout gives the result
+    /// Unknown. On the operator a timeout gives Unknown, because the operator's own
+    /// network may be at fault.
     #[serde(default = "seconds::<3>")]
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub timeout: Duration,
-    /// How many attempts in a row must fail before the probe counts as failing.
+    /// The number of consecutive attempts that must fail before the probe counts as
+    /// failing. The default is 3. A kernelLog probe ignores the threshold, and
+    /// fails at the first match.
     #[serde(default = "times::<3>")]
     #[garde(range(min = 1, max = 1000))]
     pub failure_threshold: u32,
-    /// How many attempts in a row must pass before a failing probe counts as recovered.
+    /// The number of consecutive attempts that must pass before a failing probe
+    /// counts as recovered. The default is 1.
     #[serde(default = "times::<1>")]
     #[garde(range(min = 1, max = 1000))]
     pub success_threshold: u32,
-    /// The probe's failures are ignored while the node is younger than this.
+    /// How long after a Node's creation Tidegate ignores the probe's failures on
+    /// that node. The default is 2m.
     #[serde(default = "seconds::<120>")]
     pub startup_grace: Duration,
     #[serde(default)]
@@ -227,13 +263,16 @@ pub enum Prober {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct HttpGet {
+    /// The port on the node to which the HTTP request is sent.
     #[garde(range(min = 1))]
     pub port: u16,
+    /// The path of the HTTP request, such as /healthz. The default is /.
     #[serde(default = "root")]
     #[garde(custom(PATH.rule()))]
     #[schemars(pattern(PATH.pattern))]
     pub path: String,
-    /// HTTP or HTTPS. The default is HTTP. As in the kubelet's probes, the server's certificate is not checked.
+    /// The protocol of the request: HTTP or HTTPS. The default is HTTP. As in the
+    /// kubelet's probes, the server's certificate is not verified.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[garde(skip)]
     pub scheme: Option<Scheme>,
@@ -246,19 +285,27 @@ pub enum Scheme {
     Https,
 }
 
-/// A check that runs a program in the agent. Exit code 0 passes, 1 fails, and any other gives Unknown. The program's output becomes the message.
+/// A check that runs a program in Tidegate's agent on the node. Exit code 0
+/// passes, exit code 1 fails, and any other code gives the result Unknown. The
+/// first 200 bytes of standard output become the message. Without a
+/// conditionType, a failure only raises an event on the node.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct Script {
-    /// The name of a file in the agent's script folder, which the administrator fills.
+    /// The file name of the program, without a folder, such as check_ntp.sh. The
+    /// file must be in the agent's script folder, which the administrator fills
+    /// through the chart's agent.scripts.
     #[garde(custom(FILE.rule()))]
     #[schemars(pattern(FILE.pattern))]
     pub file: String,
-    /// The program's arguments. No shell reads them.
+    /// The arguments to pass to the program. The arguments are passed as written,
+    /// without a shell. By default there are none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[garde(length(max = 32), inner(length(max = 1024)))]
     pub args: Vec<String>,
-    /// The reason of the condition, or of the event if there is no conditionType, when the program fails. The default is ProbeFailed.
+    /// The reason that the node condition gets when the program fails, such as
+    /// NTPIsDown. If the probe has no conditionType, the event gets this reason
+    /// instead. The default is ProbeFailed.
     #[garde(inner(custom(REASON.rule())))]
     #[schemars(pattern(REASON.pattern))]
     pub reason: Option<String>,
@@ -270,27 +317,37 @@ fn root() -> String {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct TcpSocket {
+    /// The TCP port on the node to connect to.
     #[garde(range(min = 1))]
     pub port: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 pub struct ConditionMatch {
+    /// The type of the node condition to check, such as Ready.
     #[garde(custom(label_key))]
     #[schemars(pattern(LABEL_KEY))]
     pub r#type: String,
-    /// The statuses of the condition that count as a failure. Quote "True" and "False" in YAML.
+    /// The statuses of the node condition that count as a failure: any of "True",
+    /// "False" and "Unknown". Quote "True" and "False" in YAML.
     #[garde(length(min = 1, max = 3))]
     pub statuses: Vec<ConditionStatus>,
 }
 
-/// What is done to a node on which the probe keeps failing.
+/// What Tidegate does to a node on which the probe keeps failing. By default
+/// Tidegate only reports the failure.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Remediation {
-    /// None, Taint or Replace. Taint keeps new pods away until the node recovers. Replace also removes the node, once its pods have room elsewhere.
+    /// What Tidegate does to a node on which the probe keeps failing. None, the
+    /// default, only reports the failure. Taint adds the taint
+    /// tidegate.dev/unhealthy:NoSchedule until the probe passes again. Replace adds
+    /// that taint, then drains and removes the node once its pods have capacity
+    /// elsewhere. A node that no NodeGroupTemplate manages is tainted but never
+    /// removed.
     pub action: Remedy,
-    /// How long the probe must have been failing before the action is taken.
+    /// How long the probe must keep failing on a node before Tidegate taints or
+    /// replaces the node. The default is 5m.
     pub after: Duration,
 }
 

@@ -107,27 +107,38 @@ impl ProviderSpec {
     }
 }
 
-/// Machines that exist only as Node objects, for demos and tests. Their pods run nothing.
+/// A simulated node group for demos and tests, whose machines exist only as
+/// Node objects. Pods on these nodes run nothing, so do not use this provider
+/// in a cluster with real workloads.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]
 pub struct SimulatedProvider {
-    /// Stands for a launch template. A machine is out of date once this differs from what it was launched with.
+    /// A name that stands for the simulated group's launch template, such as v2.
+    /// Changing the name makes the existing machines out of date, so that you can
+    /// try refresh.onDrift.
     #[garde(inner(custom(label_value)))]
     #[schemars(pattern(LABEL_VALUE))]
     pub image: Option<String>,
-    /// The time from a machine's launch until its node registers.
+    /// How long a simulated machine takes from its launch until its node registers.
+    /// The default is 2s.
     pub boot_time: Duration,
-    /// How long a new node keeps its startup taints and hides its GPUs and other extended resources.
+    /// How long a new simulated node keeps its startup taints and hides its GPUs,
+    /// other extended resources and ResourceSlices, such as 30s. By default there
+    /// is no such delay.
     pub startup_time: Option<Duration>,
-    /// The most machines that can exist at once. Launches beyond it fail as out of stock.
+    /// The maximum number of simulated machines that can exist at once. Further
+    /// launches fail as out of stock. By default the stock is unlimited.
     pub stock: Option<u32>,
-    /// The machines that never register as nodes, by their position in launch order, counting from 1.
+    /// The simulated machines that never register as nodes, by their position in
+    /// launch order, counting from 1. By default every machine registers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[garde(length(max = 64))]
     pub never_join: Vec<u32>,
-    /// What the simulated nodes are really like, where they should differ from expectedNode.
+    /// What the simulated nodes are really like. Set this field to simulate nodes
+    /// that differ from spec.expectedNode. By default the nodes match
+    /// spec.expectedNode.
     #[garde(dive)]
     pub node: Option<NodeDescription>,
 }
@@ -145,7 +156,10 @@ impl Default for SimulatedProvider {
     }
 }
 
-/// Cluster API groups: one by name, or all that match and carry a max-size annotation.
+/// Node groups that Cluster API manages: MachineDeployments, MachineSets or
+/// MachinePools. Set name and namespace for a single group. Without a name,
+/// Tidegate discovers every matching group whose annotation
+/// cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size is above 0.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
@@ -154,25 +168,35 @@ impl Default for SimulatedProvider {
     NAME_OR_DISCOVER,
 )))]
 pub struct ClusterApiProvider {
-    /// The namespace of the groups. If it is not set, discovery searches every namespace.
+    /// The namespace of the Cluster API node groups. The namespace is required if
+    /// name is set. Otherwise the default is to search every namespace.
     #[garde(inner(custom(object_name)))]
     #[schemars(pattern(OBJECT_NAME))]
     pub namespace: Option<String>,
-    /// The kind of group. The default is MachineDeployment if name is set, and otherwise every kind.
+    /// The kind of Cluster API object to scale: MachineDeployment, MachineSet or
+    /// MachinePool. The default is MachineDeployment if name is set. Otherwise the
+    /// default is to discover all three kinds.
     #[garde(skip)]
     pub kind: Option<ClusterApiKind>,
-    /// The name of a single group. Leave it out to discover groups.
+    /// The name of a single MachineDeployment, MachineSet or MachinePool to scale.
+    /// A name needs namespace, and cannot be combined with clusterName or selector.
+    /// Leave the name out to discover groups.
     #[garde(inner(custom(object_name)))]
     #[schemars(pattern(OBJECT_NAME))]
     pub name: Option<String>,
-    /// Discovers only the groups of this Cluster. The default is the Cluster that the nodes belong to.
+    /// The name of the Cluster API Cluster whose node groups Tidegate discovers.
+    /// The default is the Cluster that this cluster's nodes belong to.
     #[garde(inner(custom(label_value)))]
     #[schemars(pattern(LABEL_VALUE))]
     pub cluster_name: Option<String>,
-    /// Discovers only the groups with these labels.
+    /// Limits discovery to the Cluster API node groups that have certain labels. By
+    /// default a group's labels do not matter.
     #[garde(dive)]
     pub selector: Option<GroupSelector>,
-    /// The name of a Secret in the operator's namespace with the kubeconfig of the management cluster, under the key value or kubeconfig. Without one, the groups are in the cluster that the operator runs in.
+    /// The name of a Secret in Tidegate's namespace that holds the management
+    /// cluster's kubeconfig, under the key "value" or "kubeconfig". Also list the
+    /// Secret in the chart's clusterAPI.kubeconfigSecretNames. By default Tidegate
+    /// looks for the groups in the cluster where the operator runs.
     #[garde(inner(custom(object_name)))]
     #[schemars(pattern(OBJECT_NAME))]
     pub kubeconfig_secret_name: Option<String>,
@@ -203,6 +227,8 @@ fn names_or_discovers(spec: &Option<ClusterApiProvider>, _: &()) -> garde::Resul
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupSelector {
+    /// The labels that a MachineDeployment, MachineSet or MachinePool must all have
+    /// to be discovered, such as {pool: spot}.
     #[garde(custom(label_map))]
     #[schemars(transform = label_map_schema)]
     pub match_labels: BTreeMap<String, String>,

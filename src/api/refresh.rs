@@ -10,17 +10,26 @@ use super::{
     validation::{positive, positive_rule},
 };
 
-/// When working nodes are replaced with new ones.
+/// When Tidegate replaces working nodes that are out of date or too old. By
+/// default no such node is replaced. A NodeGroupTemplate can override each of
+/// these settings.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]
 pub struct Refresh {
-    /// Replaces the nodes that are out of date, such as those of an older launch template. They are reported either way.
+    /// Whether Tidegate replaces nodes that differ from what their group now
+    /// launches, such as nodes of an older launch template. Tidegate reports such
+    /// nodes in the NodeGroupTemplate's status either way. The default is false.
     pub on_drift: bool,
-    /// Replaces a node at this age, or up to a tenth sooner, so that nodes of one age do not expire together. By default, and with 0s, no node expires.
+    /// The age at which Tidegate replaces a node, such as 720h for 30 days. A node
+    /// may be replaced up to 10% sooner, so that nodes of one age do not expire
+    /// together. By default, and with 0s, nodes do not expire.
     pub max_node_age: Option<Duration>,
-    /// How long a pod that a roll has moved may take to turn ready, before the roll stops. It applies until the first new node has proved itself.
+    /// How long a pod that was moved off an outdated node may take to become ready,
+    /// before Tidegate stops replacing the group's nodes. The timeout applies only
+    /// during the trial, which lasts until the first new node is healthy and runs
+    /// moved pods that stay ready. The default is 10m.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub ready_timeout: Duration,
@@ -32,41 +41,66 @@ impl Default for Refresh {
     }
 }
 
-/// Overrides the policy's refresh settings of the same names.
+/// Overrides the AutoscalingPolicy's refresh settings, which replace nodes that
+/// are out of date or too old, for this template's node groups. A setting that
+/// is left out comes from the policy.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[garde(allow_unvalidated)]
 pub struct RefreshOverrides {
+    /// Whether Tidegate replaces nodes that differ from what their group now
+    /// launches, such as nodes of an older launch template. Tidegate reports such
+    /// nodes in the NodeGroupTemplate's status either way. By default the
+    /// AutoscalingPolicy's value applies.
     pub on_drift: Option<bool>,
+    /// The age at which Tidegate replaces a node, such as 720h for 30 days. A node
+    /// may be replaced up to 10% sooner, so that nodes of one age do not expire
+    /// together. With 0s, nodes do not expire. By default the AutoscalingPolicy's
+    /// value applies.
     pub max_node_age: Option<Duration>,
+    /// How long a pod that was moved off an outdated node may take to become ready,
+    /// before Tidegate stops replacing the group's nodes. The timeout applies only
+    /// during the trial, which lasts until the first new node is healthy and runs
+    /// moved pods that stay ready. Write a duration such as 10m. By default the
+    /// AutoscalingPolicy's value applies.
     #[garde(inner(custom(positive)))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub ready_timeout: Option<Duration>,
 }
 
-/// Present while some of the group's nodes are out of date or have expired.
+/// The progress of the node group's roll, which is the replacement of nodes
+/// that are out of date or too old. This field is present while the group has
+/// such nodes, or while the roll is stopped.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RollStatus {
+    /// The stage of the group's node replacement. Off means that the refresh
+    /// settings replace none of the outdated nodes. Trial means that Tidegate
+    /// replaces one node at a time until a new node is shown to work. Rolling means
+    /// that the trial has passed, and the policy's budgets set the pace. Stopped
+    /// means that a new node or a moved pod has failed, so the old nodes stay.
     pub stage: RollStage,
-    /// How many nodes need no replacement.
+    /// The number of the group's nodes that need no replacement.
     pub up_to_date: u32,
-    /// How many nodes are out of date or have expired.
+    /// The number of the group's nodes that differ from what the group now
+    /// launches, or that have reached refresh.maxNodeAge.
     pub outdated: u32,
-    /// How many of the outdated nodes are being removed.
+    /// The number of the group's outdated nodes that are being removed now.
     pub leaving: u32,
-    /// What the trial of a new node is waiting for.
+    /// What Tidegate is waiting for in the trial, which tests a first new node
+    /// before the group's other outdated nodes are replaced.
     pub waiting_for: Option<String>,
-    /// What keeps further nodes from being replaced.
+    /// Why no more outdated nodes are being replaced. The text gives the failure
+    /// that stopped the replacement, or names one node that stays and the reason.
     pub held_by: Option<String>,
-    /// Why nodes are outdated, for the five most common causes.
+    /// The five most common reasons why the group's nodes are outdated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<OutdatedNodes>,
 }
 
-/// Off: the settings replace none of the nodes. Trial: one node is replaced at a time. Rolling: a new node has proved itself. Stopped: a new node has failed.
+/// The stage of a roll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 pub enum RollStage {
     Off,
@@ -75,10 +109,13 @@ pub enum RollStage {
     Stopped,
 }
 
+/// The nodes that are outdated for one reason.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct OutdatedNodes {
+    /// Why the nodes in this entry are outdated.
     pub cause: String,
+    /// The number of the group's nodes that are outdated for this entry's cause.
     pub count: u32,
-    /// The names of the first 20 nodes with this cause.
+    /// The names of up to 20 nodes that are outdated for this entry's cause.
     pub nodes: Vec<String>,
 }

@@ -11,15 +11,18 @@ use super::{
     validation::{positive, positive_rule},
 };
 
-/// How soon a failed reconcile is tried again. The delay doubles with each failure.
+/// How soon Tidegate tries again after failing to reconcile this resource. The
+/// delay starts at initialDelay, and doubles with each failure up to maxDelay.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RetryPolicy {
-    /// The delay after the first failure.
+    /// How long Tidegate waits after the first failed reconcile before trying
+    /// again. The delay doubles with each further failure. The default is 200ms.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub initial_delay: Duration,
-    /// The longest delay between attempts, jitter included. It also caps initialDelay.
+    /// The longest delay between attempts to reconcile, including jitter. This
+    /// limit also applies to initialDelay. The default is 30s.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_delay: Duration,
@@ -38,15 +41,18 @@ impl RetryPolicy {
     }
 }
 
-/// How long a group is not grown after it fails to launch a node. Other groups are tried at once.
+/// How long Tidegate stops growing a node group after the group fails to launch
+/// a node. Tidegate tries other groups at once.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LaunchRetry {
-    /// The pause after the first failed launch. It doubles with each further failure.
+    /// How long Tidegate stops growing a node group after the group's first failed
+    /// launch. The pause doubles with each further failure. The default is 30s.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub initial_delay: Duration,
-    /// The longest pause after a failed launch. It also caps initialDelay.
+    /// The longest time for which Tidegate stops growing a node group after a
+    /// failed launch. This limit also applies to initialDelay. The default is 10m.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_delay: Duration,
@@ -70,13 +76,19 @@ fn doubled(initial: Duration, ceiling: Duration, failures: u32) -> time::Duratio
     initial.get().saturating_mul(factor).min(ceiling.get())
 }
 
-/// Present only while reconciling fails. Written when the error changes, otherwise at most every 30 s.
+/// The state of Tidegate's retries, present only while reconciling this
+/// resource fails. Tidegate updates this field when the error changes, and
+/// otherwise at most every 30 seconds.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RetryStatus {
-    /// How many attempts in a row have failed.
+    /// The number of consecutive attempts to reconcile this resource that have
+    /// failed.
     pub attempts: u32,
-    /// When the next attempt was due, at the time that this status was written.
+    /// When the next attempt to reconcile was due, as of the last status update.
+    /// The time may be in the past, because not every attempt updates the status.
     pub next_attempt_time: Time,
+    /// The error from the most recent failed reconcile, as of the last status
+    /// update.
     pub last_error: String,
 }

@@ -10,30 +10,50 @@ use super::{
     validation::{positive, positive_rule},
 };
 
-/// When a node may be removed.
+/// When Tidegate removes nodes that are not needed, or swaps nodes for cheaper
+/// ones. A NodeGroupTemplate can override each of these settings.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]
 pub struct ScaleDown {
-    /// Whether idle and unready nodes are removed at all.
+    /// Whether Tidegate removes empty, underutilized and unready nodes. The default
+    /// is true. This setting does not affect the replacements that refresh or a
+    /// HealthProbePolicy asks for.
     pub enabled: bool,
-    /// A node may go when its pods request at most this share of its CPU and of its memory, or of its GPUs if it has any.
+    /// The utilization, from 0 to 100, at or below which Tidegate may remove a
+    /// node. Utilization is the percentage of the node's allocatable CPU or memory
+    /// that pods request, whichever is higher. On a node with GPUs, only the GPUs
+    /// count. The default is 50.
     #[garde(range(max = 100))]
     pub utilization_threshold_percent: u32,
-    /// Leaves the requests of DaemonSet pods out of a node's utilization, by subtracting them from both what is requested and what is allocatable.
+    /// Whether a node's utilization leaves out DaemonSet pods. If true, their
+    /// requests are subtracted from both the requested and the allocatable amounts.
+    /// The default is false.
     pub ignore_daemon_set_utilization: bool,
-    /// How long a ready node must stay removable before it is removed.
+    /// How long a Ready node must stay unneeded before Tidegate removes the node. A
+    /// node is unneeded while its utilization is at or below
+    /// utilizationThresholdPercent and its pods can move to other nodes. The
+    /// default is 10m.
     pub unneeded_for: Duration,
-    /// How long an unready node must stay removable before it is removed.
+    /// How long a node that is not Ready must stay eligible for removal before
+    /// Tidegate removes the node. The default is 20m.
     pub unready_for: Duration,
-    /// How long a group keeps its nodes after it has grown. Other groups are not held up.
+    /// How long Tidegate waits after a node group has grown before scaling that
+    /// group down. Other groups can still shrink meanwhile. The default is 10m.
     pub delay_after_scale_up: Duration,
-    /// Swaps nodes for cheaper ones. This needs the cloud's prices or stated ones, not estimates, and never moves pods to a group of lower priority.
+    /// Whether Tidegate swaps underutilized nodes for cheaper new nodes. The old
+    /// and the new nodes need prices that you have stated or that the cloud
+    /// reports, not estimates. A swap never moves pods to a node group of lower
+    /// priority. The default is false.
     pub replace_with_cheaper: bool,
-    /// For replaceWithCheaper: the smallest percentage of the old nodes' price that a swap must save.
+    /// The smallest saving for which replaceWithCheaper swaps nodes, as a
+    /// percentage of the old nodes' price. The default is 15.
     #[garde(range(max = 100))]
     pub min_savings_percent: u32,
-    /// Moves pods to a group of higher priority once that group can take them, however well their present nodes are used.
+    /// Whether Tidegate moves pods to a node group of higher priority once that
+    /// group can run them, as when spot capacity returns. The pods move whatever
+    /// the price, and however well their present nodes are utilized. The default is
+    /// false.
     pub return_to_preferred: bool,
 }
 
@@ -60,28 +80,42 @@ impl Default for ScaleDown {
     }
 }
 
-/// How a node is emptied.
+/// How Tidegate moves the pods off a node before removing the node. A
+/// NodeGroupTemplate can override each of these settings.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase", default)]
 #[garde(allow_unvalidated)]
 pub struct Drain {
-    /// How long evictions may be refused before the removal is called off. No eviction is ever forced.
+    /// How long a node's evictions may keep being refused, as by a
+    /// PodDisruptionBudget, before Tidegate cancels the removal. The timeout also
+    /// limits the waits for capacity, for Jobs to finish and for the provider to
+    /// accept the termination. Tidegate never forces an eviction. The default is
+    /// 1h.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub timeout: Duration,
-    /// Caps the time that a pod gets to stop. By default each pod gets what it asks for.
+    /// The longest termination grace period that a pod gets during a drain, such as
+    /// 10m. By default each pod gets its own terminationGracePeriodSeconds.
     #[garde(inner(custom(positive)))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
     pub block_on: BlockOn,
-    /// Starts the successor of a Deployment's last ready pod first, and evicts the old pod once the new one is ready.
+    /// Whether Tidegate starts a replacement before evicting a Deployment's last
+    /// ready pod. The old pod is then evicted only once the new pod is ready. The
+    /// default is true.
     pub surge: bool,
-    /// How long to wait for a target to leave its load balancer and drain. The default, 6m, grows to cover the target group's deregistration delay. Any other value is a fixed limit, and 0s turns the wait off.
+    /// How long a drain waits for a node or a pod to finish deregistering from a
+    /// load balancer's target group. The default, 6m, is extended where needed to
+    /// the target group's deregistration delay plus one minute. Any other value is
+    /// a fixed limit, and 0s turns the wait off.
     pub load_balancer_timeout: Duration,
-    /// A fixed wait between labelling the node exclude-from-external-load-balancers and the first eviction, for load balancers that no TargetGroupBinding manages.
+    /// How long a drain waits before its first eviction, after labelling the node
+    /// node.kubernetes.io/exclude-from-external-load-balancers. Set this delay for
+    /// load balancers that no TargetGroupBinding manages. The default is 0s.
     pub load_balancer_delay: Duration,
-    /// The longest wait for an emptied node's volumes to be detached before its machine is terminated. 0s turns the wait off.
+    /// How long Tidegate waits for a drained node's volumes to detach before
+    /// terminating the machine. The default is 2m, and 0s turns the wait off.
     pub volume_detach_timeout: Duration,
 }
 
@@ -117,19 +151,31 @@ impl Default for Drain {
     }
 }
 
-/// The kinds of pod that keep their node from being removed, unless they are annotated as safe to evict.
+/// The kinds of pod that prevent the removal of their node. A pod with the
+/// annotation cluster-autoscaler.kubernetes.io/safe-to-evict: "true" is exempt
+/// from these settings.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BlockOn {
-    /// Blocks on pods with a hostPath volume, an emptyDir on disk, or a persistent volume that is local to their node.
+    /// Whether a pod with local storage prevents the removal of its node. Local
+    /// storage is a hostPath volume, an emptyDir on disk, or a persistent volume
+    /// that is tied to the node. The default is true.
     pub local_storage: bool,
-    /// Blocks on pods in kube-system that have no disruption budget, until they are an hour old.
+    /// Whether a pod in kube-system that has no PodDisruptionBudget prevents the
+    /// removal of its node until the pod is an hour old. The default is true.
     pub system_pods: bool,
-    /// Blocks on pods whose owner is not a ReplicaSet, ReplicationController, Job or StatefulSet.
+    /// Whether a pod with a custom controller prevents the removal of its node. A
+    /// custom controller is any owner other than a ReplicaSet,
+    /// ReplicationController, Job, StatefulSet or DaemonSet. The default is true.
     pub custom_controllers: bool,
-    /// Blocks on the pods of a Job until they finish, unless its podFailurePolicy ignores disruptions. Also blocks on the pods of a gang (spec.schedulingGroup).
+    /// Whether a Job's pod prevents the removal of its node until the pod finishes.
+    /// A Job whose podFailurePolicy ignores disruptions is exempt. This setting
+    /// also covers gang-scheduled pods, such as pods with spec.schedulingGroup. The
+    /// default is true.
     pub jobs: bool,
-    /// Blocks on a workload's only ready pod if its successor cannot start first, as with a StatefulSet, unless a disruption budget allows its eviction.
+    /// Whether a workload's only ready pod prevents the removal of its node when a
+    /// replacement pod cannot start first, as in a StatefulSet. A pod whose
+    /// PodDisruptionBudget allows the eviction is exempt. The default is true.
     pub last_replica: bool,
 }
 
@@ -154,51 +200,121 @@ pub struct Overrides {
     pub drain: DrainOverrides,
 }
 
-/// Overrides the policy's scaleUp settings of the same names.
+/// Overrides the AutoscalingPolicy's scaleUp settings for this template's node
+/// groups. A setting that is left out comes from the group's tags or
+/// annotations, or else from the policy.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 pub struct ScaleUpOverrides {
+    /// How long a new machine may take, from its launch, to become a Ready node
+    /// without startup taints. A machine that takes longer counts as a failed
+    /// launch. Write a duration such as 15m. By default the value comes from the
+    /// group's tags or annotations, or else from the AutoscalingPolicy.
     #[garde(inner(custom(positive)))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_provision_time: Option<Duration>,
 }
 
-/// Overrides the policy's scaleDown settings of the same names.
+/// Overrides the AutoscalingPolicy's scaleDown settings for this template's
+/// node groups. A setting that is left out comes from the group's tags or
+/// annotations, or else from the policy.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[garde(allow_unvalidated)]
 pub struct ScaleDownOverrides {
+    /// Whether Tidegate removes empty, underutilized and unready nodes. This
+    /// setting does not affect the replacements that refresh or a HealthProbePolicy
+    /// asks for. By default the AutoscalingPolicy's value applies.
     pub enabled: Option<bool>,
+    /// The utilization, from 0 to 100, at or below which Tidegate may remove a
+    /// node. Utilization is the percentage of the node's allocatable CPU or memory
+    /// that pods request, whichever is higher. On a node with GPUs, only the GPUs
+    /// count. By default the value comes from the group's tags or annotations, or
+    /// else from the AutoscalingPolicy.
     #[garde(range(max = 100))]
     pub utilization_threshold_percent: Option<u32>,
+    /// Whether a node's utilization leaves out DaemonSet pods. If true, their
+    /// requests are subtracted from both the requested and the allocatable amounts.
+    /// By default the value comes from the group's tags or annotations, or else
+    /// from the AutoscalingPolicy.
     pub ignore_daemon_set_utilization: Option<bool>,
+    /// How long a Ready node must stay unneeded before Tidegate removes the node. A
+    /// node is unneeded while its utilization is at or below
+    /// utilizationThresholdPercent and its pods can move to other nodes. Write a
+    /// duration such as 10m. By default the value comes from the group's tags or
+    /// annotations, or else from the AutoscalingPolicy.
     pub unneeded_for: Option<Duration>,
+    /// How long a node that is not Ready must stay eligible for removal before
+    /// Tidegate removes the node. Write a duration such as 20m. By default the
+    /// value comes from the group's tags or annotations, or else from the
+    /// AutoscalingPolicy.
     pub unready_for: Option<Duration>,
+    /// How long Tidegate waits after a node group has grown before scaling that
+    /// group down. Other groups can still shrink meanwhile. Write a duration such
+    /// as 10m. By default the AutoscalingPolicy's value applies.
     pub delay_after_scale_up: Option<Duration>,
+    /// Whether Tidegate swaps underutilized nodes for cheaper new nodes. The old
+    /// and the new nodes need prices that you have stated or that the cloud
+    /// reports, not estimates. A swap never moves pods to a node group of lower
+    /// priority. By default the AutoscalingPolicy's value applies.
     pub replace_with_cheaper: Option<bool>,
+    /// The smallest saving for which replaceWithCheaper swaps nodes, as a
+    /// percentage of the old nodes' price. By default the AutoscalingPolicy's value
+    /// applies.
     #[garde(range(max = 100))]
     pub min_savings_percent: Option<u32>,
+    /// Whether Tidegate moves pods to a node group of higher priority once that
+    /// group can run them, as when spot capacity returns. The pods move whatever
+    /// the price, and however well their present nodes are utilized. By default the
+    /// AutoscalingPolicy's value applies.
     pub return_to_preferred: Option<bool>,
 }
 
-/// Overrides the policy's drain settings of the same names.
+/// Overrides the AutoscalingPolicy's drain settings for this template's node
+/// groups. A setting that is left out comes from the policy.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[garde(allow_unvalidated)]
 pub struct DrainOverrides {
+    /// How long a node's evictions may keep being refused, as by a
+    /// PodDisruptionBudget, before Tidegate cancels the removal. The timeout also
+    /// limits the waits for capacity, for Jobs to finish and for the provider to
+    /// accept the termination. Tidegate never forces an eviction. Write a duration
+    /// such as 1h. By default the AutoscalingPolicy's value applies.
     #[garde(inner(custom(positive)))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub timeout: Option<Duration>,
+    /// The longest termination grace period that a pod gets during a drain, such as
+    /// 10m. By default the AutoscalingPolicy's value applies.
     #[garde(inner(custom(positive)))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
+    /// The kinds of pod that prevent the removal of their node. A pod with the
+    /// annotation cluster-autoscaler.kubernetes.io/safe-to-evict: "true" is exempt
+    /// from these settings. A setting that is left out comes from the
+    /// AutoscalingPolicy.
     pub block_on: Option<BlockOnOverrides>,
+    /// Whether Tidegate starts a replacement before evicting a Deployment's last
+    /// ready pod. The old pod is then evicted only once the new pod is ready. By
+    /// default the AutoscalingPolicy's value applies.
     pub surge: Option<bool>,
+    /// How long a drain waits for a node or a pod to finish deregistering from a
+    /// load balancer's target group. The value 6m is extended where needed to the
+    /// target group's deregistration delay plus one minute. Any other value is a
+    /// fixed limit, and 0s turns the wait off. By default the AutoscalingPolicy's
+    /// value applies.
     pub load_balancer_timeout: Option<Duration>,
+    /// How long a drain waits before its first eviction, after labelling the node
+    /// node.kubernetes.io/exclude-from-external-load-balancers. Set this delay for
+    /// load balancers that no TargetGroupBinding manages. Write a duration such as
+    /// 30s. By default the AutoscalingPolicy's value applies.
     pub load_balancer_delay: Option<Duration>,
+    /// How long Tidegate waits for a drained node's volumes to detach before
+    /// terminating the machine, such as 2m. The value 0s turns the wait off. By
+    /// default the AutoscalingPolicy's value applies.
     pub volume_detach_timeout: Option<Duration>,
 }
 
@@ -206,9 +322,27 @@ pub struct DrainOverrides {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BlockOnOverrides {
+    /// Whether a pod with local storage prevents the removal of its node. Local
+    /// storage is a hostPath volume, an emptyDir on disk, or a persistent volume
+    /// that is tied to the node. By default the AutoscalingPolicy's value applies.
     pub local_storage: Option<bool>,
+    /// Whether a pod in kube-system that has no PodDisruptionBudget prevents the
+    /// removal of its node until the pod is an hour old. By default the
+    /// AutoscalingPolicy's value applies.
     pub system_pods: Option<bool>,
+    /// Whether a pod with a custom controller prevents the removal of its node. A
+    /// custom controller is any owner other than a ReplicaSet,
+    /// ReplicationController, Job, StatefulSet or DaemonSet. By default the
+    /// AutoscalingPolicy's value applies.
     pub custom_controllers: Option<bool>,
+    /// Whether a Job's pod prevents the removal of its node until the pod finishes.
+    /// A Job whose podFailurePolicy ignores disruptions is exempt. This setting
+    /// also covers gang-scheduled pods, such as pods with spec.schedulingGroup. By
+    /// default the AutoscalingPolicy's value applies.
     pub jobs: Option<bool>,
+    /// Whether a workload's only ready pod prevents the removal of its node when a
+    /// replacement pod cannot start first, as in a StatefulSet. A pod whose
+    /// PodDisruptionBudget allows the eviction is exempt. By default the
+    /// AutoscalingPolicy's value applies.
     pub last_replica: Option<bool>,
 }

@@ -13,15 +13,21 @@ pub enum Mode {
     DryRun,
 }
 
-/// The part of the status that the work queue owns, and that Flux and Argo CD read.
+/// The status fields that all Tidegate resources have, and that Flux and Argo
+/// CD read.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct CommonStatus {
-    /// The generation of the spec that this status describes. It is -1 until the operator has seen the resource.
+    /// The metadata.generation of the spec that this status describes. The value is
+    /// -1 until Tidegate has seen the resource.
     pub observed_generation: i64,
-    /// The mode that the operator last acted on.
+    /// The mode, Active or DryRun, in which Tidegate last handled this resource.
     pub observed_mode: Option<Mode>,
+    /// The conditions of this resource. Ready is True when the last reconcile
+    /// succeeded. Reconciling is present while Tidegate is waiting or retrying, and
+    /// Stalled is present while a problem needs a user's action. Each kind of
+    /// resource also has conditions of its own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -43,12 +49,20 @@ impl CommonStatus {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
+    /// The aspect of the resource that the condition describes, such as Ready,
+    /// Reconciling or Stalled.
     #[serde(rename = "type")]
     pub kind: String,
+    /// Whether the condition holds: True, False or Unknown.
     pub status: ConditionStatus,
+    /// The cause of the condition's status, as one CamelCase word such as Succeeded
+    /// or InvalidSpec.
     pub reason: String,
+    /// An explanation of the condition's status, for people to read.
     pub message: String,
+    /// When the condition's status last changed.
     pub last_transition_time: Time,
+    /// The metadata.generation of the spec on which the condition is based.
     pub observed_generation: i64,
 }
 

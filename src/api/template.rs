@@ -15,7 +15,9 @@ use super::{
     validation::{OBJECT_NAME, object_name, require, rule},
 };
 
-/// Which groups of machines Tidegate may resize, and what their nodes are like.
+/// The node groups that Tidegate may resize, and what their nodes are like. A
+/// node group is a set of like machines that a provider manages, such as an EC2
+/// Auto Scaling group or a Cluster API MachineDeployment.
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[kube(
@@ -39,38 +41,61 @@ use super::{
 )))]
 #[garde(allow_unvalidated)]
 pub struct NodeGroupTemplateSpec {
-    /// Active or DryRun. DryRun reports what would happen to the template's groups, and changes nothing else.
+    /// Whether Tidegate resizes the template's node groups or only reports. Active,
+    /// the default, resizes the groups, unless the AutoscalingPolicy is in DryRun.
+    /// DryRun reports what would happen to the groups, and changes nothing else.
     #[serde(default)]
     pub mode: Mode,
-    /// The name of the AutoscalingPolicy that governs the template's groups.
+    /// The name of the AutoscalingPolicy that decides when the template's node
+    /// groups grow and shrink. If this field is left out, the policy named
+    /// "default" applies.
     #[serde(default = "default_policy_name")]
     #[garde(custom(object_name))]
     #[schemars(pattern(OBJECT_NAME))]
     pub policy_name: String,
-    /// Where the machines come from. Set exactly one provider.
+    /// The provider that runs the machines, and the node groups to manage there.
+    /// Set exactly one of aws, alibabaCloud, clusterAPI, externalGRPC and
+    /// simulated.
     #[garde(dive, custom(exactly_one))]
     pub provider: ProviderSpec,
-    /// The minimum size of each group. It defaults to the provider's minimum, and is kept within the provider's bounds.
+    /// The minimum number of machines in each of the template's node groups.
+    /// Tidegate grows a smaller group to this size. The default is the provider's
+    /// minimum, and a value outside the provider's bounds is clamped to them.
     #[garde(range(max = 100_000), custom(at_most(self.max_size)))]
     pub min_size: Option<u32>,
-    /// The maximum size of each group. It defaults to the provider's maximum, and is kept within the provider's bounds.
+    /// The maximum number of machines in each of the template's node groups. A
+    /// group that is already larger only stops growing. The default is the
+    /// provider's maximum, and a value outside the provider's bounds is clamped to
+    /// them.
     #[garde(range(max = 100_000))]
     pub max_size: Option<u32>,
-    /// The priority of the template's groups in a scale-up. A pod gets a node from a group of lower priority only if no group of higher priority can take it.
+    /// The priority of the template's node groups in a scale-up, where a higher
+    /// number is preferred. A pod gets a node from a group of lower priority only
+    /// if no group of higher priority can run the pod. The default is 0.
     #[serde(default)]
     pub priority: i32,
-    /// Scales each group all at once, between zero and its maximum size.
+    /// Whether each of the template's node groups scales all at once, between zero
+    /// and its maximum size. An atomic group shrinks only when all of its nodes can
+    /// be removed. The default is false.
     #[serde(default)]
     pub atomic: bool,
-    /// The hourly price of one node. It beats the cloud's price. Without either, the price is estimated from the node's size.
+    /// The hourly price of one node, such as 0.19, in the currency of the cloud's
+    /// prices. This price overrides the cloud's, and is itself overridden by
+    /// spec.groups or a group's tidegate.dev/hourly-price tag. If no price is
+    /// known, Tidegate estimates one from the node's size.
     #[garde(range(min = 0.0, max = 1e9))]
     pub hourly_price: Option<f64>,
-    /// The price and the priority of single groups, by the group's name. They beat the group's tags, which beat the template's own hourlyPrice and priority.
+    /// Prices and priorities for individual node groups, keyed by the group's name
+    /// as shown in status.groups. A value here overrides the group's tags, which in
+    /// turn override spec.hourlyPrice and spec.priority.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[garde(dive, custom(|it: &BTreeMap<_, _>, _| require(it.len() <= 500, "must have at most 500 entries")))]
     #[schemars(extend("maxProperties" = 500))]
     pub groups: BTreeMap<String, GroupOverrides>,
-    /// What a new node will be like. This predicts the node and does not configure it. A real node that differs is reported.
+    /// What a new node will be like, so that Tidegate can tell which pods will fit
+    /// before the node exists. This field does not configure the node, and Tidegate
+    /// reports a real node that differs. Whatever is left out comes from the
+    /// provider or from the group's real nodes.
     #[garde(dive)]
     pub expected_node: Option<NodeDescription>,
     #[garde(dive)]
@@ -89,16 +114,20 @@ pub struct NodeGroupTemplateSpec {
     pub retry: RetryPolicy,
 }
 
-/// What one group has in place of its template's values.
+/// The price and the priority of one node group, which override the template's.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[garde(allow_unvalidated)]
 pub struct GroupOverrides {
-    /// The hourly price of one node of this group.
+    /// The hourly price of one node of this group, such as 0.12. By default the
+    /// price comes from the group's tidegate.dev/hourly-price tag, then from
+    /// spec.hourlyPrice, then from the provider or an estimate.
     #[garde(range(min = 0.0, max = 1e9))]
     pub hourly_price: Option<f64>,
-    /// The priority of this group in a scale-up.
+    /// The priority of this node group in a scale-up, where a higher number is
+    /// preferred. By default the priority comes from the group's
+    /// tidegate.dev/priority tag, or else from spec.priority.
     pub priority: Option<i32>,
 }
 

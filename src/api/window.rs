@@ -16,18 +16,24 @@ use super::{
     validation::{compiled, positive, positive_rule, rule},
 };
 
-/// A recurring window, which opens at each time that `cron` names and stays open for `duration`.
+/// A recurring period, which starts at each time that cron names and lasts for
+/// duration.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Validate)]
 #[serde(rename_all = "camelCase")]
 #[garde(allow_unvalidated)]
 pub struct Window {
-    /// When the window opens: minute, hour, day of the month, month and day of the week, such as "0 9 * * 1-5".
+    /// When the window opens, as the five cron fields: minute, hour, day of the
+    /// month, month and day of the week. For example, "0 9 * * 1-5" is 09:00 on
+    /// weekdays. The forms @hourly, @daily, @weekly, @monthly and @yearly also
+    /// work.
     pub cron: Cron,
-    /// How long the window stays open. This is elapsed time, so daylight saving changes do not affect it.
+    /// How long the window stays open each time, such as 8h. The duration is
+    /// elapsed time, so daylight saving changes do not affect it.
     #[garde(custom(positive))]
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub duration: Duration,
-    /// The time zone of cron, as an IANA name such as Europe/Berlin.
+    /// The time zone of the window's cron schedule, as an IANA name such as
+    /// Europe/Berlin. The default is UTC.
     #[serde(default)]
     pub time_zone: TimeZone,
 }
