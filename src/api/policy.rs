@@ -46,8 +46,8 @@ use super::{
 pub struct AutoscalingPolicySpec {
     /// Whether the policy acts or only reports. Active, the default, adds and
     /// removes nodes. DryRun reports each decision in the policy's status and
-    /// events, starts nothing, and cancels the removals that can still be
-    /// cancelled.
+    /// events, starts nothing, and calls off the removals whose machines are not
+    /// yet being terminated.
     pub mode: Mode,
     /// Whether the policy acts while Cluster Autoscaler is running. The default is
     /// false. Set true only if Tidegate and Cluster Autoscaler manage different

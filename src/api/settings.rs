@@ -88,7 +88,7 @@ impl Default for ScaleDown {
 #[garde(allow_unvalidated)]
 pub struct Drain {
     /// How long a node's evictions may keep being refused, as by a
-    /// PodDisruptionBudget, before Tidegate cancels the removal. The timeout also
+    /// PodDisruptionBudget, before Tidegate calls the removal off. This time also
     /// limits the waits for capacity, for Jobs to finish and for the provider to
     /// accept the termination. Tidegate never forces an eviction. The default is
     /// 1h.
@@ -101,7 +101,7 @@ pub struct Drain {
     #[schemars(extend("x-kubernetes-validations" = positive_rule()))]
     pub max_pod_grace_period: Option<Duration>,
     pub block_on: BlockOn,
-    /// Whether Tidegate starts a replacement before evicting a Deployment's last
+    /// Whether Tidegate starts a successor before evicting a Deployment's last
     /// ready pod. The old pod is then evicted only once the new pod is ready. The
     /// default is true.
     pub surge: bool,
@@ -174,7 +174,7 @@ pub struct BlockOn {
     /// default is true.
     pub jobs: bool,
     /// Whether a workload's only ready pod prevents the removal of its node when a
-    /// replacement pod cannot start first, as in a StatefulSet. A pod whose
+    /// successor cannot start first, as in a StatefulSet. A pod whose
     /// PodDisruptionBudget allows the eviction is exempt. The default is true.
     pub last_replica: bool,
 }
@@ -280,7 +280,7 @@ pub struct ScaleDownOverrides {
 #[garde(allow_unvalidated)]
 pub struct DrainOverrides {
     /// How long a node's evictions may keep being refused, as by a
-    /// PodDisruptionBudget, before Tidegate cancels the removal. The timeout also
+    /// PodDisruptionBudget, before Tidegate calls the removal off. This time also
     /// limits the waits for capacity, for Jobs to finish and for the provider to
     /// accept the termination. Tidegate never forces an eviction. Write a duration
     /// such as 1h. By default the AutoscalingPolicy's value applies.
@@ -297,7 +297,7 @@ pub struct DrainOverrides {
     /// from these settings. A setting that is left out comes from the
     /// AutoscalingPolicy.
     pub block_on: Option<BlockOnOverrides>,
-    /// Whether Tidegate starts a replacement before evicting a Deployment's last
+    /// Whether Tidegate starts a successor before evicting a Deployment's last
     /// ready pod. The old pod is then evicted only once the new pod is ready. By
     /// default the AutoscalingPolicy's value applies.
     pub surge: Option<bool>,
@@ -341,7 +341,7 @@ pub struct BlockOnOverrides {
     /// default the AutoscalingPolicy's value applies.
     pub jobs: Option<bool>,
     /// Whether a workload's only ready pod prevents the removal of its node when a
-    /// replacement pod cannot start first, as in a StatefulSet. A pod whose
+    /// successor cannot start first, as in a StatefulSet. A pod whose
     /// PodDisruptionBudget allows the eviction is exempt. By default the
     /// AutoscalingPolicy's value applies.
     pub last_replica: Option<bool>,
