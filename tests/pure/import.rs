@@ -236,6 +236,21 @@ fn probes_of_monitor(monitor: Value) -> (Vec<Value>, String) {
 }
 
 #[test]
+fn a_statistics_monitor_is_listed_as_left_out_beside_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let kernel =
+        json!({"plugin": "kmsg", "rules": [{"type": "temporary", "reason": "Slow", "pattern": "slow"}]});
+    for (file, monitor) in
+        [("kernel.json", kernel), ("stats.json", json!({"cpu": {}, "invokeInterval": "60s"}))]
+    {
+        std::fs::write(folder.path().join(file), monitor.to_string()).unwrap();
+    }
+    let (resources, notes) = import(&["-f", folder.path().to_str().unwrap()]).unwrap();
+    assert_eq!(resources[0]["spec"]["probes"][0]["name"], "kernel-events");
+    assert!(notes.contains("stats.json is not carried over"), "{notes}");
+}
+
+#[test]
 fn a_kernel_monitors_rules_become_a_probe_for_each_condition_and_one_for_events() {
     let rules = json!([
         {"type": "temporary", "reason": "Slow", "pattern": "slow|late", "condition": "Ignored"},

@@ -18,7 +18,11 @@ use crate::{
 const MAX_PROBES: usize = 16;
 
 fn is_monitor(document: &Value) -> bool {
-    document["plugin"].is_string() && document["rules"].is_array()
+    (document["plugin"].is_string() && document["rules"].is_array()) || is_stats_monitor(document)
+}
+
+fn is_stats_monitor(document: &Value) -> bool {
+    document["invokeInterval"].is_string()
 }
 
 /// A monitor's own file counts as a ConfigMap that holds it.
@@ -112,6 +116,10 @@ impl Import {
         let mut probes = Vec::<Value>::new();
         for file in &files {
             let found = match monitors.get(file.as_str()) {
+                Some(monitor) if is_stats_monitor(monitor) => {
+                    self.note(format!("{file} is not carried over: Tidegate exports no system statistics"));
+                    continue;
+                }
                 Some(monitor) if monitor["rules"].get(0).is_none() => {
                     self.note(format!("{file} is not carried over: it has no rules"));
                     continue;
