@@ -295,18 +295,31 @@ fn a_record_that_names_another_nodes_machine_is_called_off() {
     assert!(matches!(verdict(&mut world, "forger"), Verdict::CallOff(_)));
 }
 
-#[test]
-fn a_pod_that_comes_back_to_the_draining_node_is_not_evicted_again() {
+/// The removal of `n` is called off, because this pod is bound to it during the drain.
+fn after_a_late_binding(pod: Value) -> World {
     let mut world = World::surplus(&["n"]);
     world.bind("n", web("first", "1"));
     world.pass();
     patch_removal_record(&mut world, "n", json!({"phase": "Draining"}));
     world.advance(2);
     world.cluster.remove_pod("first");
-    world.bind("n", web("again", "1"));
+    world.bind("n", pod);
     assert!(matches!(verdict(&mut world, "n"), Verdict::CallOff(_)));
     world.change_node("n", json!({"metadata": {"annotations": null}}));
+    world
+}
+
+#[test]
+fn a_pod_that_comes_back_to_the_draining_node_is_not_evicted_again() {
+    let tolerant = web("again", "1").with_spec(json!({"tolerations": [{"operator": "Exists"}]}));
+    let mut world = after_a_late_binding(tolerant);
     assert_eq!([world.pass().fate("n"), world.pass().fate("n")], ["ToleratesRemoval"; 2]);
+}
+
+#[test]
+fn a_pod_that_a_scheduler_bound_without_seeing_the_taint_does_not_keep_its_node() {
+    let mut world = after_a_late_binding(web("again", "1"));
+    assert_eq!(world.pass().removed(), ["n"]);
 }
 
 #[test]

@@ -18,8 +18,8 @@ use super::{
     unbound::LazyUnboundPods,
 };
 use crate::{
-    api::{Mode, Phase, RemovalReason, RemovalRecord, Repair},
-    model::{GroupId, Node, Pod, Symbol},
+    api::{Mode, Phase, RemovalReason, RemovalRecord, Repair, TaintEffect, names},
+    model::{GroupId, Node, Pod, Symbol, Taint},
     planner::{
         Permit, Verdict,
         context::PassContext,
@@ -39,6 +39,12 @@ const PAUSE_AFTER_CALL_OFFS: Duration = Duration::from_secs(1800);
 /// Whether the pod arrived after the evictions began, as a successor does that tolerates every taint.
 fn has_returned(pod: &Pod, record: &RemovalRecord) -> bool {
     record.phase >= Phase::Draining && pod.is_workload() && pod.created > record.since
+}
+
+fn tolerates_removal(pod: &Pod) -> bool {
+    let taint =
+        Taint { key: names::RETIRING_TAINT.into(), value: "".into(), effect: TaintEffect::NoSchedule };
+    !taint.repels(&pod.shape.tolerations)
 }
 
 /// A machine of an atomic group that is not leaving, and that therefore keeps the others.
@@ -191,6 +197,11 @@ impl<'p> PermitReview<'p, '_> {
     ) -> Verdict {
         let OpenRemoval { pods, record, group, is_interrupted, .. } = *open;
         if let Some(pod) = pods.iter().find(|pod| has_returned(pod, record) && !is_interrupted) {
+            if !tolerates_removal(pod) {
+                // A scheduler whose view is out of date has bound this pod, and will not do so each time.
+                self.note_call_off(open);
+                return Verdict::CallOff(format!("pod {pod} was bound to it during the drain"));
+            }
             self.memory.returned_pods.keep_running(pod.uid.clone(), self.context.now());
             return Verdict::CallOff(StayReason::Blocked(pod.clone(), Blocker::Returns).to_string());
         }
@@ -266,8 +277,8 @@ impl<'p> PermitReview<'p, '_> {
                 || repair::may_relaunch(node, group, &[], self.context, self.waiting, self.draft).is_ok())
     }
 
-    /// Records that a removal was called off for lack of room. The search for a swap and this check may
-    /// disagree for ever, so after the second call-off the node is left alone for a while.
+    /// Records a call-off whose cause may come again: the search for a swap and the check for room, for example, may
+    /// disagree for ever. After the second call-off the node is left alone for a while.
     fn note_call_off(&mut self, &OpenRemoval { node, record, .. }: &OpenRemoval<'_>) {
         let (memory, now) = (&mut *self.memory, self.context.now());
         let is_sold_out = |group: &GroupView<'_>| {
