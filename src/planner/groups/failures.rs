@@ -123,6 +123,10 @@ impl<'a> Failures<'_, 'a> {
                 terminable.extend((is_watched || instance.state != InstanceState::Alive).then_some(instance));
                 continue;
             };
+            // A cloud may delete the Node before Tidegate has the reply to its own call.
+            if self.update.ledger.termination.as_ref().is_some_and(|it| it.names(&instance.id)) {
+                continue;
+            }
             let known_as = instance.provider_id.as_deref().unwrap_or(&instance.id);
             self.update
                 .problems

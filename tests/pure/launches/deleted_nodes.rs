@@ -35,6 +35,21 @@ fn a_machine_whose_node_is_deleted_is_left_running_at_any_age_and_across_a_resta
 }
 
 #[test]
+fn a_machine_that_tidegate_is_terminating_is_not_reported_when_its_node_goes_first() {
+    let mut world = with_fallback();
+    world.join("general", node("n"));
+    world.advance(3600);
+    world.pass();
+    let now = world.now;
+    let general = world.group("general");
+    let record =
+        json!({"instance": "n", "at": now, "sizeBefore": 1, "others": 0, "newest": now, "accepted": false});
+    general.ledger = typed(json!(general.ledger).with(json!({"termination": record})));
+    world.cluster.remove_node("n");
+    assert_eq!(problems(&mut world), [""; 0]);
+}
+
+#[test]
 fn a_node_that_came_and_went_while_its_ledger_could_not_be_written_is_remembered() {
     let mut world = with_fallback();
     world.launch("general", "n");
