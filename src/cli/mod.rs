@@ -109,7 +109,10 @@ impl Command {
     fn execute(self) -> anyhow::Result<()> {
         match self {
             Self::Run(operator) => run::serve(operator.log.format, operator.run()),
-            Self::Agent(agent) => run::serve(agent.log.format, agent.run()),
+            Self::Agent(agent) => {
+                agent.log.format.start();
+                block_on(agent.run())
+            }
             #[cfg(feature = "simulated")]
             Self::Machines(machines) => run::serve(machines.log.format, machines.run()),
             Self::Plan(plan) => plan.run(),
@@ -127,7 +130,7 @@ impl Command {
     }
 }
 
-/// Runs the calls of a command that ends by itself.
+/// Runs a command on this thread alone. The agent would otherwise have a thread for each core of its node.
 fn block_on<T>(calls: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(calls)
 }

@@ -15,7 +15,10 @@ use std::{
 use chrono::Utc;
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
-use tokio::{sync::Notify, time::sleep};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::records::LogReader;
@@ -27,7 +30,10 @@ use crate::{
 };
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
-const POLL: Duration = Duration::from_millis(100);
+/// Without a new record, the readings are still renewed this often, so that a condition clears on time.
+const REFRESH: Duration = Duration::from_secs(1);
+/// Once it has caught up, the reader rests this long, so that a stream of records is read in batches.
+const BATCH_WINDOW: Duration = Duration::from_millis(50);
 const REOPEN: Duration = Duration::from_secs(5);
 /// During a flood the reader rests for a moment after this many lines, which leaves the agent time to report.
 const LINES_AT_ONCE: usize = 1000;
@@ -127,7 +133,12 @@ impl Shared {
             self.publish(
                 readings.filter(|(_, it)| has_caught_up || it.state == ProbeState::Failing).collect(),
             );
-            sleep(if is_at_end { POLL } else { FLOOD_REST }).await;
+            if is_at_end {
+                sleep(BATCH_WINDOW).await;
+                _ = timeout(REFRESH, log.await_record()).await;
+            } else {
+                sleep(FLOOD_REST).await;
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use std::{
 };
 
 use rustix::fs::{Mode, OFlags};
+use tokio::net::unix::pipe::Receiver;
 
 /// The device refuses a read into a buffer that is smaller than the next record, which is never longer than this.
 const MAX_RECORD_BYTES: usize = 8192;
@@ -35,6 +36,8 @@ impl<'a> Record<'a> {
 /// Starts at the oldest record that the kernel still has.
 pub(super) struct LogReader {
     file: BufReader<File>,
+    /// Signals new records, as a pipe does. A regular file has no such signal.
+    readiness: Option<Receiver>,
     line: Vec<u8>,
 }
 
@@ -42,7 +45,23 @@ impl LogReader {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let file =
             rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { file: BufReader::with_capacity(MAX_RECORD_BYTES, file.into()), line: Vec::new() })
+        let readiness = Receiver::from_owned_fd_unchecked(file.try_clone()?).ok();
+        Ok(Self {
+            file: BufReader::with_capacity(MAX_RECORD_BYTES, file.into()),
+            readiness,
+            line: Vec::new(),
+        })
+    }
+
+    /// Returns once the log signals a record that came after the last return.
+    pub(super) async fn await_record(&self) {
+        match &self.readiness {
+            // Tokio clears the signal when it is told that a read would block.
+            Some(readiness) if readiness.readable().await.is_ok() => {
+                _ = readiness.try_io(|| Err::<(), _>(ErrorKind::WouldBlock.into()));
+            }
+            _ => std::future::pending().await,
+        }
     }
 
     /// Visits the records among the next `lines`, and returns whether the log has no more for now.
