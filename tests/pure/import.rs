@@ -63,7 +63,7 @@ fn the_three_tools_become_resources_that_change_nothing() {
     let probes = json!([
         {"name": "kubelet", "component": "Kubelet", "conditionType": "KubeletUnhealthy", "period": "20s", "timeout": "5s", "failureThreshold": 1},
         {"name": "clock-drift", "script": {"file": "ntp.sh", "reason": "NTPIsDown"}, "conditionType": "ClockDrift", "period": "20s", "timeout": "5s", "failureThreshold": 1},
-        {"name": "container-runtime", "component": "ContainerRuntime"},
+        {"name": "container-runtime", "component": "ContainerRuntime", "timeout": "1m"},
         built_in("kernel-events", "Events"),
         built_in("kernel-deadlock", "KernelDeadlock"),
         built_in("readonly-filesystem", "ReadonlyFilesystem"),

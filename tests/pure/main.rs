@@ -20,6 +20,7 @@ mod headroom;
 mod health;
 mod history;
 mod import;
+mod import_detector;
 mod injection;
 mod interruptions;
 mod jobs;

@@ -17,7 +17,9 @@ pub(super) struct Flags {
     pub environment: BTreeMap<String, String>,
     /// The names of the variables whose values come from elsewhere, such as a Secret.
     pub referenced: Vec<String>,
-    pub node_selector: Option<Value>,
+    /// The pod's spec and the container, which are null for flags that were typed.
+    pub pod: Value,
+    pub container: Value,
     /// The workload's namespace, if the file gives one.
     pub namespace: Option<String>,
 }
@@ -38,13 +40,23 @@ impl Flags {
             let pod = object.value.pointer("/spec/template/spec").unwrap_or(&object.value["spec"]);
             for container in list(&pod["containers"]) {
                 let flags = Self::of(container);
-                if accepts(container, &flags) && found.iter().all(|known| known.values != flags.values) {
+                if accepts(container, &flags) && !found.iter().any(|known| known.is_same(&flags, pod)) {
                     let namespace = object.text("/metadata/namespace").map(Into::into);
-                    found.push(Self { node_selector: pod.get("nodeSelector").cloned(), namespace, ..flags });
+                    found.push(Self { pod: pod.clone(), container: container.clone(), namespace, ..flags });
                 }
             }
         }
         found
+    }
+
+    /// A workload and its pods are one installation. Two that share their flags differ in their nodes or their ConfigMaps.
+    fn is_same(&self, other: &Self, pod: &Value) -> bool {
+        let config_maps = |pod: &Value| -> Vec<Value> {
+            list(&pod["volumes"]).filter_map(|volume| volume.pointer("/configMap/name").cloned()).collect()
+        };
+        self.values == other.values
+            && self.pod["nodeSelector"] == pod["nodeSelector"]
+            && config_maps(&self.pod) == config_maps(pod)
     }
 
     fn of(container: &Value) -> Self {
@@ -109,6 +121,6 @@ fn is_flag(word: &str) -> bool {
     word.starts_with('-') && word.parse::<f64>().is_err()
 }
 
-fn list(value: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }

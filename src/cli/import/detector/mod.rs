@@ -2,8 +2,9 @@
 
 mod logs;
 mod plugins;
+mod workload;
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Value, json};
@@ -19,6 +20,10 @@ const MAX_PROBES: usize = 16;
 
 fn is_monitor(document: &Value) -> bool {
     (document["plugin"].is_string() && document["rules"].is_array()) || is_stats_monitor(document)
+}
+
+fn parse_monitor(text: &str) -> Option<Value> {
+    serde_json::from_str(text).ok().filter(is_monitor)
 }
 
 fn is_stats_monitor(document: &Value) -> bool {
@@ -41,28 +46,6 @@ fn component_probe(component: &str) -> Option<Value> {
         _ => return None,
     };
     Some(json!({"name": name, "component": component}))
-}
-
-/// The probes for a monitor that node-problem-detector's image comes with.
-fn shipped_probes(file: &str) -> Vec<Value> {
-    let built_in = |set: &&str| {
-        let name = if *set == "Events" { "kernel-events".into() } else { probe_name(set) };
-        json!({"name": name, "kernelLog": {"builtIn": set}})
-    };
-    let component = |name| Vec::from_iter(component_probe(name));
-    match file.trim_start_matches("windows-") {
-        "health-checker-kubelet.json" => component("kubelet"),
-        "health-checker-containerd.json" => component("cri"),
-        "health-checker-kubeproxy.json" => component("kube-proxy"),
-        // Older images have the rule for a read-only file system in this monitor too.
-        "kernel-monitor.json" | "kernel-monitor-filelog.json" => {
-            let sets =
-                ["Events", "KernelDeadlock", "ReadonlyFilesystem", "XfsShutdown", "CperHardwareErrorFatal"];
-            sets.iter().map(built_in).collect()
-        }
-        "readonly-monitor.json" => vec![built_in(&"ReadonlyFilesystem")],
-        _ => Vec::new(),
-    }
 }
 
 /// The condition that a rule sets. A temporary rule only raises events.
@@ -103,37 +86,54 @@ fn add_probe(probes: &mut Vec<Value>, mut probe: Value) {
 }
 
 impl Import {
+    /// Each of the detector's workloads gets policies of its own. Without one, every monitor in the input counts.
     pub(super) fn detector(&mut self, objects: &[Object]) {
-        let read = |(_, key, text)| Some((key, serde_json::from_str(text).ok().filter(is_monitor)?));
-        let monitors: BTreeMap<&str, Value> = config_files(objects).filter_map(read).collect();
-        let mut detectors = Flags::find(objects, "node-problem-detector");
-        let mut files: Vec<_> = detectors.iter_mut().flat_map(monitor_files).collect();
+        let detectors = Flags::find(objects, "node-problem-detector");
         if detectors.is_empty() {
-            files.extend(monitors.keys().map(ToString::to_string));
-        } else if files.is_empty() {
-            self.note("node-problem-detector's flags name no monitor, so no probe is carried over: give its ConfigMap without its DaemonSet");
+            let read = |(_, key, text)| Some((key, Some(parse_monitor(text)?)));
+            let mut monitors: Vec<_> = config_files(objects).filter_map(read).collect();
+            monitors.sort_by_key(|(key, _)| *key);
+            let probes = self.probes_of(monitors.into_iter());
+            self.add_health_policies(&probes, &json!({}));
         }
-        let mut probes = Vec::<Value>::new();
-        for file in &files {
-            let found = match monitors.get(file.as_str()) {
-                Some(monitor) if is_stats_monitor(monitor) => {
-                    self.note(format!("{file} is not carried over: Tidegate exports no system statistics"));
-                    continue;
-                }
-                Some(monitor) if monitor["rules"].get(0).is_none() => {
-                    self.note(format!("{file} is not carried over: it has no rules"));
-                    continue;
-                }
-                Some(monitor) if monitor["plugin"] == "custom" => self.plugin_probes(file, monitor),
-                Some(monitor) => self.log_probes(file, monitor),
-                None => shipped_probes(file),
-            };
-            if found.is_empty() && !monitors.contains_key(file.as_str()) {
+        for mut detector in detectors {
+            let paths = workload::monitor_paths(&mut detector);
+            if paths.is_empty() {
+                self.note("node-problem-detector's flags name no monitor, so no probe is carried over: give its ConfigMap without its DaemonSet");
+            }
+            let probes = self.probes_of(
+                paths.iter().map(|path| (&**path, workload::monitor_at(path, &detector, objects))),
+            );
+            let needs = workload::script_needs(&detector);
+            if !needs.is_empty() && probes.iter().any(|probe| probe.get("script").is_some()) {
                 self.note(format!(
-                    "{file} is not carried over: Tidegate has no such monitor, or its ConfigMap is missing"
+                    "the detector's scripts also had {}: set what they use in the chart",
+                    needs.join(", ")
                 ));
             }
-            for probe in found {
+            let (selector, is_whole) = workload::node_selector(&detector.pod);
+            if !is_whole && !probes.is_empty() {
+                self.note("the detector's node affinity is not carried over, since it is no label selector: set the HealthProbePolicy's nodeSelector");
+            }
+            self.add_health_policies(&probes, &selector);
+        }
+    }
+
+    /// The valid probes of the monitors at these paths. A monitor is `None` if the input lacks it.
+    fn probes_of<'a>(&mut self, monitors: impl Iterator<Item = (&'a str, Option<Value>)>) -> Vec<Value> {
+        let mut probes = Vec::new();
+        for (path, monitor) in monitors {
+            let file = file_name(path);
+            let found = match monitor {
+                Some(monitor) if is_stats_monitor(&monitor) => Err("Tidegate exports no system statistics"),
+                Some(monitor) if monitor["rules"].get(0).is_none() => Err("it has no rules"),
+                Some(monitor) if monitor["plugin"] == "custom" => Ok(self.plugin_probes(file, &monitor)),
+                Some(monitor) => Ok(self.log_probes(file, &monitor)),
+                None if workload::is_in_image(path) => self.shipped_probes(file),
+                None => Err("its ConfigMap is missing"),
+            };
+            let left_out = |why| self.note(format!("{file} is not carried over: {why}"));
+            for probe in found.map_err(left_out).unwrap_or_default() {
                 match problem_of(&probe) {
                     Some(problem) => {
                         self.note(format!("{file}: the probe {} is left out: {problem}", probe["name"]))
@@ -142,31 +142,54 @@ impl Import {
                 }
             }
         }
+        probes
+    }
+
+    /// The probes for a monitor that node-problem-detector's image comes with.
+    fn shipped_probes(&mut self, file: &str) -> Result<Vec<Value>, &'static str> {
+        let built_in = |set: &str| {
+            let name = if set == "Events" { "kernel-events".into() } else { probe_name(set) };
+            json!({"name": name, "kernelLog": {"builtIn": set}})
+        };
+        let (component, timeout) = match file.trim_start_matches("windows-") {
+            "health-checker-kubelet.json" => ("kubelet", "10s"),
+            "health-checker-containerd.json" => ("cri", "60s"),
+            "health-checker-kubeproxy.json" => ("kube-proxy", "10s"),
+            // Older images have the rule for a read-only file system in this monitor too.
+            "kernel-monitor.json" | "kernel-monitor-filelog.json" => {
+                let sets = [
+                    "Events",
+                    "KernelDeadlock",
+                    "ReadonlyFilesystem",
+                    "XfsShutdown",
+                    "CperHardwareErrorFatal",
+                ];
+                return Ok(sets.map(built_in).into());
+            }
+            "readonly-monitor.json" => return Ok(vec![built_in("ReadonlyFilesystem")]),
+            _ => return Err("Tidegate has no such monitor, or its ConfigMap is missing"),
+        };
+        let args = ["--component", component, "--health-check-timeout", timeout];
+        Ok(vec![self.health_check(file, &json!({"args": args}))?])
+    }
+
+    fn add_health_policies(&mut self, probes: &[Value], selector: &Value) {
         if probes.iter().any(|probe| probe["component"] != "KubeProxy") {
             self.note("some probes are run by the agent: set agent.enabled in the chart");
         }
         if probes.iter().any(|probe| probe.get("kernelLog").is_some()) {
             self.note("the agent must read the kernel's log: set agent.kernelLog in the chart");
         }
-        let selector =
-            detectors.first().filter(|_| detectors.len() == 1).and_then(|it| it.node_selector.as_ref());
-        for (index, probes) in probes.chunks(MAX_PROBES).enumerate() {
+        for probes in probes.chunks(MAX_PROBES) {
             let mut spec = json!({"probes": probes});
-            selector.into_iter().for_each(|labels| spec["nodeSelector"] = json!({"matchLabels": labels}));
-            let name = if index == 0 { "default".into() } else { format!("default-{}", index + 1) };
+            if *selector != json!({}) {
+                spec["nodeSelector"] = selector.clone();
+            }
+            let name = match self.resources.iter().filter(|it| it.kind == "HealthProbePolicy").count() {
+                0 => "default".into(),
+                others => format!("default-{}", others + 1),
+            };
             self.add::<HealthProbePolicy>(json!({"name": name}), spec);
         }
     }
-}
-
-fn monitor_files(flags: &mut Flags) -> Vec<String> {
-    let names = flags.rest().filter(|flag| flag.starts_with("config.") || flag.ends_with("-monitors"));
-    let lists: Vec<_> =
-        Vec::from_iter(names.map(String::from)).iter().flat_map(|name| flags.take_all(name)).collect();
-    lists
-        .iter()
-        .flat_map(|list| list.split(','))
-        .filter(|path| !path.is_empty())
-        .map(|path| file_name(path).into())
-        .collect()
 }

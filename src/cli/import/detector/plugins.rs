@@ -41,7 +41,7 @@ impl Import {
         rules.iter().filter(|rule| !is_repeated(rule)).filter_map(probe).collect()
     }
 
-    fn health_check(&mut self, file: &str, rule: &Value) -> Result<Value, &'static str> {
+    pub(super) fn health_check(&mut self, file: &str, rule: &Value) -> Result<Value, &'static str> {
         let words = rule["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let mut flags = Flags::parse(words.map(String::from).collect());
         let component = flags.take("component").unwrap_or("kubelet".into());
