@@ -57,7 +57,7 @@ spec:
           command: [tidegate, agent]
           args:
             - --log-format=text
-            - "--runtime-socket=/run/containerd/containerd.sock"
+            - "--runtime-socket=/runtime/containerd.sock"
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
@@ -70,10 +70,11 @@ spec:
             # The kernel's log and the runtime's socket need root. Whoever has that socket controls the node.
             runAsUser: 0
           volumeMounts:
-            - {name: runtime, mountPath: "/run/containerd", readOnly: true}
+            # At its own path, a folder such as /var/run would cover the ServiceAccount's token.
+            - {name: tidegate-runtime, mountPath: /runtime, readOnly: true}
       volumes:
         # The folder, since a runtime that restarts makes its socket anew.
-        - name: runtime
+        - name: tidegate-runtime
           hostPath: {path: "/run/containerd"}
 ---
 # RBAC cannot name a pod's own node, so this narrows what the role below allows.

@@ -190,6 +190,11 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
+          # The Service sends webhook calls to a deleted pod for a few more seconds. A pod that is created meanwhile,
+          # as in the same drain, would otherwise miss its readiness gate.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 10}
           resources: {"requests":{"cpu":"100m","memory":"128Mi"}}
           securityContext:
             allowPrivilegeEscalation: false

@@ -109,6 +109,10 @@ agent:
   volumes: []
   # Where the agent's container mounts the additional volumes, as in a container's spec.
   volumeMounts: []
+  # Additional environment variables for scripts, as in a container's spec.
+  env: []
+  # Whether scripts see the node's processes.
+  hostPID: false
   # Whether the agent reads Alibaba Cloud's spot interruption notice from the machine's metadata, so that
   # Tidegate can drain the node in time.
   alibabaSpotNotice: false

@@ -29,6 +29,11 @@ async fn the_chart_upgrades_its_crds_and_leaves_them_behind_and_kustomize_gives_
     helm("install", &["--take-ownership"]).await;
     let pods = cluster.try_list_at(&cluster.path_in("tidegate", "Pod")).await.expect("its pods");
     assert!(pods.len() == 2 && pods[0]["spec"]["nodeName"] != pods[1]["spec"]["nodeName"]);
+    let hook = &pods[0]["spec"]["containers"][0]["lifecycle"]["preStop"];
+    assert!(
+        hook["sleep"].is_object(),
+        "a replica would close its webhook while its Service still sends it calls"
+    );
     let may = |action: &str| {
         let question = format!("auth can-i {action} --as=system:serviceaccount:tidegate:tidegate");
         cluster.kubectl(&Vec::from_iter(question.split(' '))).is_ok()

@@ -138,7 +138,7 @@ fn the_agent_is_privileged_only_for_the_kernels_log_and_mounts_what_scripts_need
     for list in [&full["volumes"], &container["volumeMounts"]] {
         assert_eq!(
             Vec::from_iter(list.as_array().unwrap().iter().map(|it| &it["name"])),
-            ["runtime", "scripts", "tmp", "run"]
+            ["tidegate-runtime", "tidegate-scripts", "tidegate-tmp", "run"]
         );
     }
 }

@@ -106,9 +106,13 @@ spec:
     spec:
       serviceAccountName: tidegate-agent
       hostNetwork: true
-      {{- if $scripts }}
+      {{- if .Values.agent.hostPID }}
+      hostPID: true
+      {{- else if $scripts }}
       # The pod's pause container then reaps the processes that scripts leave behind.
       shareProcessNamespace: true
+      {{- end }}
+      {{- if $scripts }}
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
       priorityClassName: system-node-critical
@@ -135,11 +139,14 @@ spec:
             - --alibaba-spot-notice
             {{- end }}
             {{- with $socket }}
-            - {{ printf "--runtime-socket=%s" . | quote }}
+            - {{ printf "--runtime-socket=/runtime/%s" (base .) | quote }}
             {{- end }}
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- range .Values.agent.env }}
+            - {{ toJson . }}
+            {{- end }}
           resources:
             requests: {cpu: 10m, memory: 32Mi}
           securityContext:
@@ -155,12 +162,13 @@ spec:
             runAsUser: {{ if or $socket .Values.agent.kernelLog }}0{{ else }}65532{{ end }}
           {{- if or $socket $scripts .Values.agent.volumes }}
           volumeMounts:
-            {{- with $socket }}
-            - {name: runtime, mountPath: {{ dir . | quote }}, readOnly: true}
+            {{- if $socket }}
+            # At its own path, a folder such as /var/run would cover the ServiceAccount's token.
+            - {name: tidegate-runtime, mountPath: /runtime, readOnly: true}
             {{- end }}
             {{- if $scripts }}
-            - {name: scripts, mountPath: /etc/tidegate/scripts, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
+            - {name: tidegate-scripts, mountPath: /etc/tidegate/scripts, readOnly: true}
+            - {name: tidegate-tmp, mountPath: /tmp}
             {{- end }}
             {{- range .Values.agent.volumeMounts }}
             - {{ toJson . }}
@@ -168,13 +176,13 @@ spec:
       volumes:
         {{- with $socket }}
         # The folder, since a runtime that restarts makes its socket anew.
-        - name: runtime
+        - name: tidegate-runtime
           hostPath: {path: {{ dir . | quote }}}
         {{- end }}
         {{- with $scripts }}
-        - name: scripts
+        - name: tidegate-scripts
           configMap: {name: {{ quote . }}, defaultMode: 0555, optional: true}
-        - name: tmp
+        - name: tidegate-tmp
           emptyDir: {sizeLimit: 64Mi}
         {{- end }}
         {{- range .Values.agent.volumes }}

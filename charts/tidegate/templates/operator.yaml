@@ -77,6 +77,13 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
+          {{- if .Values.webhook.enabled }}
+          # The Service sends webhook calls to a deleted pod for a few more seconds. A pod that is created meanwhile,
+          # as in the same drain, would otherwise miss its readiness gate.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 10}
+          {{- end }}
           resources: {{ toJson .Values.resources }}
           securityContext:
             allowPrivilegeEscalation: false
