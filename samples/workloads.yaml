@@ -28,6 +28,7 @@ spec:
   template:
     metadata:
       labels: {app: trainer}
+      annotations: {simulated.tidegate.dev/start-time: 2s, simulated.tidegate.dev/stop-time: 2s}
     spec:
       tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       containers:

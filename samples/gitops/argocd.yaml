@@ -23,7 +23,7 @@ metadata:
   name: node-groups
   namespace: argocd
   annotations:
-    # Argo CD's own diff takes the CRDs' defaults for drift.
+    # The API server then works out the diff, so the CRDs' defaults never count as drift.
     argocd.argoproj.io/compare-options: ServerSideDiff=true
 spec:
   project: default
