@@ -45,8 +45,9 @@ impl RealController {
     /// Reads the variables `PROJECT_MANAGER` and `PROJECT_CONFIG`.
     pub fn named_by(project: &str, prefix: &'static str) -> Self {
         let [program, config] = ["MANAGER", "CONFIG"].map(|part| {
-            env::var(format!("{project}_{part}"))
-                .unwrap_or_else(|_| panic!("set {project}_{part}, as docs/providers.md describes"))
+            env::var(format!("{project}_{part}")).unwrap_or_else(|_| {
+                panic!("set {project}_{part}, as docs/architecture/providers.md describes")
+            })
         });
         assert!(
             is_isolated(),
