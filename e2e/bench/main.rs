@@ -1,6 +1,7 @@
 //! Measures the built operator on a real control plane, beside Cluster Autoscaler if `--peer` names its binary.
 //! docs/performance.md has the commands and the results.
 
+mod agent;
 mod calls;
 mod consolidation;
 mod contender;
@@ -18,6 +19,7 @@ mod soak;
 mod trace;
 mod workload;
 
+use agent::Detector;
 use clap::{Parser, Subcommand};
 use contender::Contender;
 use gates::Binder;
@@ -58,6 +60,12 @@ enum Benchmark {
     Idle,
     /// Probes of 5,000 nodes, a tenth of which hang. It needs `ulimit -n 10000`
     Probes,
+    /// The agent's memory, CPU and delay on the kernel's log. Here the peer is node-problem-detector
+    Agent {
+        /// The peer's kernel-monitor.json
+        #[arg(long, requires = "peer")]
+        peer_config: Option<String>,
+    },
     /// Two replicas, while the API server, the leader and the cloud fail at random
     Soak {
         #[arg(long, default_value_t = 30)]
@@ -91,6 +99,11 @@ async fn main() {
         Benchmark::Consolidation(arguments) => consolidation::run(&arguments).await,
         Benchmark::Idle => idle::run(both).await,
         Benchmark::Probes => probes::run().await,
+        Benchmark::Agent { peer_config } => {
+            let peer =
+                peer.clone().zip(peer_config).map(|(program, config)| Detector::Peer { program, config });
+            agent::run([Detector::Tidegate].into_iter().chain(peer).collect()).await;
+        }
         Benchmark::Soak { minutes } => soak::run(minutes).await,
         Benchmark::Calls => calls::run().await,
         Benchmark::Gates { peer_crds } => {

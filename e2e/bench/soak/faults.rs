@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     contender::resident_mebibytes,
-    harness::{Cluster, FakeElb, Process, Proxy},
+    harness::{Cluster, FakeElb, Process, Proxy, next_port},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +35,7 @@ const FAULTS: [Fault; 8] = [
 pub struct Stage {
     /// The first is only ever hung, so that its memory can be followed throughout.
     replicas: [Process; 2],
+    webhook_port: u16,
     pub proxy: Proxy,
     pub elb: FakeElb,
     pub cluster: Cluster,
@@ -43,8 +44,11 @@ pub struct Stage {
     memory: Vec<f64>,
 }
 
-fn start_replica(proxy: &Proxy, elb: &FakeElb) -> Process {
-    Process::operator_with_aws(&proxy.kubeconfig, &elb.url, &["--leader-elect"])
+/// No Service forwards to the replicas, so the API server calls the webhook of the first.
+fn start_replica(proxy: &Proxy, elb: &FakeElb, port: u16, first_port: u16) -> Process {
+    let (listen, address) = (format!("127.0.0.1:{port}"), format!("https://127.0.0.1:{first_port}"));
+    let flags = ["--leader-elect", "--webhook-listen", &listen, "--webhook-address", &address];
+    Process::operator_with_aws(&proxy.kubeconfig, &elb.url, &flags)
 }
 
 async fn hang(process: &Process, span: Duration) {
@@ -55,8 +59,10 @@ async fn hang(process: &Process, span: Duration) {
 
 impl Stage {
     pub fn new(cluster: Cluster, proxy: Proxy, elb: FakeElb) -> Self {
-        let replicas = std::array::from_fn(|_| start_replica(&proxy, &elb));
-        Self { replicas, proxy, elb, cluster, tally: BTreeMap::new(), memory: Vec::new() }
+        let webhook_port = next_port();
+        let replicas =
+            [webhook_port, next_port()].map(|port| start_replica(&proxy, &elb, port, webhook_port));
+        Self { replicas, webhook_port, proxy, elb, cluster, tally: BTreeMap::new(), memory: Vec::new() }
     }
 
     /// In rounds of all the faults, each round in a new order. It ends with everything working.
@@ -98,7 +104,7 @@ impl Stage {
                 if self.leader().await == 0 {
                     hang(&self.replicas[0], Duration::from_secs(25)).await;
                 }
-                self.replicas[1] = start_replica(&self.proxy, &self.elb);
+                self.replicas[1] = start_replica(&self.proxy, &self.elb, next_port(), self.webhook_port);
             }
             Fault::LeaderHung => hang(&self.replicas[self.leader().await], span).await,
             Fault::CloudKilled => {
