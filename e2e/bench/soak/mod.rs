@@ -25,12 +25,12 @@ async fn settle(cluster: &Cluster, elb: &FakeElb) {
         cluster.delete("Deployment", name).await;
     }
     cluster.patch_spec("Deployment", "fleet", json!({"replicas": FLEET_NODES})).await;
-    // The protected pod keeps its node even if that is broken.
-    let protected = cluster.ready_pods("precious").await.remove(0);
-    let node = protected["spec"]["nodeName"].as_str().expect("its node");
-    set_broken(cluster, node, "False").await;
+    // A broken node stays if it has the protected pod, or if too many of its group's new nodes have failed.
     let mended = json!({"metadata": {"labels": {AGENT_LABEL: null}, "annotations": {RETIRE: null}}});
-    cluster.patch("Node", node, mended).await;
+    for node in cluster.names("Node").await {
+        set_broken(cluster, &node, "False").await;
+        _ = cluster.try_patch("Node", &node, mended.clone()).await;
+    }
     let is_tidy = async || {
         let status = cluster.status("AutoscalingPolicy", "default").await;
         let (nodes, clouds) =
@@ -82,6 +82,7 @@ pub async fn run(minutes: u64) {
             () = churn.run() => {}
         }
         stage.report();
+        println!("until the last fault: {}", findings.borrow());
         settle(&stage.cluster, &stage.elb).await;
     };
     tokio::select! {
