@@ -135,3 +135,4 @@ metadata: {name: tidegate-agent-events}
 spec:
   policyName: tidegate-agent-events
   validationActions: [Deny]
+

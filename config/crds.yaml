@@ -85,6 +85,7 @@ spec:
                       description: |-
                         The kinds of removal that this budget counts and limits. The default is all
                         kinds.
+
                         Empty and Underutilized are scale-downs. Unhealthy removes a broken node.
                         Replaced swaps a node for cheaper or higher-priority nodes. Drifted replaces
                         a node that differs from what its group now launches. Expired replaces a
@@ -1267,6 +1268,7 @@ spec:
                     reason:
                       description: |-
                         Why Tidegate would remove the node.
+
                         Empty and Underutilized are scale-downs. Unhealthy means that the node is
                         broken. Replaced means a swap for cheaper or higher-priority nodes.
                         Interrupted means that the cloud is reclaiming the machine. Drifted means
@@ -2681,6 +2683,7 @@ spec:
                               source:
                                 description: |-
                                   Where the value comes from.
+
                                   Template is this template's spec. Provider is what the provider states for
                                   the group, as in tags or annotations. LiveNode is a running node of the
                                   group. Learned is a value that Tidegate measured on a real node of the group
@@ -2724,6 +2727,7 @@ spec:
                               source:
                                 description: |-
                                   Where the value comes from.
+
                                   Template is this template's spec. Provider is what the provider states for
                                   the group, as in tags or annotations. LiveNode is a running node of the
                                   group. Learned is a value that Tidegate measured on a real node of the group
@@ -2755,6 +2759,7 @@ spec:
                               source:
                                 description: |-
                                   Where the value comes from.
+
                                   Template is this template's spec. Provider is what the provider states for
                                   the group, as in tags or annotations. LiveNode is a running node of the
                                   group. Learned is a value that Tidegate measured on a real node of the group
@@ -2789,6 +2794,7 @@ spec:
                               source:
                                 description: |-
                                   Where the value comes from.
+
                                   Template is this template's spec. Provider is what the provider states for
                                   the group, as in tags or annotations. LiveNode is a running node of the
                                   group. Learned is a value that Tidegate measured on a real node of the group
@@ -2817,6 +2823,7 @@ spec:
                               source:
                                 description: |-
                                   Where the value comes from.
+
                                   Template is this template's spec. Provider is what the provider states for
                                   the group, as in tags or annotations. LiveNode is a running node of the
                                   group. Learned is a value that Tidegate measured on a real node of the group
@@ -2962,6 +2969,7 @@ spec:
                     priceSource:
                       description: |-
                         Where the node group's hourlyPrice comes from.
+
                         Template is this template's spec. Tag is the group's
                         tidegate.dev/hourly-price tag. Provider is an externalGRPC server. Cloud is
                         the cloud's price API. LastKnown is an earlier price from the cloud, which
@@ -3077,6 +3085,7 @@ spec:
                           source:
                             description: |-
                               Where the value comes from.
+
                               Template is this template's spec. Provider is what the provider states for
                               the group, as in tags or annotations. LiveNode is a running node of the
                               group. Learned is a value that Tidegate measured on a real node of the group
@@ -4145,6 +4154,7 @@ spec:
                         The type of the node condition that Tidegate sets to True while the probe
                         fails, such as IngressUnhealthy. The type is required for httpGet and
                         tcpSocket, and cannot be one of Kubernetes' own, such as Ready.
+
                         A component's default is node-problem-detector's name for the condition,
                         such as KubeletUnhealthy. The default for kernelLog.builtIn is the name of
                         the rule set, except for Events. Other probes set no condition by default.
@@ -4209,6 +4219,7 @@ spec:
                             The name of a set of kernel log rules that comes with Tidegate. Every set
                             except Events is also the probe's default conditionType. Set builtIn, rules
                             or both.
+
                             Events reports OOM kills, hung tasks, I/O errors and similar records as
                             events. KernelDeadlock matches a hung docker task. ReadonlyFilesystem
                             matches a file system that is remounted read-only. XfsShutdown matches the
@@ -4338,6 +4349,7 @@ spec:
                         Where the probe runs. Operator calls the node's InternalIP from the
                         operator's pod. Agent uses Tidegate's DaemonSet pod on the node, which calls
                         127.0.0.1.
+
                         The default is Agent for kernelLog, script and the components Kubelet and
                         ContainerRuntime, and Operator for other checks. Only Agent can run
                         kernelLog, script and ContainerRuntime, and only Operator can run

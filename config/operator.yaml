@@ -11,6 +11,7 @@ spec:
   scopeSelector:
     matchExpressions:
       - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -105,6 +106,7 @@ metadata: {name: tidegate-webhook}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate-webhook}
 subjects:
   - {kind: ServiceAccount, name: tidegate, namespace: "tidegate"}
+
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -139,6 +141,7 @@ spec:
   ports:
     - {name: http, port: 8080, targetPort: http}
     - {name: webhook, port: 443, targetPort: webhook}
+
 ---
 apiVersion: apps/v1
 kind: Deployment
