@@ -4,12 +4,12 @@ use std::{collections::VecDeque, fs, time::Duration};
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+use tidegate::api::names::RETIRE;
 use tokio::time::{sleep, timeout};
 
 use super::workloads::{AGENT_LABEL, FLEET_NODES, RESIZED};
 use crate::harness::{Api, Process, manifests::*};
 
-pub const RETIRE: &str = "tidegate.dev/retire";
 const STEP: Duration = Duration::from_secs(8);
 const STEPS_FOR_AN_IMAGE: u32 = 60;
 /// Older agents are stopped, since their nodes have been replaced by then.

@@ -9,10 +9,11 @@ use std::{cell::RefCell, time::Duration};
 
 use futures::future::join_all;
 use serde_json::{Value, json};
+use tidegate::api::names::RETIRE;
 use tokio::time::{Instant, sleep};
 
 use self::{
-    churn::{Churn, RETIRE, set_broken},
+    churn::{Churn, set_broken},
     faults::Stage,
     watch::Findings,
     workloads::{AGENT_LABEL, FLEET_NODES, GROUPS, RESIZED, WEB_PODS},
