@@ -7,6 +7,7 @@ pub mod chart;
 pub mod clouds;
 pub mod cluster_api;
 mod control_plane;
+mod counts;
 pub mod devices;
 pub mod elb;
 pub mod kueue;

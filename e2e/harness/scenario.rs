@@ -14,6 +14,12 @@ pub fn taint_keys(node: &Value) -> Vec<&str> {
         .collect()
 }
 
+pub(super) fn is_ready_pod(pod: &Value, prefix: &str) -> bool {
+    name_of(pod).starts_with(prefix)
+        && pod["metadata"]["deletionTimestamp"].is_null()
+        && condition(pod, "Ready").is_some_and(|ready| ready["status"] == "True")
+}
+
 /// The phase of the node's removal.
 pub fn phase_of(node: &Value) -> Option<String> {
     let record: Value =
@@ -93,11 +99,7 @@ impl Api {
     /// The pods whose names have this prefix, and that are Ready and not being deleted.
     pub async fn ready_pods(&self, prefix: &str) -> Vec<Value> {
         let mut pods = self.list("Pod").await;
-        pods.retain(|pod| {
-            name_of(pod).starts_with(prefix)
-                && pod["metadata"]["deletionTimestamp"].is_null()
-                && condition(pod, "Ready").is_some_and(|ready| ready["status"] == "True")
-        });
+        pods.retain(|pod| is_ready_pod(pod, prefix));
         pods
     }
 

@@ -1,6 +1,6 @@
 //! Kills the operator with `kill -9` after each write, before the reply. That also covers a kill just before the next write.
 
-use std::{cell::Cell, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::prelude::{cluster_api::*, *};
 
@@ -67,13 +67,8 @@ async fn run_with_crashes(cluster: &Cluster, template: Value) -> BTreeSet<String
         cluster.apply(disruption_budget("web", 1)).await;
         cluster.delete("Pod", "big-3").await;
         cluster.apply(eager_policy()).await;
-        let fewest = Cell::new(2);
-        eventually("the node goes", async || {
-            fewest.set(fewest.get().min(cluster.ready_pods("web").await.len()));
-            cluster.get("Node", &drained).await.is_null()
-        })
-        .await;
-        assert!(fewest.get() >= 1, "the disruption budget was exceeded");
+        let fewest = cluster.fewest_ready_during("web", cluster.await_gone("Node", &drained)).await;
+        assert!(fewest >= 1, "the disruption budget was exceeded");
 
         cluster.await_pods("web", 2).await;
         let kept = BTreeSet::from(kept);

@@ -33,16 +33,14 @@ async fn three_small_pods_on_a_large_node_end_on_one_small_node_within_their_bud
     );
 
     cluster.apply(swapping).await;
-    let (fewest, originals) = (Cell::new(3), cluster.names("Pod").await);
-    eventually("the large node goes", async || {
+    let originals = cluster.names("Pod").await;
+    let swap = eventually("the large node goes", async || {
         let (pods, small) = (cluster.names("Pod").await, cluster.get("Node", "small-1").await);
         assert!(pods == originals || !small.is_null(), "a pod was evicted before the new node was there");
-        fewest.set(fewest.get().min(cluster.ready_pods("web").await.len()));
         cluster.get("Node", "large-1").await.is_null()
-    })
-    .await;
+    });
+    assert!(cluster.fewest_ready_during("web", swap).await >= 2, "the budget was exceeded");
     cluster.await_pods("web", 3).await;
-    assert!(fewest.get() >= 2, "the budget was exceeded");
     assert_eq!(
         (cluster.names("Node").await, cluster.cloud("small").await.launches),
         (vec!["small-1".into()], 1)

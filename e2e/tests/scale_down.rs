@@ -1,7 +1,5 @@
 //! Removals against the real eviction API, disruption budgets and watches. Their logic is tested in `tests/pure/removal`.
 
-use std::cell::Cell;
-
 use crate::prelude::*;
 
 /// Two nodes: the first is kept by a bare pod, and the second has only the Deployment's pods.
@@ -27,13 +25,8 @@ async fn pods_under_one_budget_are_evicted_in_turn_with_a_capped_grace_period() 
         )
         .await;
 
-    let fewest = Cell::new(2);
-    eventually("the node goes", async || {
-        fewest.set(fewest.get().min(cluster.ready_pods("web").await.len()));
-        cluster.get("Node", &node).await.is_null()
-    })
-    .await;
-    assert!(fewest.get() >= 1, "the budget was exceeded");
+    let fewest = cluster.fewest_ready_during("web", cluster.await_gone("Node", &node)).await;
+    assert!(fewest >= 1, "the budget was exceeded");
     assert_eq!(cluster.events(&node, "ScaleDownFailed").await, [""; 0]);
     assert_eq!(cluster.list("Pod").await.len(), 3, "the machine ended before its pods had stopped");
     // Only a 429 that has a disruption budget as its cause is counted as refused.
@@ -146,21 +139,13 @@ async fn no_more_nodes_leave_at_once_than_the_budget_allows() {
     let _operator = cluster.operator();
     cluster.grow(template("general"), 6).await;
     cluster.patch_spec(TEMPLATE, "general", json!({"minSize": 1})).await;
-    cluster
-        .apply(
-            eager_policy()
-                .with_spec(json!({"budgets": [{"nodes": "100%"}, {"nodes": 2, "reasons": ["Empty"]}]})),
-        )
-        .await;
+    let budgets = json!({"budgets": [{"nodes": "100%"}, {"nodes": 2, "reasons": ["Empty"]}]});
 
-    let most = Cell::new(0);
-    eventually("one node is left", async || {
-        let nodes = cluster.list("Node").await;
-        most.set(most.get().max(nodes.iter().filter(|node| phase_of(node).is_some()).count()));
-        nodes.len() == 1
-    })
-    .await;
-    assert_eq!(most.get(), 2);
+    let scenario = async {
+        cluster.apply(eager_policy().with_spec(budgets)).await;
+        eventually("one node is left", async || cluster.list("Node").await.len() == 1).await;
+    };
+    assert_eq!(cluster.most_leaving_during(scenario).await, 2);
     assert_eq!(cluster.cloud("general").await.size, 1);
 }
 

@@ -1,6 +1,6 @@
 //! A last replica's successor starts first. Kubernetes' own controllers replace, adopt and delete the pods.
 
-use std::cell::Cell;
+use futures::future::join_all;
 
 use crate::prelude::*;
 
@@ -46,15 +46,9 @@ async fn single_replicas_stay_up_through_a_drain_with_a_crash_at_each_step() {
     cluster.apply(eager_policy()).await;
 
     let scenario = async {
-        let fewest = Cell::new(1);
-        eventually("the node goes", async || {
-            for app in apps {
-                fewest.set(fewest.get().min(cluster.ready_pods(app).await.len()));
-            }
-            cluster.get("Node", &nodes[1]).await.is_null()
-        })
-        .await;
-        assert_eq!(fewest.get(), 1, "a workload was down");
+        let gone = || cluster.await_gone("Node", &nodes[1]);
+        let fewest = join_all(apps.map(|app| cluster.fewest_ready_during(app, gone()))).await;
+        assert_eq!(fewest, [1, 1], "a workload was down");
     };
     let steps = Proxy::start(&cluster).await.crashing_at_each_step(step_of, scenario).await;
     assert_eq!(steps.len(), 4, "each pod has a surge and an eviction: {steps:?}");

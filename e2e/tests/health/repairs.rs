@@ -1,7 +1,5 @@
 //! Replacing broken nodes.
 
-use parking_lot::Mutex;
-
 use super::*;
 
 fn replacing(responder: &Responder) -> Value {
@@ -18,19 +16,6 @@ async fn busy_cluster(cluster: &Cluster, template: Value) -> String {
     cluster.await_pods("web", 3).await;
     cluster.apply(disruption_budget("web", 1)).await;
     nodes[0].clone()
-}
-
-/// Runs until the node is gone and its pods are back, and returns the fewest web pods that were ready.
-async fn fewest_ready_until_gone(cluster: &Cluster, node: &str) -> usize {
-    let fewest = Mutex::new(3);
-    let is_over = async || {
-        let ready = cluster.ready_pods("web").await.len();
-        let low = ready.min(*fewest.lock());
-        *fewest.lock() = low;
-        ready == 3 && cluster.get("Node", node).await.is_null()
-    };
-    eventually(&format!("{node} is replaced"), is_over).await;
-    fewest.into_inner()
 }
 
 #[tokio::test]
@@ -67,10 +52,12 @@ async fn a_broken_node_is_replaced_once_and_within_its_budget_with_a_crash_at_ea
             (3, 3),
             "room comes first"
         );
-        assert_eq!(fewest_ready_until_gone(&cluster, &broken).await, 2);
+        cluster.await_gone("Node", &broken).await;
+        cluster.await_pods("web", 3).await;
         cluster.await_counts([2, 0, 0, 0]).await;
         throughout(5, "no more is launched", async || cluster.cloud("general").await.launches == 3).await;
     };
+    let scenario = async { assert_eq!(cluster.fewest_ready_during("web", scenario).await, 2) };
     let steps = Proxy::start(&cluster).await.crashing_at_each_step(step_of, scenario).await;
     assert_eq!((cluster.cloud("general").await.size, steps.len()), (2, 8), "{steps:?}");
     assert!(cluster.is_untainted().await);
