@@ -110,6 +110,8 @@ memory_part! {
 memory_part! {
     /// The progress of machines, from their order until the scheduler has filled their nodes.
     struct GroupMemory {
+        /// Every group that the passes have surveyed.
+        seen: TimerSet<GroupId>,
         /// Groups that have machines left to launch, each with its newest launch. Another launch starts a new timer.
         unfilled: TimerSet<(GroupId, Option<Time>)>,
         /// Instances that have no node, by group and instance ID.

@@ -21,6 +21,8 @@ use crate::{
 
 /// How long this process must itself have seen an instance without a node before terminating it.
 const UNREGISTERED_WATCH: Duration = Duration::from_secs(120);
+/// How long after a Node has gone a provider may still list a machine that has ended.
+const PROVIDER_LAG: Duration = Duration::from_secs(60);
 const RECOVERY: &str = "Restart its kubelet so that it registers, or end the machine yourself";
 
 /// The step of a group's survey that backs off after a failure, and cleans up what the failure left.
@@ -84,6 +86,7 @@ impl<'a> Failures<'_, 'a> {
         memory: &mut GroupMemory,
     ) -> Vec<&'a Instance> {
         let provision_time = self.config.settings.max_provision_time.get();
+        let first_seen = memory.seen.keep_running(self.config.cloud.id.clone(), self.clock.now);
         let mut terminable = Vec::new();
         for machine in
             self.machines.iter().filter(|it| it.node.is_none() && it.state != MachineState::Leaving)
@@ -123,8 +126,9 @@ impl<'a> Failures<'_, 'a> {
                 terminable.extend((is_watched || instance.state != InstanceState::Alive).then_some(instance));
                 continue;
             };
-            // A cloud may delete the Node before Tidegate has the reply to its own call.
-            if self.update.ledger.termination.as_ref().is_some_and(|it| it.names(&instance.id)) {
+            // A Node usually goes because its machine has ended. An instance that had no node when this process first
+            // saw the group is reported at once, so that a preview shows the problem and a restart does not clear it.
+            if since > first_seen && !self.clock.has_passed(since + PROVIDER_LAG) {
                 continue;
             }
             let known_as = instance.provider_id.as_deref().unwrap_or(&instance.id);

@@ -35,18 +35,20 @@ fn a_machine_whose_node_is_deleted_is_left_running_at_any_age_and_across_a_resta
 }
 
 #[test]
-fn a_machine_that_tidegate_is_terminating_is_not_reported_when_its_node_goes_first() {
+fn a_machine_whose_node_has_just_gone_is_reported_only_once_its_provider_has_had_time_to_drop_it() {
     let mut world = with_fallback();
     world.join("general", node("n"));
+    world.pass();
     world.advance(3600);
     world.pass();
-    let now = world.now;
-    let general = world.group("general");
-    let record =
-        json!({"instance": "n", "at": now, "sizeBefore": 1, "others": 0, "newest": now, "accepted": false});
-    general.ledger = typed(json!(general.ledger).with(json!({"termination": record})));
     world.cluster.remove_node("n");
     assert_eq!(problems(&mut world), [""; 0]);
+    world.advance(59);
+    assert_eq!(problems(&mut world), [""; 0]);
+    world.advance(1);
+    assert_eq!(problems(&mut world).len(), 1);
+    world.restart();
+    assert_eq!(problems(&mut world).len(), 1, "a restart clears no problem");
 }
 
 #[test]
