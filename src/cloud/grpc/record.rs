@@ -27,7 +27,7 @@ pub struct GroupRecord {
     /// When each instance was first seen, in Unix seconds, by the digest of the instance's id. `None` until the group has been read.
     first_seen: Option<BTreeMap<String, i64>>,
     #[serde(rename = "endings")]
-    pub terminations: Terminations,
+    pub(super) terminations: Terminations,
     /// The size that an increase was sent for, and until when the server may still be at work on it.
     #[serde(rename = "rising")]
     pub pending_increase: Option<(u32, Time)>,

@@ -18,7 +18,7 @@ const LISTING_LAG: Duration = Duration::from_secs(300);
 
 /// A group's pending terminations, by instance id. Asking twice could lower its size twice.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Terminations(BTreeMap<String, Termination>);
+pub(crate) struct Terminations(BTreeMap<String, Termination>);
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,7 +41,7 @@ impl Terminations {
     }
 
     /// Records a termination before its call, which may take as long as `deadline`.
-    pub fn begin(&mut self, group: &Group, instance: &str, deadline: Duration) {
+    pub(crate) fn begin(&mut self, group: &Group, instance: &str, deadline: Duration) {
         let termination = Termination {
             until: Utc::now() + deadline + IN_DOUBT_FOR,
             size_before: group.size,
@@ -50,7 +50,7 @@ impl Terminations {
         self.0.insert(instance.into(), termination);
     }
 
-    pub fn conclude(&mut self, instance: &str, result: &Result<()>) {
+    pub(crate) fn conclude(&mut self, instance: &str, result: &Result<()>) {
         match (result, self.0.get_mut(instance)) {
             (Ok(()), Some(termination)) => termination.confirm(),
             (Err(ProviderError::Unknown(_)), Some(termination)) => {
@@ -61,7 +61,7 @@ impl Terminations {
     }
 
     /// Shows the terminated machines as leaving in a group that has just been read, and forgets finished terminations.
-    pub fn apply(&mut self, group: &mut Group) {
+    pub(crate) fn apply(&mut self, group: &mut Group) {
         self.0.retain(|id, termination| {
             let Some(instance) = group.instances.iter_mut().find(|it| it.id == *id) else { return false };
             if !termination.is_confirmed
