@@ -122,8 +122,14 @@ pub struct Drain {
 impl Drain {
     /// Whether the load balancer timeout has its default, and so grows with the deregistration delay. The API server
     /// writes defaults into stored policies, so only the value tells the default from a limit that the user chose.
-    pub(crate) fn follows_target_groups(&self) -> bool {
+    fn follows_target_groups(&self) -> bool {
         self.load_balancer_timeout == Self::default().load_balancer_timeout
+    }
+
+    /// Whether a removal that can wait spares a pod that is still registered when the timeout passes. A user who
+    /// shortens the timeout has chosen speed over that.
+    pub(crate) fn protects_registered_pods(&self) -> bool {
+        self.load_balancer_timeout.get() >= Self::default().load_balancer_timeout.get()
     }
 
     /// How long a target may take to drain from a target group with this deregistration delay. An unknown delay is

@@ -84,7 +84,7 @@ pub(super) fn advance(
         None if bindings.is_empty() => None,
         None => return take_turn(PodAction::Mark { asks_budget: is_required }),
         Some(Deregistration::Complete(warning)) => warning,
-        Some(Deregistration::Overdue(what)) if can_wait && removal.settings.follows_target_groups() => {
+        Some(Deregistration::Overdue(what)) if can_wait && removal.settings.protects_registered_pods() => {
             return Continue(PodProgress::Refused(Refusal::NotNow(format!("pod {pod} has yet {what}"))));
         }
         Some(Deregistration::Overdue(what)) => Some(timed_out(&what, removal.settings)),

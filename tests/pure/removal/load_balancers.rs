@@ -88,10 +88,13 @@ fn the_only_target_is_evicted_with_a_warning() {
 }
 
 #[test]
-fn no_saving_evicts_a_registered_target_unless_the_user_has_set_a_timeout() {
-    for (reason, timeout, is_evicted) in
-        [("Underutilized", "6m", false), ("Underutilized", "5m", true), ("Unhealthy", "6m", true)]
-    {
+fn no_saving_evicts_a_registered_target_unless_the_user_has_shortened_the_timeout() {
+    for (reason, timeout, is_evicted) in [
+        ("Underutilized", "6m", false),
+        ("Underutilized", "7m", false),
+        ("Underutilized", "5m", true),
+        ("Unhealthy", "6m", true),
+    ] {
         let mut scene = marked();
         scene.change_record(json!({"reason": reason}));
         scene.set_drain(json!({"loadBalancerTimeout": timeout}));
