@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use shlex::Shlex;
 
 use super::file_name;
 use crate::cli::files::Object;
@@ -33,14 +34,16 @@ impl Flags {
     /// The flags of each container that `accepts` chooses, without duplicates.
     pub(super) fn find_by(objects: &[Object], accepts: impl Fn(&Value, &Self) -> bool) -> Vec<Self> {
         let mut found = Vec::<Self>::new();
-        let workloads = objects
-            .iter()
-            .filter(|it| ["Deployment", "DaemonSet", "StatefulSet", "Pod"].contains(&&*it.kind));
+        let kinds = ["Deployment", "DaemonSet", "StatefulSet", "Pod"];
+        let mut workloads = Vec::from_iter(objects.iter().filter(|it| kinds.contains(&&*it.kind)));
+        // A workload says more than its pods, so it must be found first.
+        workloads.sort_by_key(|it| it.kind == "Pod");
         for object in workloads {
             let pod = object.value.pointer("/spec/template/spec").unwrap_or(&object.value["spec"]);
             for container in list(&pod["containers"]) {
                 let flags = Self::of(container);
-                if accepts(container, &flags) && !found.iter().any(|known| known.is_same(&flags, pod)) {
+                let is_known = |known: &Self| known.is_same(&flags, pod, object.kind == "Pod");
+                if accepts(container, &flags) && !found.iter().any(is_known) {
                     let namespace = object.text("/metadata/namespace").map(Into::into);
                     found.push(Self { pod: pod.clone(), container: container.clone(), namespace, ..flags });
                 }
@@ -50,13 +53,18 @@ impl Flags {
     }
 
     /// A workload and its pods are one installation. Two that share their flags differ in their nodes or their ConfigMaps.
-    fn is_same(&self, other: &Self, pod: &Value) -> bool {
-        let config_maps = |pod: &Value| -> Vec<Value> {
-            list(&pod["volumes"]).filter_map(|volume| volume.pointer("/configMap/name").cloned()).collect()
+    fn is_same(&self, other: &Self, pod: &Value, is_pod_object: bool) -> bool {
+        let same_volumes = |field: &str| {
+            let of = |pod: &Value| {
+                Vec::from_iter(list(&pod["volumes"]).filter_map(|it| it.pointer(field).cloned()))
+            };
+            of(&self.pod) == of(pod)
         };
         self.values == other.values
             && self.pod["nodeSelector"] == pod["nodeSelector"]
-            && config_maps(&self.pod) == config_maps(pod)
+            && same_volumes("/configMap/name")
+            // Kubernetes pins a DaemonSet's pod to its node by an affinity, and gives every pod a projected volume.
+            && (is_pod_object || (self.pod["affinity"] == pod["affinity"] && same_volumes("/projected/sources")))
     }
 
     fn of(container: &Value) -> Self {
@@ -67,16 +75,12 @@ impl Flags {
                 .iter()
                 .fold(word.to_owned(), |word, (name, value)| word.replace(&format!("$({name})"), value))
         };
-        let mut words: Vec<_> = list(&container["command"])
+        let words: Vec<_> = list(&container["command"])
             .chain(list(&container["args"]))
             .filter_map(Value::as_str)
             .map(expand)
             .collect();
-        if words.get(1).is_some_and(|word| word == "-c") {
-            let script =
-                words.get(2).map_or("", String::as_str).split_whitespace().filter(|word| *word != "\\");
-            words = script.map(|word| word.replace(['"', '\''], "")).collect();
-        }
+        let words = script_words(&words).unwrap_or(words);
         let image = container["image"].as_str().and_then(|image| image.split('@').next());
         let names = words.iter().map(String::as_str).filter(|word| !word.starts_with('-')).chain(image);
         let programs = names.filter_map(|name| file_name(name).split(':').next()).map(String::from).collect();
@@ -114,6 +118,17 @@ impl Flags {
     pub(super) fn rest(&self) -> impl Iterator<Item = &str> {
         self.values.keys().map(String::as_str)
     }
+}
+
+/// The words of the script in a command such as `sh -ec SCRIPT`.
+fn script_words(command: &[String]) -> Option<Vec<String>> {
+    let shell = command.iter().position(|word| !word.starts_with('-') && word.ends_with("sh"))?;
+    let is_script_option =
+        |word: &str| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
+    let script = command[shell..].iter().skip_while(|word| !is_script_option(word)).nth(1)?;
+    // The lexer would take a line continuation for an empty word.
+    let script = script.replace("\\\n", "");
+    Some(Shlex::new(&script).map(|word| word.trim_end_matches(';').into()).collect())
 }
 
 /// A negative number is a value.

@@ -1,7 +1,8 @@
 //! Turns a monitor of the kernel's log into `kernelLog` probes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Import, condition_of, probe_name};
@@ -10,8 +11,8 @@ use crate::api::{BuiltInRules, MAX_KERNEL_RULES, compile_kernel_pattern};
 /// The shipped monitors read the kernel's log from the device, from the journal or from a file.
 fn reads_kernel_log(monitor: &Value) -> bool {
     match monitor["plugin"].as_str() {
-        Some("journald") => monitor["pluginConfig"]["source"] == "kernel",
-        Some("filelog") => monitor["logPath"].as_str().is_some_and(|path| path.ends_with("/kern.log")),
+        Some("journald") => monitor["pluginconfig"]["source"] == "kernel",
+        Some("filelog") => monitor["logpath"].as_str().is_some_and(|path| path.ends_with("/kern.log")),
         plugin => plugin == Some("kmsg"),
     }
 }
@@ -22,7 +23,7 @@ impl Import {
         if !reads_kernel_log(monitor) {
             self.note(format!("{file} is not carried over: Tidegate reads only the kernel's log"));
             return Vec::new();
-        } else if monitor["skipList"].get(0).is_some() {
+        } else if monitor["skiplist"].get(0).is_some() {
             self.note(format!("{file}: skipList is not carried over: narrow the patterns instead"));
         }
         let mut by_condition = BTreeMap::<_, Vec<_>>::new();
@@ -38,7 +39,7 @@ impl Import {
             }
         }
         if by_condition.keys().any(Option::is_some) {
-            self.note(format!("{file}: a condition counts every record since the boot, whatever the lookback was. Before you add a remediation, start its patterns with ^"));
+            self.note(format!("{file}: a condition counts every record since the boot, whatever the lookback was. Before you add a remediation, use a builtIn set, or extend its patterns to match from the record's first character, with ^"));
         }
         let probe = |condition: Option<&str>, rules: &[Value]| {
             let mut probe = json!({"name": probe_name(condition.unwrap_or("kernel-events")), "kernelLog": {"rules": rules}});
@@ -54,14 +55,11 @@ impl Import {
 
 /// node-problem-detector matches a pattern only at the end of a record, so the result says so.
 fn pattern_of(rule: &Value) -> Result<String, &'static str> {
-    let stated = rule["pattern"].as_str().ok_or("it has no pattern")?;
+    let stated = in_rust_syntax(rule["pattern"].as_str().ok_or("it has no pattern")?);
     let pattern = if stated.contains('|') { format!("(?:{stated})$") } else { format!("{stated}$") };
     match compile_kernel_pattern(&pattern) {
         // The usual rule for OOMKilling spans two records, and the built-in one needs only the second.
-        _ if stated.replace(r"[^\n", "").contains(r"\n")
-            || stated.contains(r"[\s\S]")
-            || stated.contains('\n') =>
-        {
+        _ if spans_records(&stated) => {
             let built_in = BuiltInRules::Events.rules().iter().find(|(reason, _)| rule["reason"] == *reason);
             let of_event = built_in.filter(|_| condition_of(rule).is_none());
             of_event.map(|(_, pattern)| pattern.to_string()).ok_or("its pattern spans several records")
@@ -72,4 +70,17 @@ fn pattern_of(rule: &Value) -> Result<String, &'static str> {
             r"its pattern is too large, or is no Rust regular expression: escape each literal {, and write \Q...\E out",
         ),
     }
+}
+
+/// Go reads `\<` and `\>` as those characters, where Rust reads them as the edges of a word.
+fn in_rust_syntax(pattern: &str) -> String {
+    let parts = pattern.split(r"\\").map(|part| part.replace(r"\<", "<").replace(r"\>", ">"));
+    Vec::from_iter(parts).join(r"\\")
+}
+
+/// The detector matches its last records as the lines of one text.
+fn spans_records(pattern: &str) -> bool {
+    static NEWLINE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\n|\\n|\[\\s\\S\]|\(\?[imU]*s").expect("the pattern is a constant"));
+    NEWLINE.is_match(&pattern.replace(r"[^\n", ""))
 }

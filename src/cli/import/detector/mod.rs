@@ -1,6 +1,7 @@
 //! Imports node-problem-detector's monitors as probes.
 
 mod logs;
+mod monitors;
 mod plugins;
 mod workload;
 
@@ -9,6 +10,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
+pub(super) use self::monitors::adapt;
 use super::{Import, config_files, file_name, flags::Flags};
 use crate::{
     api::{HealthProbePolicy, parse_strictly},
@@ -17,26 +19,6 @@ use crate::{
 
 /// The most that one HealthProbePolicy holds.
 const MAX_PROBES: usize = 16;
-
-fn is_monitor(document: &Value) -> bool {
-    (document["plugin"].is_string() && document["rules"].is_array()) || is_stats_monitor(document)
-}
-
-fn parse_monitor(text: &str) -> Option<Value> {
-    serde_json::from_str(text).ok().filter(is_monitor)
-}
-
-fn is_stats_monitor(document: &Value) -> bool {
-    document["invokeInterval"].is_string()
-}
-
-/// A monitor's own file counts as a ConfigMap that holds it.
-pub(crate) fn adapt(file: &str, document: Value) -> Value {
-    if !is_monitor(&document) {
-        return document;
-    }
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {}, "data": {file_name(file): document.to_string()}})
-}
 
 fn component_probe(component: &str) -> Option<Value> {
     let (name, component) = match component {
@@ -88,12 +70,17 @@ fn add_probe(probes: &mut Vec<Value>, mut probe: Value) {
 impl Import {
     /// Each of the detector's workloads gets policies of its own. Without one, every monitor in the input counts.
     pub(super) fn detector(&mut self, objects: &[Object]) {
+        for (_, key, text) in config_files(objects) {
+            if let Some(error) = monitors::syntax_error(text) {
+                self.note(format!("{key} is not carried over: it is not valid JSON: {error}"));
+            }
+        }
         let detectors = Flags::find(objects, "node-problem-detector");
         if detectors.is_empty() {
-            let read = |(_, key, text)| Some((key, Some(parse_monitor(text)?)));
+            let read = |(_, key, text)| Some((key, Some(monitors::parse(text)?)));
             let mut monitors: Vec<_> = config_files(objects).filter_map(read).collect();
-            monitors.sort_by_key(|(key, _)| *key);
-            let probes = self.probes_of(monitors.into_iter());
+            monitors.sort_by_key(|(key, _)| file_name(key));
+            let probes = self.probes_of(monitors.into_iter(), |_| false);
             self.add_health_policies(&probes, &json!({}));
         }
         for mut detector in detectors {
@@ -103,6 +90,7 @@ impl Import {
             }
             let probes = self.probes_of(
                 paths.iter().map(|path| (&**path, workload::monitor_at(path, &detector, objects))),
+                |path| workload::is_in_image(path, &detector),
             );
             let needs = workload::script_needs(&detector);
             if !needs.is_empty() && probes.iter().any(|probe| probe.get("script").is_some()) {
@@ -120,17 +108,23 @@ impl Import {
     }
 
     /// The valid probes of the monitors at these paths. A monitor is `None` if the input lacks it.
-    fn probes_of<'a>(&mut self, monitors: impl Iterator<Item = (&'a str, Option<Value>)>) -> Vec<Value> {
+    fn probes_of<'a>(
+        &mut self,
+        monitors: impl Iterator<Item = (&'a str, Option<Value>)>,
+        is_in_image: impl Fn(&str) -> bool,
+    ) -> Vec<Value> {
         let mut probes = Vec::new();
         for (path, monitor) in monitors {
             let file = file_name(path);
             let found = match monitor {
-                Some(monitor) if is_stats_monitor(&monitor) => Err("Tidegate exports no system statistics"),
+                Some(monitor) if monitors::is_of_statistics(&monitor) => {
+                    Err("Tidegate exports no system statistics")
+                }
                 Some(monitor) if monitor["rules"].get(0).is_none() => Err("it has no rules"),
                 Some(monitor) if monitor["plugin"] == "custom" => Ok(self.plugin_probes(file, &monitor)),
                 Some(monitor) => Ok(self.log_probes(file, &monitor)),
-                None if workload::is_in_image(path) => self.shipped_probes(file),
-                None => Err("its ConfigMap is missing"),
+                None if is_in_image(path) => self.shipped_probes(file),
+                None => Err("its ConfigMap is missing, or holds no such monitor"),
             };
             let left_out = |why| self.note(format!("{file} is not carried over: {why}"));
             for probe in found.map_err(left_out).unwrap_or_default() {

@@ -12,7 +12,7 @@ use crate::cli::import::{
 impl Import {
     pub(super) fn plugin_probes(&mut self, file: &str, monitor: &Value) -> Vec<Value> {
         let (rules, config) =
-            (monitor["rules"].as_array().map_or(&[][..], Vec::as_slice), &monitor["pluginConfig"]);
+            (monitor["rules"].as_array().map_or(&[][..], Vec::as_slice), &monitor["pluginconfig"]);
         // A condition that turns True is an event too, so a script need not run twice.
         let is_repeated = |rule: &&Value| {
             let is_same = |other: &Value| ["path", "args", "reason"].iter().all(|it| other[it] == rule[it]);
