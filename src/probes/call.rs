@@ -6,7 +6,7 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
     net::TcpStream,
 };
 
@@ -17,7 +17,8 @@ use crate::{
 };
 
 /// Only the status is used, so nothing that a node says reaches a condition or a log.
-const MAX_REPLY_BYTES: usize = 2048;
+const MAX_REPLY_BYTES: u64 = 64 << 10;
+const BUFFER_BYTES: usize = 1024;
 
 pub(crate) async fn tcp(address: SocketAddr) -> Sample {
     let what = format!("port {}", address.port());
@@ -59,18 +60,22 @@ async fn get(
     );
     stream.write_all(request.as_bytes()).await?;
     stream.flush().await?;
-    let (mut reply, mut length) = ([0; MAX_REPLY_BYTES], 0);
+    let mut reply = BufReader::with_capacity(BUFFER_BYTES, stream.take(MAX_REPLY_BYTES));
+    // An interim reply, such as 103 Early Hints, has headers and is followed by the final reply.
+    let mut is_in_interim_headers = false;
     loop {
-        let read = stream.read(&mut reply[length..]).await?;
-        length += read;
+        let mut line = Vec::new();
+        reply.read_until(b'\n', &mut line).await?;
+        if is_in_interim_headers {
+            is_in_interim_headers = !line.trim_ascii().is_empty();
+            continue;
+        }
         let mut head = httparse::Response::new(&mut []);
-        let is_garbled = head.parse(&reply[..length]).is_err();
+        _ = head.parse(&line);
         match head.code {
+            Some(100 | 102..200) => is_in_interim_headers = true,
             Some(status) => return Ok(status),
-            None if is_garbled || read == 0 => {
-                return Err(io::Error::new(ErrorKind::InvalidData, "no HTTP reply"));
-            }
-            None => {}
+            None => return Err(io::Error::new(ErrorKind::InvalidData, "no HTTP reply")),
         }
     }
 }

@@ -51,13 +51,17 @@ pub async fn first_reading(location: ProberLocation, assignment: Assignment) -> 
 }
 
 #[tokio::test]
-async fn a_reply_is_judged_by_its_status_alone() {
+async fn a_reply_is_judged_by_its_final_status_alone() {
+    const HINT: &str = "HTTP/1.1 103 Early Hints\r\nLink: </a.css>; rel=preload\r\n\r\n";
     let elsewhere = Responder::start().await;
     let redirect = format!("HTTP/1.1 302 Found\r\nLocation: http://127.0.0.1:{}/\r\n\r\n", elsewhere.port);
     let cases = [
         (redirect, Passing, "/livez answers 302"),
         ("HTTP/1.0 503 secret\r\n\r\nsecret".into(), Failing, "/livez answers 503"),
         (format!("HTTP/1.1 200 OK\r\nEndless: {}", "a".repeat(1 << 22)), Passing, "/livez answers 200"),
+        (format!("{HINT}{HINT}HTTP/1.1 200 OK\r\n\r\n"), Passing, "/livez answers 200"),
+        ("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 500 No\r\n\r\n".into(), Failing, "/livez answers 500"),
+        (HINT.repeat(1 << 16), Failing, "/livez: no HTTP reply"),
         ("SSH-2.0-secret\r\n".into(), Failing, "/livez: no HTTP reply"),
         ("\r\n".repeat(1 << 20), Failing, "/livez: no HTTP reply"),
     ];
