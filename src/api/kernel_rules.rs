@@ -25,9 +25,12 @@ const EVENTS: &[Rule] = &[
 
 /// Most Xid codes report a fault of the application. These mean that the GPU needs a reset or a repair.
 const GPU_FAULTS: &[Rule] = &[
-    ("GPUFellOffTheBus", r"^NVRM: (Xid \(\S+\): 79,|GPU (at )?[0-9a-fA-F:.]+ (GPU )?has fallen off the bus)"),
-    ("GPUMemoryError", r"^NVRM: Xid \(\S+\): (48|64|95|140),"),
-    ("GPUFirmwareError", r"^NVRM: Xid \(\S+\): (119|120),"),
+    (
+        "GPUFellOffTheBus",
+        r"^NVRM: (Xid \([^)]+\): 79,|GPU (at )?[0-9a-fA-F:.]+ (GPU )?has fallen off the bus)",
+    ),
+    ("GPUMemoryError", r"^NVRM: Xid \([^)]+\): (48|64|95|140),"),
+    ("GPUFirmwareError", r"^NVRM: Xid \([^)]+\): (119|120),"),
     ("GPUResetFailed", r"^amdgpu \S+: (amdgpu: )?GPU reset\(\d+\) failed"),
 ];
 
@@ -54,7 +57,10 @@ impl BuiltInRules {
             Self::ReadonlyFilesystem => {
                 &[("FilesystemIsReadOnly", r"^(\S+ \(\S+\): )?Remounting filesystem read-only")]
             }
-            Self::XfsShutdown => &[("XfsHasShutdown", r"^XFS \(\S+\): .*Shutting down filesystem")],
+            Self::XfsShutdown => &[(
+                "XfsHasShutdown",
+                r"^XFS \(\S+\): (.*Shutting down filesystem|Filesystem has been shut down)",
+            )],
             Self::CperHardwareErrorFatal => {
                 &[("CperHardwareErrorFatal", r"^(\{\d+\})?\[Hardware Error\]: +event severity: fatal")]
             }

@@ -18,7 +18,7 @@ const OOM: &str = "Memory cgroup out of memory: Killed process 81 (java) total-v
 
 /// A record for each rule of node-problem-detector's kernel and read-only monitors, then newer forms, and those of GPUs.
 /// Each has the rule's condition, if any, and its reason.
-const SAMPLES: [(&str, &str, &str); 21] = [
+const SAMPLES: [(&str, &str, &str); 23] = [
     ("", "OOMKilling", OOM),
     ("", "TaskHung", "INFO: task jbd2/sda1-8:312 blocked for more than 120 seconds."),
     ("", "UnregisterNetDevice", "unregister_netdevice: waiting for lo to become free. Usage count = 1"),
@@ -55,6 +55,8 @@ const SAMPLES: [(&str, &str, &str); 21] = [
         "GPUFirmwareError",
         "NVRM: Xid (PCI:0000:3b:00): 119, pid=7, Timeout waiting for RPC from GSP!",
     ),
+    ("GPUFault", "GPUMemoryError", "NVRM: Xid (PCI:0000:01:00 GPU-I:05 GPU-CI:00): 48, pid=7, name=python"),
+    ("XfsShutdown", "XfsHasShutdown", "XFS (dm-0): Filesystem has been shut down due to log error (0x2)."),
     ("GPUFault", "GPUResetFailed", "amdgpu 0000:03:00.0: amdgpu: GPU reset(2) failed"),
 ];
 
@@ -134,6 +136,16 @@ fn a_fault_outlasts_a_restart_and_its_record_but_not_a_reboot_or_its_rule() {
     };
     assert_eq!(after("ReadonlyFilesystem", "boot"), first.reading(NOW));
     assert_eq!([after("ReadonlyFilesystem", "next").state, after("XfsShutdown", "boot").state], [Passing; 2]);
+}
+
+#[test]
+fn a_fault_outlasts_a_change_of_its_pattern_if_its_record_still_matches() {
+    let with = |pattern| check(json!({"rules": [{"reason": "Bad", "pattern": pattern}]}));
+    let mut first = Matcher::new(with("read-only"), "boot", None, NOW);
+    first.observe(&record(1, READ_ONLY), Duration::ZERO, NOW);
+    let after = |pattern| Matcher::new(with(pattern), "boot", first.fault(NOW), NOW).reading(NOW);
+    assert_eq!(after("^EXT4-fs .nvme0n1p1.: Remounting"), first.reading(NOW));
+    assert_eq!(after("^EXT4-fs .sda1.: Remounting").state, Passing);
 }
 
 #[test]

@@ -38,15 +38,21 @@ struct Rule {
 }
 
 impl Matcher {
-    /// `stored` is the fault that was reported before. It holds on if its boot and its rule do.
+    /// `stored` is the fault that was reported before. It holds on within its boot, if its rule is still there or
+    /// another matches its record. A user or an upgrade may have changed the pattern.
     pub fn new(check: KernelCheck, boot: &str, stored: Option<KernelFault>, now: Time) -> Self {
         let compile = |(reason, pattern): (&str, &str)| {
             let regex = compile_kernel_pattern(pattern).ok()?;
             Some(Rule { reason: reason.into(), regex, digest: digest(pattern), matches: (0, 0) })
         };
         let rules: Vec<_> = check.log.all_rules().filter_map(compile).collect();
-        let fault = stored.filter(|it| it.boot == boot && rules.iter().any(|rule| rule.digest == it.rule));
-        Self { fault: fault.filter(|_| check.has_condition), check, boot: boot.into(), rules, started: now }
+        let fault = stored.filter(|it| it.boot == boot && check.has_condition).and_then(|fault| {
+            let same = rules.iter().find(|rule| rule.digest == fault.rule);
+            let rule =
+                same.or_else(|| rules.iter().find(|rule| rule.regex.is_match(fault.text.as_bytes())))?;
+            Some(KernelFault { rule: rule.digest.clone(), ..fault })
+        });
+        Self { fault, check, boot: boot.into(), rules, started: now }
     }
 
     /// Takes in a record of this age, and returns the event that it raises.
