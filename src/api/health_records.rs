@@ -83,6 +83,9 @@ pub struct AgentReport {
     /// By `policy/probe`.
     #[serde(rename = "kernelFaults", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub kernel_faults: BTreeMap<String, KernelFault>,
+    /// The digest of the check that each failing probe ran, by `policy/probe`. The policy may have changed since.
+    #[serde(rename = "failingChecks", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub failing_checks: BTreeMap<String, String>,
 }
 
 /// Why a node has the unhealthy taint, and whether the capacity pass is to replace it.

@@ -179,6 +179,9 @@ fn stored_records_keep_their_format() {
     assert_kept::<AgentReport>(
         json!({"until": time, "readings": {"p/a": reading}, "kernelFaults": {"p/a": fault}}),
     );
+    assert_kept::<AgentReport>(
+        json!({"until": time, "readings": {"p/a": reading}, "failingChecks": {"p/a": "00ff"}}),
+    );
     let message = "HealthProbePolicy p, probe a: port 1: refused";
     assert_eq!(
         Attribution::read(message).map(|it| (it.message(), it.probe)),

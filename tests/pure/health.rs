@@ -454,3 +454,53 @@ fn a_kernel_fault_from_before_a_reboot_leads_to_no_remedy() {
         assert_eq!(scene.after(600), outcome);
     }
 }
+
+/// Adds an agent's report to `n0`, in which the probe `a`, as the policy has it now, has just started to fail.
+fn report_failure(scene: &mut Scene) {
+    let (policies, now) = (scene.policies(), scene.world.now);
+    let work = policies.for_agent(scene.world.cluster.node("n0").unwrap(), true);
+    let report = json!({
+        "until": now + Duration::from_secs(86400),
+        "readings": {"p/a": {"state": "Failing", "since": now, "message": "m"}},
+        "failingChecks": work.check_digests,
+    });
+    let mut conditions = scene.world.node_object("n0")["status"]["conditions"].as_array().unwrap().clone();
+    conditions.retain(|it| it["type"] != "TidegateAgent");
+    conditions.push(json!({"type": "TidegateAgent", "status": "True", "message": report.to_string()}));
+    scene.world.change_node("n0", json!({"status": {"conditions": conditions}}));
+}
+
+fn kernel_rule(pattern: &str) -> Value {
+    json!({"kernelLog": {"rules": [{"reason": "Bad", "pattern": pattern}]}})
+}
+
+#[test]
+fn a_failure_of_a_check_that_has_been_changed_leads_to_no_remedy_until_the_agent_confirms_it() {
+    let script = |argument| json!({"script": {"file": "check", "args": [argument]}});
+    let port = |port| json!({"tcpSocket": {"port": port}, "prober": "Agent"});
+    for (old, new) in [(kernel_rule("a"), kernel_rule("b")), (script("a"), script("b")), (port(1), port(2))] {
+        let named = json!({"name": "a", "conditionType": "Bad"});
+        let mut scene = Scene::with_nodes(1, &[old.with(named.clone())]);
+        report_failure(&mut scene);
+        assert_eq!(scene.after(600), (Some(Failing), None));
+        scene.policy["spec"]["probes"] =
+            json!([new.with(named).with(json!({"remediation": {"action": "Taint"}}))]);
+        assert_eq!(scene.after(600), (Some(Unknown), None));
+        report_failure(&mut scene);
+        assert_eq!(scene.after(0), (Some(Failing), None));
+        assert_eq!(scene.after(600), (Some(Failing), Some(Remedy::Taint)));
+    }
+}
+
+#[test]
+fn a_new_kernel_rules_fault_waits_its_own_time_although_the_condition_was_true_before() {
+    let named = json!({"name": "a", "conditionType": "Bad"});
+    let mut scene = Scene::with_nodes(1, &[kernel_rule("a").with(named.clone())]);
+    report_failure(&mut scene);
+    scene.after(0);
+    scene.after(600);
+    let remedy = json!({"remediation": {"action": "Taint", "after": "1m"}});
+    scene.policy["spec"]["probes"] = json!([kernel_rule("b").with(named).with(remedy)]);
+    report_failure(&mut scene);
+    assert_eq!([scene.after(59).1, scene.after(1).1], [None, Some(Remedy::Taint)]);
+}

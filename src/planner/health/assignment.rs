@@ -74,6 +74,8 @@ pub struct AgentWork {
     /// The scripts that have no condition, by `policy/probe`, each with the reason of the event for its failure.
     /// A policy in DryRun raises none.
     pub failure_events: BTreeMap<String, Option<String>>,
+    /// The digest of what each probe checks, by `policy/probe`.
+    pub check_digests: BTreeMap<String, String>,
     /// The shortest period of any of these probes.
     pub period: Option<Duration>,
 }
@@ -123,6 +125,7 @@ impl AgentWork {
     pub(super) fn add(&mut self, source: PolicyProbe<'_>, node: &Node, has_host_network: bool) {
         let (probe, id) = (source.probe, source.id.to_string());
         let has_condition = probe.condition().is_some();
+        self.check_digests.insert(id.clone(), source.check_digest());
         self.period = self.period.into_iter().chain([probe.period.get()]).min();
         if let Some(log) = probe.kernel_log.clone() {
             self.kernel_checks

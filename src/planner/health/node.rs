@@ -167,7 +167,7 @@ impl<'a> NodeHealth<'a> {
     ) -> ProbeStatus<'a> {
         let found = match self.agent().filter(|_| source.probe.is_for_agent()) {
             _ if self.is_muted => None,
-            Some(report) => self.reported(report, source.id),
+            Some(report) => self.reported(report, source),
             None => readings.reading(&source.key(self.node)),
         };
         let (observed_since, remembered) = (found.as_ref().map(|it| it.since), self.remembered(source));
@@ -198,19 +198,20 @@ impl<'a> NodeHealth<'a> {
         }
     }
 
-    /// The agent's reading. After a reboot, the report may still show a kernel fault that has ended with it.
-    fn reported(&self, report: &AgentReport, probe: &str) -> Option<Reading> {
-        let (reading, boot) = (report.readings.get(probe)?.clone(), &self.node_status.boot);
-        let is_outdated =
-            !boot.is_empty() && report.kernel_faults.get(probe).is_some_and(|it| it.boot != *boot);
-        Some(match reading.state {
-            ProbeState::Failing if is_outdated => Reading {
-                state: ProbeState::Unknown,
-                message: "the node has rebooted since the agent reported".into(),
-                ..reading
-            },
-            _ => reading,
-        })
+    /// The agent's reading. A failure is in doubt if the report is from before a reboot or a change of the check.
+    fn reported(&self, report: &AgentReport, source: PolicyProbe<'_>) -> Option<Reading> {
+        let (id, boot) = (source.id.as_str(), &self.node_status.boot);
+        let reading = report.readings.get(id)?.clone();
+        let doubt = if reading.state != ProbeState::Failing {
+            return Some(reading);
+        } else if !boot.is_empty() && report.kernel_faults.get(id).is_some_and(|it| it.boot != *boot) {
+            "the node has rebooted since the agent reported"
+        } else if report.failing_checks.get(id).is_some_and(|it| *it != source.check_digest()) {
+            "the probe has been changed since the agent reported"
+        } else {
+            return Some(reading);
+        };
+        Some(Reading { state: ProbeState::Unknown, message: doubt.into(), ..reading })
     }
 
     fn attribution(&self, source: PolicyProbe<'_>) -> Option<&'a Attribution> {
@@ -243,6 +244,10 @@ impl<'a> NodeHealth<'a> {
             return condition.since.filter(|_| {
                 found.state == ProbeState::Failing && wanted.statuses.contains(&condition.status)
             });
+        }
+        if source.probe.kernel_log.is_some() {
+            // The agent stores when a kernel fault began. The condition may have turned earlier, for another rule.
+            return None;
         }
         // A shared condition may have turned for another probe.
         let is_alone =

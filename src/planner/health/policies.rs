@@ -6,11 +6,12 @@ use std::{
 };
 
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::{AgentWork, Assignment, Key, NodeHealth, Readings, Survey, survey::survey};
 use crate::{
     api::{HealthProbePolicy, Mode, Probe, Time, names},
-    model::{Cluster, Node, NodeStatus, Selector, Symbol},
+    model::{Cluster, Node, NodeStatus, Selector, Symbol, digest},
     planner::Plan,
 };
 
@@ -123,6 +124,12 @@ impl PolicySet {
 impl PolicyProbe<'_> {
     pub(super) fn key(&self, node: &Node) -> Key {
         Key { node: node.name.clone(), created: node.created, probe: self.id.clone() }
+    }
+
+    /// Changes when the probe checks something else, and not with its timing, its condition or its remediation.
+    pub(super) fn check_digest(&self) -> String {
+        let Probe { component, port, http_get, tcp_socket, kernel_log, script, .. } = self.probe;
+        digest(json!([component, port, http_get, tcp_socket, kernel_log, script]).to_string())
     }
 
     pub(super) fn is_active(&self) -> bool {

@@ -177,10 +177,10 @@ impl Agent {
         self.raise_failures(&work);
         let Some((report, life)) = self.report(&work, now) else { return Ok(LONGEST_LIFE) };
 
-        let unchanged = node_status
-            .agent
-            .as_ref()
-            .filter(|old| (&old.readings, &old.interruption) == (&report.readings, &report.interruption));
+        let unchanged = node_status.agent.as_ref().filter(|old| {
+            (&old.readings, &old.failing_checks, &old.interruption)
+                == (&report.readings, &report.failing_checks, &report.interruption)
+        });
         if let Some(rest) = unchanged.and_then(|old| (old.until - now).to_std().ok()?.checked_sub(life / 2)) {
             return Ok(rest);
         }
@@ -228,10 +228,12 @@ impl Agent {
                 reading.state = ProbeState::Passing;
             }
         }
+        let mut failing_checks = work.check_digests.clone();
+        failing_checks.retain(|id, _| readings.get(id).is_some_and(|it| it.state == ProbeState::Failing));
         let is_well = readings.values().all(|reading| reading.state == ProbeState::Passing);
         let periods = if is_well { PERIODS_WHILE_PASSING } else { PERIODS_OTHERWISE };
         let life = period.saturating_mul(periods).clamp(SHORTEST_LIFE, LONGEST_LIFE);
-        Some((AgentReport { until: now + life, readings, interruption, kernel_faults }, life))
+        Some((AgentReport { until: now + life, readings, interruption, kernel_faults, failing_checks }, life))
     }
 }
 
