@@ -179,3 +179,15 @@ fn a_shell_script_is_read_as_the_shell_reads_it() {
         assert_eq!(probe_names(&policies[0]), ["readonly-filesystem"]);
     }
 }
+
+#[test]
+fn releases_with_the_same_names_in_two_namespaces_each_keep_their_monitors() {
+    let in_namespace = |condition: &str| {
+        let pod = json!({"volumes": [{"name": "own", "configMap": {"name": "monitors"}}]});
+        let map = config_map(json!({"a.json": log_monitor(condition, "dead").to_string()}));
+        [daemon_set(loading("/own/a.json"), pod), map]
+            .map(|it| it.with(json!({"metadata": {"namespace": condition.to_lowercase()}})))
+    };
+    let (policies, _) = import_objects(&["Nic", "Gpu"].map(in_namespace).concat(), &[]).unwrap();
+    assert_eq!(Vec::from_iter(policies.iter().map(probe_names)), [["nic"], ["gpu"]]);
+}

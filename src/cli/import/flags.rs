@@ -42,29 +42,35 @@ impl Flags {
             let pod = object.value.pointer("/spec/template/spec").unwrap_or(&object.value["spec"]);
             for container in list(&pod["containers"]) {
                 let flags = Self::of(container);
-                let is_known = |known: &Self| known.is_same(&flags, pod, object.kind == "Pod");
-                if accepts(container, &flags) && !found.iter().any(is_known) {
-                    let namespace = object.text("/metadata/namespace").map(Into::into);
-                    found.push(Self { pod: pod.clone(), container: container.clone(), namespace, ..flags });
+                if !accepts(container, &flags) {
+                    continue;
+                }
+                let namespace = object.text("/metadata/namespace").map(Into::into);
+                let flags = Self { pod: pod.clone(), container: container.clone(), namespace, ..flags };
+                if !found.iter().any(|known| known.is_same(&flags, object.kind == "Pod")) {
+                    found.push(flags);
                 }
             }
         }
         found
     }
 
-    /// A workload and its pods are one installation. Two that share their flags differ in their nodes or their ConfigMaps.
-    fn is_same(&self, other: &Self, pod: &Value, is_pod_object: bool) -> bool {
+    /// A workload and its pods are one installation. Two that share their flags differ in their namespace, their nodes
+    /// or their ConfigMaps.
+    fn is_same(&self, other: &Self, is_pod: bool) -> bool {
+        let same = |field: &str| self.pod[field] == other.pod[field];
         let same_volumes = |field: &str| {
-            let of = |pod: &Value| {
-                Vec::from_iter(list(&pod["volumes"]).filter_map(|it| it.pointer(field).cloned()))
-            };
-            of(&self.pod) == of(pod)
+            let [own, others] =
+                [self, other].map(|it| list(&it.pod["volumes"]).filter_map(|it| it.pointer(field)));
+            own.eq(others)
         };
+        let namespaces = self.namespace.as_ref().zip(other.namespace.as_ref());
         self.values == other.values
-            && self.pod["nodeSelector"] == pod["nodeSelector"]
+            && namespaces.is_none_or(|(own, others)| own == others)
+            && same("nodeSelector")
             && same_volumes("/configMap/name")
             // Kubernetes pins a DaemonSet's pod to its node by an affinity, and gives every pod a projected volume.
-            && (is_pod_object || (self.pod["affinity"] == pod["affinity"] && same_volumes("/projected/sources")))
+            && (is_pod || (same("affinity") && same_volumes("/projected/sources")))
     }
 
     fn of(container: &Value) -> Self {
