@@ -57,7 +57,10 @@ async fn a_broken_node_is_replaced_once_and_within_its_budget_with_a_crash_at_ea
         cluster.await_counts([2, 0, 0, 0]).await;
         throughout(5, "no more is launched", async || cluster.cloud("general").await.launches == 3).await;
     };
-    let scenario = async { assert_eq!(cluster.fewest_ready_during("web", scenario).await, 2) };
+    // The last pod's successor starts first, so all three may stay ready if the first eviction comes late.
+    let scenario = async {
+        assert!(cluster.fewest_ready_during("web", scenario).await >= 2, "the budget was exceeded");
+    };
     let steps = Proxy::start(&cluster).await.crashing_at_each_step(step_of, scenario).await;
     assert_eq!((cluster.cloud("general").await.size, steps.len()), (2, 8), "{steps:?}");
     assert!(cluster.is_untainted().await);
