@@ -57,6 +57,8 @@ pub struct Cluster {
     /// For each PodGroup by `namespace/name`: how many of its pods must have room before any is bound.
     pub gang_sizes: BTreeMap<String, usize>,
     pub namespaces: BTreeMap<String, Labels>,
+    /// Set in a preview that has taken pods away, where a controller's `replicas` no longer says how many it wants.
+    pub ignores_missing_pods: bool,
     /// The built-in controllers that exist, by UID.
     pub owners: BTreeMap<OwnerKind, FxHashMap<Symbol, Controller>>,
     /// A message for each object that could not be decoded, by kind and then by the object's key.
@@ -149,6 +151,12 @@ impl Cluster {
 
     pub fn controller(&self, owner: &Owner) -> Option<&Controller> {
         self.owners.get(&owner.kind)?.get(&owner.uid)
+    }
+
+    /// How many pods the controller has and how many it wants, if it has yet to create some.
+    pub(crate) fn shortfall(&self, owner: &Owner) -> Option<(u32, u32)> {
+        let (created, wanted) = (self.replicas.created(owner), self.controller(owner)?.replicas?);
+        (created < wanted && !self.ignores_missing_pods).then_some((created, wanted))
     }
 
     /// The pod that will need room once `pod` is evicted. It differs from `pod` only for an outdated pod of a
@@ -307,6 +315,7 @@ impl Cluster {
             self.remove_pod(&pod.uid);
         }
         let pod = Arc::new(pod);
+        self.replicas.count(&pod, 1);
         for claim in pod.claims() {
             self.claim_users.entry(claim.clone()).or_default().push(pod.clone());
         }
@@ -335,6 +344,7 @@ impl Cluster {
 
     fn unindex(&mut self, pod: &Arc<Pod>) {
         self.nominated -= usize::from(is_nominated(pod));
+        self.replicas.count(pod, -1);
         for claim in pod.claims() {
             let users = self.claim_users.entry(claim.clone()).or_default();
             users.retain(|user| !Arc::ptr_eq(user, pod));

@@ -4,12 +4,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use super::{Owner, Pod, Role, Symbol};
+use super::{Owner, OwnerKind, Pod, Role, Symbol};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Replicas {
     /// The ready pods that are not terminating, by their owner's UID and then by memory address.
     ready: FxHashMap<Symbol, FxHashMap<usize, Arc<Pod>>>,
+    /// How many pods count toward each owner's `replicas`, by the owner's UID. Pods without a node count too.
+    created: FxHashMap<Symbol, u32>,
     /// The pods in a surge, by namespace and then by UID. They are here until they have stopped.
     surging: BTreeMap<Symbol, BTreeMap<Arc<str>, Arc<Pod>>>,
 }
@@ -19,7 +21,32 @@ fn ready_owner(pod: &Pod) -> Option<&Symbol> {
     pod.handling.owner.as_ref().filter(|_| is_ready).map(|owner| &owner.uid)
 }
 
+/// The owner that counts the pod as one of its replicas. A ReplicaSet replaces a pod as soon as the pod starts to stop or
+/// to surge, and a StatefulSet only once the pod has gone.
+fn counting_owner(pod: &Pod) -> Option<&Symbol> {
+    let counts = |owner: &&Owner| match owner.kind {
+        OwnerKind::ReplicaSet | OwnerKind::ReplicationController => {
+            !pod.is_terminating() && !pod.is_surging()
+        }
+        kind => kind == OwnerKind::StatefulSet,
+    };
+    pod.handling.owner.as_ref().filter(counts).map(|owner| &owner.uid)
+}
+
 impl Replicas {
+    pub(super) fn count(&mut self, pod: &Pod, change: i32) {
+        let Some(owner) = counting_owner(pod) else { return };
+        let count = self.created.entry(owner.clone()).or_default();
+        *count = count.saturating_add_signed(change);
+        if *count == 0 {
+            self.created.remove(owner);
+        }
+    }
+
+    pub(super) fn created(&self, owner: &Owner) -> u32 {
+        self.created.get(&owner.uid).copied().unwrap_or(0)
+    }
+
     pub(super) fn add(&mut self, pod: &Arc<Pod>) {
         if let Some(owner) = ready_owner(pod) {
             self.ready.entry(owner.clone()).or_default().insert(Arc::as_ptr(pod).addr(), pod.clone());

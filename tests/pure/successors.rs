@@ -191,3 +191,15 @@ fn a_successor_does_not_count_on_a_toleration_that_its_revision_has_dropped() {
     world.bind("n", labelled(old, json!({"controller-revision-hash": "old"})));
     assert_eq!(world.pass().fate("n"), "NoPlaceToMovePods");
 }
+
+#[test]
+fn a_pod_keeps_its_node_while_its_controller_has_yet_to_create_another() {
+    for kind in ["ReplicaSet", "StatefulSet"] {
+        let mut world = World::surplus(&["n"]);
+        let first = owned(&mut world, kind, pod("p", "1"), json!({"spec": {"replicas": 2}}));
+        world.bind("n", first);
+        assert!(world.pass().why("n").contains("has only 1 of its 2 pods"), "{kind}");
+        world.add_pod(owned_by(pod("second", "100m"), "apps/v1", kind, "owner"));
+        assert_eq!(world.pass().removed(), ["n"], "{kind}");
+    }
+}

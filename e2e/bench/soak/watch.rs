@@ -40,7 +40,9 @@ impl Findings {
         assert!(self.most_leaving <= NODE_BUDGET && self.most_web_pods_down <= 1, "a budget was exceeded");
         assert!(self.lost_pods.is_empty(), "a machine was ended under its pods");
         assert_eq!(self.looks_without_the_last_replica, 0, "a workload was down");
-        assert!(self.sizes.iter().all(|size| *size >= FLEET_NODES as usize), "the cluster was too small");
+        // After an outage the ReplicaSet controller may stall for a minute, and the removals under way still finish.
+        let fewest = FLEET_NODES as usize - NODE_BUDGET;
+        assert!(self.sizes.iter().all(|size| *size >= fewest), "the cluster was too small");
     }
 
     fn add(&mut self, Look { ended_machines, nodes, pods }: &Look) {

@@ -66,6 +66,7 @@ impl Settled {
 impl Forecast {
     pub fn new(inputs: &Inputs<'_>) -> Self {
         let mut cluster = inputs.cluster.clone();
+        cluster.ignores_missing_pods = true;
         let stopping = inputs.cluster.pods().filter(|pod| pod.is_terminating());
         for pod in stopping {
             cluster.remove_pod(&pod.uid);

@@ -76,6 +76,7 @@ impl Search<'_, '_> {
             Surplus::of(group).without(reason).is_none().then_some(StayReason::MinSize(group.min_size)),
             self.draft.is_booked(*host).then_some(StayReason::Booked),
             guards::may_move_pods(node, group, &context.clock, self.memory).err().filter(|_| moves_pods),
+            guards::may_expect_successors(member.pods, context.cluster).err().filter(|_| moves_pods),
         ];
         let of_group = [
             guards::cluster_stay(group, context),

@@ -39,6 +39,11 @@ pub enum Blocker {
     /// The pod must share a node with others, which cannot all be evicted at once.
     TiedToOthers,
     OwnerCannotCreatePods,
+    /// The pod's controller has not created all the pods that it wants.
+    OwnerLacksPods {
+        created: u32,
+        wanted: u32,
+    },
     /// This other pod of the same owner is not being scheduled, so a successor would not be either.
     SiblingStaysPending(Arc<Pod>),
     /// The pod was scheduled onto the node during an earlier drain, and its successor would be too.
@@ -73,6 +78,7 @@ impl Blocker {
             | Self::SharesDevice(_)
             | Self::TiedToOthers
             | Self::OwnerCannotCreatePods
+            | Self::OwnerLacksPods { .. }
             | Self::SuccessorNotReady
             | Self::SiblingStaysPending(_) => "SuccessorCannotRun",
             Self::BudgetSpent(_) | Self::SeveralBudgets => "NotEnoughPdb",
@@ -130,6 +136,9 @@ impl fmt::Display for Blocker {
             Self::TiedToOthers => f.write_str("has an affinity to other pods on this node that cannot all be evicted at once, so its successor could run nowhere else"),
             Self::OwnerCannotCreatePods => {
                 f.write_str("might get no successor: its controller has the condition ReplicaFailure")
+            }
+            Self::OwnerLacksPods { created, wanted } => {
+                write!(f, "might get no successor: its controller has only {created} of its {wanted} pods so far")
             }
             Self::SiblingStaysPending(sibling) => {
                 write!(

@@ -213,6 +213,8 @@ fn release(
     unit.iter().try_for_each(|it| search.check_budgets(it, it.reason, PodBudgets::blocker))?;
     guards::may_shrink(group, context, search.draft)?;
     unit.iter().try_for_each(|it| guards::may_write(it.node, group, context))?;
+    let mut saving = unit.iter().filter(|it| it.reason.can_wait());
+    saving.try_for_each(|it| guards::may_expect_successors(it.pods, context.cluster))?;
     let reasons: Vec<_> = unit.iter().map(|it| it.reason).collect();
     let load = Load::of(unit.iter().flat_map(|it| it.pods));
     if reasons.contains(&RemovalReason::Underutilized) && search.swaps.is_awaited_in(group.policy_name()) {

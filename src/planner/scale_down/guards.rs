@@ -5,11 +5,13 @@
 //! | `protection` | Scale-down, swaps, rotations and repairs of one node | Yes |
 //! | `cluster_stay` | The same, for a whole group | Yes |
 //! | `scale_down_stay` | Scale-down and swaps of one node | Yes |
-//! | `may_shrink`, `may_move_pods`, `may_try_again`, `may_write` | Only the start of a removal | No |
+//! | `may_shrink`, `may_move_pods`, `may_expect_successors`, `may_try_again`, `may_write` | Only the start of a removal | No |
 
-use super::stay::StayReason;
+use std::sync::Arc;
+
+use super::{blocker::Blocker, stay::StayReason};
 use crate::{
-    model::{AutoscalerEvidence, Node, OtherRollout},
+    model::{AutoscalerEvidence, Cluster, Node, OtherRollout, Pod},
     planner::{
         clock::Clock,
         context::PassContext,
@@ -110,6 +112,16 @@ pub(crate) fn may_move_pods(
         Some(until) if !clock.has_passed(until) => Err(StayReason::UnplannedScaleUp { until }),
         _ => may_try_again(node, clock, memory),
     }
+}
+
+/// Fails while the controller of one of the pods has pods left to create. If the controller has stalled, the room for its
+/// successors stays free, and one removal after another would count on that same room.
+pub(crate) fn may_expect_successors(pods: &[Arc<Pod>], cluster: &Cluster) -> Result<(), StayReason> {
+    let workload = pods.iter().filter(|pod| pod.is_workload());
+    let short = workload.filter_map(|pod| Some((pod, cluster.shortfall(pod.handling.owner.as_ref()?)?)));
+    short.min_by_key(|(pod, _)| &pod.uid).map_or(Ok(()), |(pod, (created, wanted))| {
+        Err(StayReason::Blocked(pod.clone(), Blocker::OwnerLacksPods { created, wanted }))
+    })
 }
 
 /// Fails while the node rests after a removal that was called off for want of room or of a successor.

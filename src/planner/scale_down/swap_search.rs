@@ -170,6 +170,7 @@ fn candidates<'p>(groups: &[&'p GroupView<'p>], search: &mut Search<'p, '_>) -> 
                 && !draft.is_booked(member.host)
                 && !swap_choice::is_taken(&member, draft)
                 && guards::may_move_pods(member.node, group, clock, memory).is_ok()
+                && guards::may_expect_successors(member.pods, context.cluster).is_ok()
             {
                 candidates.push(member);
             }

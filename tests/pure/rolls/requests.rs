@@ -63,3 +63,15 @@ fn a_node_of_no_group_says_so() {
     world.set_node(node("outside").annotated(RETIRE, ""));
     assert_eq!(world.pass().fate("outside"), "NotManaged");
 }
+
+#[test]
+fn no_further_node_is_retired_while_an_evicted_pod_has_no_successor() {
+    let mut world = cluster(json!({}), json!({}), "1");
+    let owner = json!({"metadata": {"uid": "replica-set"}, "spec": {"replicas": 4}});
+    world.add(workload("ReplicaSet", pod("web", "1")).with(owner));
+    world.change_node("b", json!({}).annotated("tidegate.dev/retire", "now"));
+    world.cluster.remove_pod("on-a");
+    assert_eq!(world.pass().fate("b"), "SuccessorCannotRun");
+    world.bind("a", ready(web("successor", "1")));
+    assert_eq!(world.pass().removed(), ["b"]);
+}

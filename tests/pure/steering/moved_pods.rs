@@ -15,9 +15,9 @@ fn moving(replicas: u32) -> World {
     ["n", "x", "y"].into_iter().for_each(|name| world.join("g", node(name)));
     ["x", "y"].into_iter().for_each(|name| world.bind(name, pod(&format!("on-{name}"), "3")));
     ["web-0", "web-1"].into_iter().for_each(|name| world.bind("n", replicated(pod(name, "1"))));
+    assert_eq!(world.pass().removed(), ["n"]);
     let controllers = world.cluster.owners.get_mut(&OwnerKind::ReplicaSet).unwrap();
     controllers.get_mut("replica-set").unwrap().replicas = Some(replicas);
-    assert_eq!(world.pass().removed(), ["n"]);
     world
 }
 

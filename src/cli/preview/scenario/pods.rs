@@ -88,6 +88,7 @@ impl Scenario {
         }
         self.removed_pods.extend(self.cluster.pod(&pod.uid).cloned());
         self.cluster.remove_pod(&pod.uid);
+        self.cluster.ignores_missing_pods = true;
         self.cluster.devices.release_claims_of(&pod.uid);
     }
 

@@ -132,6 +132,10 @@ fn check(
         return Err(StayReason::Budget);
     }
     search.check_budgets(member, *reason, PodBudgets::blocker)?;
+    // The pods of a node that is down are lost already.
+    if node.is_up() {
+        guards::may_expect_successors(pods, context.cluster)?;
+    }
     if search.draft.is_booked(host) {
         Err(StayReason::Booked)
     } else if search.draft.is_awaited(host) {
