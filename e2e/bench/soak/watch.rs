@@ -11,7 +11,7 @@ use serde_json::Value;
 use tidegate::cloud::simulated::CloudGroup;
 use tokio::time::{sleep, timeout};
 
-use super::workloads::{FLEET_NODES, GROUPS, NODE_BUDGET, WEB_PODS};
+use super::workloads::{FEWEST_NODES, GROUPS, NODE_BUDGET, WEB_PODS};
 use crate::harness::{Api, manifests::name_of};
 
 #[derive(Default)]
@@ -40,9 +40,7 @@ impl Findings {
         assert!(self.most_leaving <= NODE_BUDGET && self.most_web_pods_down <= 1, "a budget was exceeded");
         assert!(self.lost_pods.is_empty(), "a machine was ended under its pods");
         assert_eq!(self.looks_without_the_last_replica, 0, "a workload was down");
-        // After an outage the ReplicaSet controller may stall for a minute, and the removals under way still finish.
-        let fewest = FLEET_NODES as usize - NODE_BUDGET;
-        assert!(self.sizes.iter().all(|size| *size >= fewest), "the cluster was too small");
+        assert!(self.sizes.iter().all(|size| *size >= FEWEST_NODES), "the cluster was too small");
     }
 
     fn add(&mut self, Look { ended_machines, nodes, pods }: &Look) {

@@ -6,8 +6,11 @@ use crate::harness::{Cluster, bindings::*, devices::*, manifests::*};
 
 pub const WEB_PODS: usize = 6;
 pub const NODE_BUDGET: usize = 10;
-/// The group `fleet` has at least this many nodes, each with one pod.
-pub const FLEET_NODES: u32 = 200;
+/// The cluster never has fewer nodes than this.
+pub const FEWEST_NODES: usize = 200;
+/// The group `fleet` wants at least this many nodes, each with one pod. After an outage the ReplicaSet controller may stall
+/// for a minute while the removals under way still finish, so the group may lack a whole budget of nodes.
+pub const FLEET_NODES: u32 = (FEWEST_NODES + NODE_BUDGET) as u32;
 pub const GROUPS: [&str; 4] = ["four", "sixteen", "gpu", "fleet"];
 /// The Deployments that come and go, and the most replicas of each.
 pub const RESIZED: [(&str, u32); 4] = [("small", 30), ("medium", 12), ("large", 4), ("trainer", 5)];
