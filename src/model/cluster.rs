@@ -153,12 +153,6 @@ impl Cluster {
         self.owners.get(&owner.kind)?.get(&owner.uid)
     }
 
-    /// How many pods the controller has and how many it wants, if it has yet to create some.
-    pub(crate) fn shortfall(&self, owner: &Owner) -> Option<(u32, u32)> {
-        let (created, wanted) = (self.replicas.created(owner), self.controller(owner)?.replicas?);
-        (created < wanted && !self.ignores_missing_pods).then_some((created, wanted))
-    }
-
     /// The pod that will need room once `pod` is evicted. It differs from `pod` only for an outdated pod of a
     /// StatefulSet.
     pub fn successor(&self, pod: &Arc<Pod>) -> Arc<Pod> {

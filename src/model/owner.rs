@@ -39,6 +39,8 @@ pub struct Controller {
     pub workloads: Vec<WorkloadRef>,
     /// How many pods the controller wants, if it says.
     pub replicas: Option<u32>,
+    /// The first ordinal of a StatefulSet that creates each pod only once all the earlier ones are ready.
+    pub ordered_from: Option<u32>,
     /// How many of a ReplicaSet's pods have been ready for its `minReadySeconds`.
     pub available: u32,
 }

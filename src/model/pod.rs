@@ -38,6 +38,12 @@ impl Pod {
         }
     }
 
+    /// The name of the pod's StatefulSet and the pod's ordinal in it, if the pod is named like a StatefulSet's.
+    pub(crate) fn set_and_ordinal(&self) -> Option<(&str, u32)> {
+        let (set, ordinal) = self.name.rsplit_once('-')?;
+        Some((set, ordinal.parse().ok()?))
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.deadline.is_some()
     }

@@ -43,8 +43,13 @@ impl Replicas {
         }
     }
 
-    pub(super) fn created(&self, owner: &Owner) -> u32 {
+    pub(crate) fn created(&self, owner: &Owner) -> u32 {
         self.created.get(&owner.uid).copied().unwrap_or(0)
+    }
+
+    /// Whether every pod that the controller has created is ready.
+    pub(crate) fn are_all_ready(&self, owner: &Owner) -> bool {
+        self.ready.get(&owner.uid).map_or(0, FxHashMap::len) >= self.created(owner) as usize
     }
 
     pub(super) fn add(&mut self, pod: &Arc<Pod>) {

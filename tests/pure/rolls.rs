@@ -21,10 +21,6 @@ fn web(name: &str, cpu: &str) -> Value {
     labelled(replicated(pod(name, cpu)), json!({"app": "web"}))
 }
 
-fn ready(pod: Value) -> Value {
-    pod.with(json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))
-}
-
 /// The group `g` with four nodes, each of which has one ready pod of this size. Two may leave at once.
 fn cluster(refresh: Value, group: Value, cpu: &str) -> World {
     let spec = json!({"scaleDown": {"enabled": false}, "budgets": [{"nodes": 2}], "refresh": refresh});

@@ -196,10 +196,54 @@ fn a_successor_does_not_count_on_a_toleration_that_its_revision_has_dropped() {
 fn a_pod_keeps_its_node_while_its_controller_has_yet_to_create_another() {
     for kind in ["ReplicaSet", "StatefulSet"] {
         let mut world = World::surplus(&["n"]);
-        let first = owned(&mut world, kind, pod("p", "1"), json!({"spec": {"replicas": 2}}));
-        world.bind("n", first);
+        let spec = json!({"spec": {"replicas": 2}});
+        let first = owned(&mut world, kind, pod("p", "1"), spec).annotated(SAFE_TO_EVICT, "true");
+        world.bind("n", ready(first));
         assert!(world.pass().why("n").contains("has only 1 of its 2 pods"), "{kind}");
         world.add_pod(owned_by(pod("second", "100m"), "apps/v1", kind, "owner"));
         assert_eq!(world.pass().removed(), ["n"], "{kind}");
+    }
+}
+
+/// A StatefulSet of three pods with this spec. The first of `pods` is on the node `n`, and the others are outside.
+fn stateful_set(spec: Value, pods: &[Value]) -> World {
+    let mut world = World::surplus(&["n"]);
+    owned(&mut world, "StatefulSet", pod("db", "100m"), json!({"spec": json!({"replicas": 3}).with(spec)}));
+    for (index, pod) in pods.iter().enumerate() {
+        let node = if index == 0 { "n" } else { "outside" };
+        world.bind(node, owned_by(pod.clone(), "apps/v1", "StatefulSet", "owner"));
+    }
+    world
+}
+
+fn db(ordinal: u32) -> Value {
+    pod(&format!("db-{ordinal}"), "100m")
+}
+
+#[test]
+fn a_statefulset_that_waits_for_an_unready_pod_keeps_no_node_for_the_pods_after_it() {
+    assert_eq!(stateful_set(json!({}), &[db(0)]).pass().fate("n"), "Removed");
+    assert_eq!(stateful_set(json!({}), &[db(1), ready(db(0))]).pass().fate("n"), "Removed");
+    let parallel = json!({"podManagementPolicy": "Parallel"});
+    assert_eq!(stateful_set(parallel, &[db(0)]).pass().fate("n"), "SuccessorCannotRun");
+}
+
+#[test]
+fn a_ready_pod_keeps_its_node_while_its_statefulset_would_wait_for_an_earlier_pod() {
+    let pods = [ready(db(2)), ready(db(0)), db(1)];
+    let why = stateful_set(json!({}), &pods).pass().why("n");
+    assert!(why.contains("no successor until pod db-1 is ready"), "{why}");
+    let from_five = [ready(db(6)), db(5), ready(db(7))];
+    assert!(stateful_set(json!({"ordinals": {"start": 5}}), &from_five).pass().why("n").contains("pod db-5"));
+
+    let may_move = [
+        (json!({"podManagementPolicy": "Parallel"}), pods.clone()),
+        (json!({}), [ready(db(0)), db(1), ready(db(2))]),
+        (json!({}), [db(2), ready(db(0)), db(1)]),
+        (json!({}), [ready(db(2)).annotated(SAFE_TO_EVICT, "true"), ready(db(0)), db(1)]),
+        (json!({"ordinals": {"start": 5}}), [ready(db(6)), ready(db(5)), db(7)]),
+    ];
+    for (spec, pods) in may_move {
+        assert_eq!(stateful_set(spec.clone(), &pods).pass().fate("n"), "Removed", "{spec} {}", pods[0]);
     }
 }

@@ -91,6 +91,10 @@ pub fn unschedulable(pod: Value) -> Value {
     pod.with(json!({"status": {"conditions": [refusal]}}))
 }
 
+pub fn ready(pod: Value) -> Value {
+    pod.with(json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))
+}
+
 pub fn owned_by(pod: Value, api_version: &str, kind: &str, uid: &str) -> Value {
     let owner =
         json!({"apiVersion": api_version, "kind": kind, "name": "owner", "uid": uid, "controller": true});

@@ -33,10 +33,18 @@ struct PinningSpec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct StatefulSetSpec {
     replicas: Option<u32>,
+    ordinals: Option<Ordinals>,
+    pod_management_policy: Option<String>,
     template: Template,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: u32,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -141,16 +149,19 @@ pub fn controller<K: Resource>(owner: OwnerObject<K>) -> Controller {
         cannot_create_pods: owner.status.cannot_create_pods(),
         ignores_disruptions: owner.spec.pod_failure_policy.ignores_disruptions(),
         revision: None,
+        ordered_from: None,
     }
 }
 
 pub(crate) fn stateful_set_controller(set: StatefulSetObject) -> Controller {
     let template = set.spec.template;
+    let is_ordered = set.spec.pod_management_policy.as_deref() != Some("Parallel");
     Controller {
         names_node: template.spec.node_name.as_ref().is_some_and(|name| !name.is_empty()),
         cannot_create_pods: set.status.cannot_create_pods(),
         workloads: workloads::<StatefulSet>(&set.metadata),
         replicas: set.spec.replicas,
+        ordered_from: is_ordered.then(|| set.spec.ordinals.unwrap_or_default().start),
         revision: set.status.update_revision.and_then(|hash| {
             Some(Revision { hash, shape: template.into_pod(&set.metadata).to_pod()?.shape })
         }),

@@ -44,6 +44,8 @@ pub enum Blocker {
         created: u32,
         wanted: u32,
     },
+    /// The pod's StatefulSet creates its pods in order, and would wait for the earlier pod of this name.
+    PredecessorNotReady(String),
     /// This other pod of the same owner is not being scheduled, so a successor would not be either.
     SiblingStaysPending(Arc<Pod>),
     /// The pod was scheduled onto the node during an earlier drain, and its successor would be too.
@@ -79,6 +81,7 @@ impl Blocker {
             | Self::TiedToOthers
             | Self::OwnerCannotCreatePods
             | Self::OwnerLacksPods { .. }
+            | Self::PredecessorNotReady(_)
             | Self::SuccessorNotReady
             | Self::SiblingStaysPending(_) => "SuccessorCannotRun",
             Self::BudgetSpent(_) | Self::SeveralBudgets => "NotEnoughPdb",
@@ -140,6 +143,11 @@ impl fmt::Display for Blocker {
             Self::OwnerLacksPods { created, wanted } => {
                 write!(f, "might get no successor: its controller has only {created} of its {wanted} pods so far")
             }
+            Self::PredecessorNotReady(earlier) => write!(
+                f,
+                "would get no successor until pod {earlier} is ready, since its StatefulSet creates pods in order. To accept that, annotate it {}=true",
+                names::SAFE_TO_EVICT
+            ),
             Self::SiblingStaysPending(sibling) => {
                 write!(
                     f,

@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use super::{blocker::Blocker, stay::StayReason};
+use super::{stay::StayReason, successor_delay::successor_delay};
 use crate::{
     model::{AutoscalerEvidence, Cluster, Node, OtherRollout, Pod},
     planner::{
@@ -114,14 +114,13 @@ pub(crate) fn may_move_pods(
     }
 }
 
-/// Fails while the controller of one of the pods has pods left to create. If the controller has stalled, the room for its
-/// successors stays free, and one removal after another would count on that same room.
+/// Fails while the controller of one of the pods would not create that pod's successor at once.
 pub(crate) fn may_expect_successors(pods: &[Arc<Pod>], cluster: &Cluster) -> Result<(), StayReason> {
-    let workload = pods.iter().filter(|pod| pod.is_workload());
-    let short = workload.filter_map(|pod| Some((pod, cluster.shortfall(pod.handling.owner.as_ref()?)?)));
-    short.min_by_key(|(pod, _)| &pod.uid).map_or(Ok(()), |(pod, (created, wanted))| {
-        Err(StayReason::Blocked(pod.clone(), Blocker::OwnerLacksPods { created, wanted }))
-    })
+    let workload = pods.iter().filter(|pod| pod.is_workload() && !cluster.ignores_missing_pods);
+    let delayed = workload.filter_map(|pod| Some((pod, successor_delay(pod, cluster)?)));
+    delayed
+        .min_by_key(|(pod, _)| &pod.uid)
+        .map_or(Ok(()), |(pod, why)| Err(StayReason::Blocked(pod.clone(), why)))
 }
 
 /// Fails while the node rests after a removal that was called off for want of room or of a successor.

@@ -20,6 +20,7 @@ mod replacement;
 mod rotation;
 mod search;
 mod stay;
+mod successor_delay;
 mod successors;
 mod surge;
 mod surplus;

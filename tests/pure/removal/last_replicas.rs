@@ -9,10 +9,6 @@ const SURGE: &str = "tidegate.dev/surge";
 const HASH: &str = "pod-template-hash";
 const UNTIL_DRAINING: u32 = 7;
 
-fn ready(pod: Value) -> Value {
-    pod.with(json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))
-}
-
 /// A ready pod of the Deployment `web`.
 fn replica(name: &str) -> Value {
     ready(labelled(web(name), json!({HASH: "abc"})))

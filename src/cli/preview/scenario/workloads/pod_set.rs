@@ -151,6 +151,6 @@ impl PodSet {
 
     /// The number of an existing pod, if the set is stateful.
     pub(super) fn ordinal_of(&self, pod: &Pod) -> Option<usize> {
-        pod.name.rsplit_once('-').filter(|_| self.is_stateful)?.1.parse().ok()
+        pod.set_and_ordinal().filter(|_| self.is_stateful).map(|(_, ordinal)| ordinal as usize)
     }
 }
