@@ -41,6 +41,8 @@ pub struct Controller {
     pub replicas: Option<u32>,
     /// The first ordinal of a StatefulSet that creates each pod only once all the earlier ones are ready.
     pub ordered_from: Option<u32>,
+    /// Whether a StatefulSet has a pod that is ready, but has not yet been so for the set's `minReadySeconds`.
+    pub awaits_min_ready_seconds: bool,
     /// How many of a ReplicaSet's pods have been ready for its `minReadySeconds`.
     pub available: u32,
 }

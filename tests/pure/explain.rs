@@ -179,3 +179,14 @@ fn a_reason_is_named_for_what_it_is() {
         "{frozen}"
     );
 }
+
+#[test]
+fn a_retired_node_is_told_that_a_statefulset_would_not_replace_its_pod() {
+    let set = workload("StatefulSet", pod("db", "1")).with(json!({"metadata": {"uid": "db"}}));
+    let db = |name, node| owned_by(on(node, pod(name, "1")), "apps/v1", "StatefulSet", "db");
+    let retired = member("g", "n").annotated("tidegate.dev/retire", "test");
+    let held = db("db-1", "n").annotated(SAFE_TO_EVICT, "false");
+    let objects = [policy(), template("g"), retired, member("g", "other"), set, db("db-0", "other"), held];
+    let text = explain(&["node/n"], &objects);
+    assert!(text.contains("while pod db-0 is not ready"), "{text}");
+}

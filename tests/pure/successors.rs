@@ -229,21 +229,54 @@ fn a_statefulset_that_waits_for_an_unready_pod_keeps_no_node_for_the_pods_after_
 }
 
 #[test]
-fn a_ready_pod_keeps_its_node_while_its_statefulset_would_wait_for_an_earlier_pod() {
+fn a_pod_keeps_its_node_while_its_statefulset_would_wait_for_an_earlier_pod() {
     let pods = [ready(db(2)), ready(db(0)), db(1)];
     let why = stateful_set(json!({}), &pods).pass().why("n");
-    assert!(why.contains("no successor until pod db-1 is ready"), "{why}");
+    assert!(why.contains("would not be replaced while pod db-1 is not ready"), "{why}");
+    let unready = [db(2), ready(db(0)), db(1)];
+    assert_eq!(stateful_set(json!({}), &unready).pass().fate("n"), "SuccessorCannotRun", "db-1 may need it");
     let from_five = [ready(db(6)), db(5), ready(db(7))];
     assert!(stateful_set(json!({"ordinals": {"start": 5}}), &from_five).pass().why("n").contains("pod db-5"));
 
     let may_move = [
         (json!({"podManagementPolicy": "Parallel"}), pods.clone()),
         (json!({}), [ready(db(0)), db(1), ready(db(2))]),
-        (json!({}), [db(2), ready(db(0)), db(1)]),
         (json!({}), [ready(db(2)).annotated(SAFE_TO_EVICT, "true"), ready(db(0)), db(1)]),
         (json!({"ordinals": {"start": 5}}), [ready(db(6)), ready(db(5)), db(7)]),
     ];
     for (spec, pods) in may_move {
         assert_eq!(stateful_set(spec.clone(), &pods).pass().fate("n"), "Removed", "{spec} {}", pods[0]);
     }
+}
+
+#[test]
+fn a_pod_keeps_its_node_while_its_statefulset_would_wait_for_min_ready_seconds() {
+    let fate = |first, available| {
+        let mut world =
+            stateful_set(json!({}), &[first, (first + 1) % 3, (first + 2) % 3].map(|it| ready(db(it))));
+        let status = json!({"readyReplicas": 3, "availableReplicas": available});
+        owned(
+            &mut world,
+            "StatefulSet",
+            pod("db", "100m"),
+            json!({"spec": {"replicas": 3}, "status": status}),
+        );
+        world.pass().fate("n")
+    };
+    assert_eq!([fate(1, 2), fate(1, 3), fate(0, 2)], ["SuccessorCannotRun", "Removed", "Removed"]);
+}
+
+#[test]
+fn a_removal_waits_with_its_evictions_while_an_earlier_pod_has_turned_unready() {
+    let mut world = stateful_set(json!({}), &[ready(db(1)), ready(db(0)), ready(db(2))]);
+    assert_eq!(world.pass().removed(), ["n"]);
+    let mut verdict_with = |earlier: Value, seconds| {
+        world.bind("outside", owned_by(earlier, "apps/v1", "StatefulSet", "owner"));
+        world.pass();
+        world.advance(seconds);
+        world.pass().verdict("n").clone()
+    };
+    assert!(matches!(verdict_with(db(0), 10), Verdict::Hold(_)));
+    assert_eq!(verdict_with(ready(db(0)), 10), Verdict::Proceed);
+    assert!(matches!(verdict_with(db(0), 3600), Verdict::CallOff(_)));
 }

@@ -52,6 +52,7 @@ struct Ordinals {
 pub struct Status {
     conditions: Vec<Condition>,
     update_revision: Option<Symbol>,
+    ready_replicas: u32,
     available_replicas: u32,
 }
 
@@ -150,6 +151,7 @@ pub fn controller<K: Resource>(owner: OwnerObject<K>) -> Controller {
         ignores_disruptions: owner.spec.pod_failure_policy.ignores_disruptions(),
         revision: None,
         ordered_from: None,
+        awaits_min_ready_seconds: false,
     }
 }
 
@@ -162,6 +164,7 @@ pub(crate) fn stateful_set_controller(set: StatefulSetObject) -> Controller {
         workloads: workloads::<StatefulSet>(&set.metadata),
         replicas: set.spec.replicas,
         ordered_from: is_ordered.then(|| set.spec.ordinals.unwrap_or_default().start),
+        awaits_min_ready_seconds: set.status.available_replicas < set.status.ready_replicas,
         revision: set.status.update_revision.and_then(|hash| {
             Some(Revision { hash, shape: template.into_pod(&set.metadata).to_pod()?.shape })
         }),

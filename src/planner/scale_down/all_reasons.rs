@@ -61,7 +61,12 @@ impl Search<'_, '_> {
         let (GroupNode { group, node, pods, host, .. }, context) = (member, self.context);
         let reason = match Load::of(*pods) {
             _ if node.retire_reason.is_some() || node.is_leaving() || node.diagnosis.is_some() => {
-                return self.pod_blockers(member, RemovalReason::Requested);
+                let mut reasons = self.pod_blockers(member, RemovalReason::Requested);
+                let is_retired = node.retire_reason.is_some() && node.is_up();
+                reasons.extend(
+                    guards::may_expect_successors(pods, context.cluster).err().filter(|_| is_retired),
+                );
+                return reasons;
             }
             _ if machine.state == MachineState::Unready => RemovalReason::Unhealthy,
             Load::Empty => RemovalReason::Empty,

@@ -46,6 +46,8 @@ pub enum Blocker {
     },
     /// The pod's StatefulSet creates its pods in order, and would wait for the earlier pod of this name.
     PredecessorNotReady(String),
+    /// The same, for an earlier pod that may not yet have been ready for the set's `minReadySeconds`.
+    PredecessorNotAvailable,
     /// This other pod of the same owner is not being scheduled, so a successor would not be either.
     SiblingStaysPending(Arc<Pod>),
     /// The pod was scheduled onto the node during an earlier drain, and its successor would be too.
@@ -82,6 +84,7 @@ impl Blocker {
             | Self::OwnerCannotCreatePods
             | Self::OwnerLacksPods { .. }
             | Self::PredecessorNotReady(_)
+            | Self::PredecessorNotAvailable
             | Self::SuccessorNotReady
             | Self::SiblingStaysPending(_) => "SuccessorCannotRun",
             Self::BudgetSpent(_) | Self::SeveralBudgets => "NotEnoughPdb",
@@ -145,8 +148,12 @@ impl fmt::Display for Blocker {
             }
             Self::PredecessorNotReady(earlier) => write!(
                 f,
-                "would get no successor until pod {earlier} is ready, since its StatefulSet creates pods in order. To accept that, annotate it {}=true",
+                "would not be replaced while pod {earlier} is not ready, since its StatefulSet creates pods in order. Mend or delete that pod, or annotate this one {}=true",
                 names::SAFE_TO_EVICT
+            ),
+            Self::PredecessorNotAvailable => write!(
+                f,
+                "might not be replaced until every pod of its StatefulSet has been ready for minReadySeconds"
             ),
             Self::SiblingStaysPending(sibling) => {
                 write!(

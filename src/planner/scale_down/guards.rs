@@ -5,7 +5,8 @@
 //! | `protection` | Scale-down, swaps, rotations and repairs of one node | Yes |
 //! | `cluster_stay` | The same, for a whole group | Yes |
 //! | `scale_down_stay` | Scale-down and swaps of one node | Yes |
-//! | `may_shrink`, `may_move_pods`, `may_expect_successors`, `may_try_again`, `may_write` | Only the start of a removal | No |
+//! | `may_shrink`, `may_move_pods`, `may_try_again`, `may_write` | Only the start of a removal | No |
+//! | `may_expect_successors` | The start of a removal that can wait, and the start of its drain | After the drain's timeout |
 
 use std::sync::Arc;
 

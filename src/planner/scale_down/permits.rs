@@ -296,11 +296,15 @@ impl<'p> PermitReview<'p, '_> {
 
     /// What a removal that is still wanted, and has room for its pods, must wait for.
     fn reason_to_wait(&self, open: &OpenRemoval<'_>, group: &GroupView<'_>) -> Option<Verdict> {
-        let OpenRemoval { node, record, is_quiet, .. } = *open;
+        let OpenRemoval { node, pods, record, is_quiet, .. } = *open;
+        // Once the drain has begun, its own evictions leave controllers short of ready pods.
+        let needs_successors = record.reason.can_wait() && record.phase == Phase::Tainted && node.is_up();
         if record.repair.is_some() && record.phase == Phase::Tainted && !self.context.has_confirmed(node) {
             Some(Verdict::Hold("a probe to confirm that it is broken"))
         } else if let Some(pod) = self.awaited_pod(node, group) {
             Some(Verdict::AwaitPod(format!("pod {pod} to finish")))
+        } else if needs_successors && guards::may_expect_successors(pods, self.context.cluster).is_err() {
+            Some(Verdict::Hold("its pods' controllers to be able to replace them"))
         } else if !group.is_fresh() {
             Some(Verdict::Hold("a fresh read of its group"))
         } else {

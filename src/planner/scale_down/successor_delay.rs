@@ -21,8 +21,8 @@ fn shortfall(owner: &Owner, controller: &Controller, replicas: &Replicas) -> Opt
     (created < wanted && !is_waiting).then_some(Blocker::OwnerLacksPods { created, wanted })
 }
 
-/// The first pod that a StatefulSet would wait for before it replaces `pod`. Evicting an unready pod loses nothing, so
-/// only a ready one is kept for this.
+/// What a StatefulSet would wait for before it replaces `pod`. An unready pod is kept too: the earlier pod may need it
+/// for a quorum, and would then never become ready.
 fn unready_predecessor(
     pod: &Pod,
     owner: &Owner,
@@ -31,13 +31,16 @@ fn unready_predecessor(
 ) -> Option<Blocker> {
     let first = controller.ordered_from?;
     let (set, ordinal) = pod.set_and_ordinal()?;
-    let is_exempt = !pod.serving.is_ready || pod.handling.safe_to_evict == Some(SafeToEvict::Yes);
-    // If all pods are ready, a missing one is a shortfall.
-    if is_exempt || replicas.are_all_ready(owner) {
+    if ordinal <= first || pod.handling.safe_to_evict == Some(SafeToEvict::Yes) {
         return None;
+    }
+    let unavailable = controller.awaits_min_ready_seconds.then_some(Blocker::PredecessorNotAvailable);
+    // If all pods are ready, a missing one is a shortfall.
+    if replicas.are_all_ready(owner) {
+        return unavailable;
     }
     let ready: FxHashSet<u32> =
         replicas.ready(owner).filter_map(|it| Some(it.set_and_ordinal()?.1)).collect();
-    let awaited = (first..ordinal).find(|it| !ready.contains(it))?;
-    Some(Blocker::PredecessorNotReady(format!("{set}-{awaited}")))
+    let awaited = (first..ordinal).find(|it| !ready.contains(it));
+    awaited.map(|it| Blocker::PredecessorNotReady(format!("{set}-{it}"))).or(unavailable)
 }
