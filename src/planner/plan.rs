@@ -124,7 +124,8 @@ pub struct Permit {
 pub enum Verdict {
     Proceed,
     Hold(&'static str),
-    /// A hold for a pod that must finish by itself. That may take long, so the node's events name the pod.
+    /// A hold for a pod that must finish by itself, or that its controller would not replace yet. That may take long, so
+    /// the node's events name the pod.
     AwaitPod(String),
     CallOff(String),
 }

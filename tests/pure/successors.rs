@@ -276,7 +276,8 @@ fn a_removal_waits_with_its_evictions_while_an_earlier_pod_has_turned_unready() 
         world.advance(seconds);
         world.pass().verdict("n").clone()
     };
-    assert!(matches!(verdict_with(db(0), 10), Verdict::Hold(_)));
+    let wait = verdict_with(db(0), 10);
+    assert!(matches!(&wait, Verdict::AwaitPod(what) if what.contains("pod db-0 is not ready")), "{wait:?}");
     assert_eq!(verdict_with(ready(db(0)), 10), Verdict::Proceed);
     assert!(matches!(verdict_with(db(0), 3600), Verdict::CallOff(_)));
 }

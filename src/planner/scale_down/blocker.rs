@@ -148,7 +148,7 @@ impl fmt::Display for Blocker {
             }
             Self::PredecessorNotReady(earlier) => write!(
                 f,
-                "would not be replaced while pod {earlier} is not ready, since its StatefulSet creates pods in order. Mend or delete that pod, or annotate this one {}=true",
+                "would not be replaced while pod {earlier} is not ready, since its StatefulSet creates pods in order. If that pod stays unready, mend it or annotate this one {}=true",
                 names::SAFE_TO_EVICT
             ),
             Self::PredecessorNotAvailable => write!(

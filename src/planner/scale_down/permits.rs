@@ -303,8 +303,9 @@ impl<'p> PermitReview<'p, '_> {
             Some(Verdict::Hold("a probe to confirm that it is broken"))
         } else if let Some(pod) = self.awaited_pod(node, group) {
             Some(Verdict::AwaitPod(format!("pod {pod} to finish")))
-        } else if needs_successors && guards::may_expect_successors(pods, self.context.cluster).is_err() {
-            Some(Verdict::Hold("its pods' controllers to be able to replace them"))
+        } else if needs_successors && let Err(why) = guards::may_expect_successors(pods, self.context.cluster)
+        {
+            Some(Verdict::AwaitPod(format!("its pods to be replaceable: {why}")))
         } else if !group.is_fresh() {
             Some(Verdict::Hold("a fresh read of its group"))
         } else {
