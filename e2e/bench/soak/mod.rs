@@ -65,6 +65,7 @@ async fn settle(cluster: &Cluster, elb: &FakeElb) {
         start.elapsed().as_secs(),
         status["nodesStaying"]
     );
+    println!("the roll: {}", cluster.condition("NodeGroupTemplate", "fleet", "UpToDate").await["message"]);
 }
 
 pub async fn run(minutes: u64) {

@@ -133,7 +133,14 @@ impl<'s, 'a> TrialReview<'s, 'a> {
     }
 
     fn new_machines(&self, since: Time) -> impl Iterator<Item = &'s Machine<'a>> + use<'s, 'a> {
-        let is_new = move |machine: &&Machine<'_>| machine.instance.is_some_and(|it| it.is_newer_than(since));
+        let outdated = self.outdated;
+        let is_new = move |machine: &&Machine<'_>| {
+            let is_outdated = machine.node.is_some_and(|node| outdated.contains_key(&node.name));
+            // A launch time in whole seconds may lie on either side of `since`. An outdated machine came before it.
+            machine
+                .instance
+                .is_some_and(|it| if is_outdated { it.launched >= since } else { it.is_newer_than(since) })
+        };
         self.machines.iter().filter(is_new).filter(|machine| machine.state != MachineState::Leaving)
     }
 

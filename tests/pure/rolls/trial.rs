@@ -101,6 +101,14 @@ fn a_machine_that_never_joins_stops_the_roll() {
 }
 
 #[test]
+fn a_node_launched_just_before_the_image_changes_again_does_not_stop_the_roll() {
+    let mut world = with_new_node(drifted(json!({})));
+    world.now += std::time::Duration::from_millis(500);
+    change_image(&mut world, "v3");
+    assert_eq!(stage(&later(&mut world)), RollStage::Trial);
+}
+
+#[test]
 fn a_roll_that_cannot_converge_stops() {
     let mut world = with_new_node(drifted(json!({})));
     change_image(&mut world, "v2");
