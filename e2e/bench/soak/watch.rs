@@ -21,10 +21,16 @@ pub struct Findings {
     most_leaving: usize,
     most_web_pods_down: usize,
     looks_without_the_last_replica: u32,
-    /// Pods that had started on a machine that was being ended or was gone.
-    lost_pods: BTreeSet<String>,
-    /// Pods that were bound to such a machine, and never started. A scheduler does that while its view is out of date.
-    misplaced_pods: BTreeSet<String>,
+    /// The pods that had started at the last look, each with its node.
+    started_pods: BTreeMap<String, String>,
+    /// The pods that are known to have started before their machine was ended, since a later look still found it running.
+    early_pods: BTreeSet<String>,
+    /// Those of them that were still there after the machine was ended, each with its node and the time of its binding.
+    lost_pods: BTreeMap<String, String>,
+    /// The other pods on ended machines. A scheduler whose view is out of date binds them, and a kubelet may start them.
+    misplaced_pods: BTreeMap<String, String>,
+    /// The nodes that were seen with a pod while they were leaving.
+    drained_nodes: BTreeSet<String>,
     /// The nodes that were seen leaving, by their reason.
     removals: BTreeMap<String, BTreeSet<String>>,
 }
@@ -44,12 +50,7 @@ impl Findings {
     }
 
     fn add(&mut self, Look { ended_machines, nodes, pods }: &Look) {
-        let has_ended = |node: &str| ended_machines.contains(node);
-        for pod in pods.iter().filter(|pod| pod["spec"]["nodeName"].as_str().is_some_and(has_ended)) {
-            let has_started = pod["status"]["phase"] != "Pending";
-            if has_started { &mut self.lost_pods } else { &mut self.misplaced_pods }
-                .insert(name_of(pod).into());
-        }
+        self.follow_pods(pods, ended_machines);
         let serving =
             |app| pods.iter().filter(|pod| name_of(pod).starts_with(app) && is_serving(pod)).count();
         self.most_web_pods_down = self.most_web_pods_down.max(WEB_PODS.saturating_sub(serving("web")));
@@ -58,11 +59,36 @@ impl Findings {
 
         let leaving =
             Vec::from_iter(nodes.iter().filter_map(|node| Some((removal_reason(node)?, name_of(node)))));
-        // Empty nodes may go beside a slow removal, so only the others must keep to the budget at every moment.
-        self.most_leaving =
-            self.most_leaving.max(leaving.iter().filter(|(reason, _)| reason != "Empty").count());
+        // An empty node may go beside a slow removal for any reason, so only the others must always keep to the budget.
+        let occupied = BTreeSet::from_iter(pods.iter().filter_map(node_of));
+        let mut draining = 0;
         for (reason, node) in leaving {
+            if occupied.contains(node) && reason != "Empty" {
+                self.drained_nodes.insert(node.into());
+            }
+            draining += usize::from(self.drained_nodes.contains(node));
             self.removals.entry(reason).or_default().insert(node.into());
+        }
+        self.most_leaving = self.most_leaving.max(draining);
+    }
+
+    fn follow_pods(&mut self, pods: &[Value], ended_machines: &BTreeSet<String>) {
+        let earlier = std::mem::take(&mut self.started_pods).into_iter();
+        self.early_pods
+            .extend(earlier.filter(|(_, node)| !ended_machines.contains(node)).map(|(pod, _)| pod));
+        for pod in pods {
+            let (name, Some(node)) = (name_of(pod), node_of(pod)) else { continue };
+            if ended_machines.contains(node) {
+                let bound =
+                    condition(pod, "PodScheduled").map_or(&Value::Null, |it| &it["lastTransitionTime"]);
+                if self.early_pods.contains(name) { &mut self.lost_pods } else { &mut self.misplaced_pods }
+                    .insert(
+                        name.into(),
+                        format!("{node} at {}", bound.as_str().unwrap_or("an unknown time")),
+                    );
+            } else if pod["status"]["phase"] != "Pending" {
+                self.started_pods.insert(name.into(), node.into());
+            }
         }
     }
 }
@@ -72,8 +98,8 @@ impl fmt::Display for Findings {
         let (fewest, most) = (self.sizes.iter().min().unwrap_or(&0), self.sizes.iter().max().unwrap_or(&0));
         writeln!(f, "{fewest} to {most} nodes in {} looks", self.sizes.len())?;
         let removals = BTreeMap::from_iter(self.removals.iter().map(|(reason, nodes)| (reason, nodes.len())));
-        writeln!(f, "at most {} nodes leaving at once, of these: {removals:?}", self.most_leaving)?;
-        writeln!(f, "{} pods were bound to an ended machine", self.misplaced_pods.len())?;
+        writeln!(f, "at most {} nodes with pods leaving at once; removals: {removals:?}", self.most_leaving)?;
+        writeln!(f, "pods that were bound to an ending machine: {:?}", self.misplaced_pods)?;
         write!(
             f,
             "at most {} web pods down; {} looks without the last replica; lost pods: {:?}",
@@ -96,10 +122,17 @@ fn removal_reason(node: &Value) -> Option<String> {
     Some(serde_json::from_str::<Value>(record).ok()?["reason"].as_str()?.into())
 }
 
+fn node_of(pod: &Value) -> Option<&str> {
+    pod["spec"]["nodeName"].as_str()
+}
+
+fn condition<'p>(pod: &'p Value, kind: &str) -> Option<&'p Value> {
+    pod["status"]["conditions"].as_array()?.iter().find(|it| it["type"] == kind)
+}
+
 fn is_serving(pod: &Value) -> bool {
-    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
     pod["metadata"]["deletionTimestamp"].is_null()
-        && conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+        && condition(pod, "Ready").is_some_and(|it| it["status"] == "True")
 }
 
 async fn look(api: &Api) -> Option<Look> {
