@@ -20,7 +20,7 @@ mod real_controller;
 mod relay;
 pub mod responder;
 pub mod rollouts;
-mod scenario;
+pub mod scenario;
 mod traffic;
 
 use std::time::Duration;

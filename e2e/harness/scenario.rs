@@ -14,7 +14,7 @@ pub fn taint_keys(node: &Value) -> Vec<&str> {
         .collect()
 }
 
-pub(super) fn is_ready_pod(pod: &Value, prefix: &str) -> bool {
+pub fn is_ready_pod(pod: &Value, prefix: &str) -> bool {
     name_of(pod).starts_with(prefix)
         && pod["metadata"]["deletionTimestamp"].is_null()
         && condition(pod, "Ready").is_some_and(|ready| ready["status"] == "True")
@@ -27,7 +27,7 @@ pub fn phase_of(node: &Value) -> Option<String> {
     record["phase"].as_str().map(str::to_owned)
 }
 
-pub(super) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+pub fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
 }
 

@@ -1,6 +1,7 @@
 //! All four controllers on two replicas, with churning workloads, while everything around them fails at random.
 
 mod churn;
+mod ended_machines;
 mod faults;
 mod watch;
 mod workloads;
