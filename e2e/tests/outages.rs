@@ -36,6 +36,22 @@ async fn waits_for_an_api_server_that_is_down_at_start_and_again_later() {
 }
 
 #[tokio::test]
+async fn begins_no_drain_while_the_scheduler_may_still_be_reconnecting() {
+    let cluster = Cluster::start().await;
+    let operator = Process::operator(&cluster.operator_kubeconfig(), true);
+    let node = cluster.grow(template("general"), 1).await.remove(0);
+    cluster.kill_api_server().await;
+    eventually("it notices", async || operator.log().contains("lost the API server")).await;
+    cluster.start_api_server().await;
+
+    cluster.apply(eager_policy()).await;
+    cluster.await_phase(&node, "Tainted").await;
+    let is_held = async || phase_of(&cluster.get("Node", &node).await).is_some_and(|it| it == "Tainted");
+    throughout(10, "the removal waits", is_held).await;
+    cluster.await_event(&node, "ScaleDownWaiting", "the scheduler to reconnect").await;
+}
+
+#[tokio::test]
 async fn notices_connections_that_hang_and_removes_nothing_on_stale_data() {
     let cluster = Cluster::start().await;
     let relay = Relay::start(&cluster).await;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chrono::Utc;
 use futures::{StreamExt, stream::FuturesUnordered};
 use kube::{Client, Config};
 use tokio::{
@@ -15,7 +16,7 @@ use super::{
     kubeconfig_secret::KubeconfigSecret,
     remote,
 };
-use crate::telemetry::METRICS;
+use crate::{api::Time, telemetry::METRICS};
 
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 const PROBE_PERIOD_IN_OUTAGE: Duration = Duration::from_millis(100);
@@ -29,6 +30,8 @@ pub(super) const REMINDER_PERIOD: Duration = Duration::from_secs(30);
 pub struct Session {
     pub id: u64,
     pub client: Client,
+    /// When the API server last began to answer again, if this process has seen an outage.
+    pub last_outage_ended: Option<Time>,
 }
 
 #[derive(Clone)]
@@ -59,9 +62,11 @@ impl Connection {
         tokio::spawn(async move {
             for id in 1.. {
                 let client = connect(&server, &new_client).await;
+                // A slow first connection is no sign of an outage: a sidecar or a kubeconfig Secret may be late.
+                let last_outage_ended = (id > 1).then(Utc::now);
                 info!(%server, "connected to the API server");
                 METRICS.connected.set(1);
-                sessions.send_replace(Some(Session { id, client: client.clone() }));
+                sessions.send_replace(Some(Session { id, client: client.clone(), last_outage_ended }));
                 let error = await_outage(&client).await;
                 warn!(error = error.to_string(), "lost the API server; waiting for it, and removing nothing");
                 METRICS.connected.set(0);
@@ -74,7 +79,7 @@ impl Connection {
     /// A connection with one session, which never ends.
     #[cfg(test)]
     pub(super) fn fixed(client: Client) -> Self {
-        let (sessions, receiver) = watch::channel(Some(Session { id: 1, client }));
+        let (sessions, receiver) = watch::channel(Some(Session { id: 1, client, last_outage_ended: None }));
         tokio::spawn(async move { sessions.closed().await });
         Self(receiver)
     }

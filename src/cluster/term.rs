@@ -9,7 +9,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
 use super::{Connection, Fence, Recorder, client::fenced};
-use crate::telemetry::METRICS;
+use crate::{api::Time, telemetry::METRICS};
 
 /// How long running work may take to finish when the process is asked to stop.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
@@ -22,6 +22,8 @@ pub struct Term {
     /// The only client that may write. Its writes fail once the Lease is lost.
     pub client: Client,
     pub recorder: Recorder,
+    /// When the API server last began to answer again, if this process has seen an outage.
+    pub last_outage_ended: Option<Time>,
     /// Cancelled when the process is asked to stop. Running work should then finish, and no new work should start.
     pub stopping: CancellationToken,
     ended: CancellationToken,
@@ -67,6 +69,7 @@ pub(crate) async fn run_terms(
         let term = Term {
             client,
             recorder,
+            last_outage_ended: session.last_outage_ended,
             stopping: shutdown.clone(),
             ended: CancellationToken::new(),
             tasks: TaskTracker::new(),

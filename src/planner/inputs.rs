@@ -1,6 +1,6 @@
 //! What a pass is given: the model, the resources, the groups and the time.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     health::{PolicySet, ProbeVerdict},
@@ -14,6 +14,10 @@ use crate::{
     },
     model::{AutoscalerEvidence, Cluster, Group, Ledger, Node, OtherAutoscalers, Symbol},
 };
+
+/// How long after an outage the scheduler's watches may still be out of date. client-go backs off for up to a minute
+/// before it watches again, and for up to another before it lists, if the restarted API server refuses that watch.
+const SCHEDULER_RECONNECTS: Duration = Duration::from_secs(120);
 
 /// Everything that a pass reads.
 pub struct Inputs<'a> {
@@ -29,6 +33,8 @@ pub struct Inputs<'a> {
     /// The nominations of the last pass, which the pods may not show yet.
     pub nominations: Arc<Nominations>,
     pub other_autoscalers: OtherAutoscalers,
+    /// When the API server last began to answer again, if this process has seen an outage.
+    pub last_outage_ended: Option<Time>,
     pub now: Time,
 }
 
@@ -100,6 +106,7 @@ impl<'a> Inputs<'a> {
             write_failures: BTreeMap::new(),
             nominations: Arc::default(),
             other_autoscalers: OtherAutoscalers::default(),
+            last_outage_ended: None,
             now,
         }
     }
@@ -124,6 +131,11 @@ impl<'a> Inputs<'a> {
 
     pub(super) fn any_policy_acts(&self) -> bool {
         self.policies.values().any(|policy| self.acts(policy))
+    }
+
+    /// Returns `moment`, or the later time at which the scheduler is assumed to have reconnected after the last outage.
+    pub(super) fn once_scheduler_is_back(&self, moment: Time) -> Time {
+        self.last_outage_ended.map_or(moment, |ended| moment.max(ended + SCHEDULER_RECONNECTS))
     }
 
     pub(super) fn is_leaving(&self, node: &Node) -> bool {

@@ -124,9 +124,9 @@ pub struct Permit {
 pub enum Verdict {
     Proceed,
     Hold(&'static str),
-    /// A hold for a pod that must finish by itself, or that its controller would not replace yet. That may take long, so
-    /// the node's events name the pod.
-    AwaitPod(String),
+    /// A hold that may take long, such as for a pod that must finish by itself. The node's events give its cause even
+    /// before the drain begins.
+    ReportedHold(String),
     CallOff(String),
 }
 

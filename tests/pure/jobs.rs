@@ -184,7 +184,7 @@ fn a_stream_of_jobs_is_stopped_by_a_taint_whatever_keeps_its_pods_from_eviction(
     stream_until_tainted(|name| job_pod(name).with_spec(scratch.clone()));
     let mut world =
         stream_until_tainted(|name| job_pod(name).annotated("karpenter.sh/do-not-disrupt", "true"));
-    assert!(matches!(world.pass().verdict("n"), Verdict::AwaitPod(_)));
+    assert!(matches!(world.pass().verdict("n"), Verdict::ReportedHold(_)));
 }
 
 #[test]
@@ -202,7 +202,7 @@ fn no_node_of_an_atomic_group_is_drained_while_another_waits_for_a_job() {
     ["a", "b"].into_iter().for_each(|name| world.join("slice", node(name)));
     world.bind("b", replicated(pod("web", "1")));
     assert!(run_stream(&mut world, "a", 12, job_pod));
-    assert!(matches!(world.pass().verdict("b"), Verdict::AwaitPod(_)));
+    assert!(matches!(world.pass().verdict("b"), Verdict::ReportedHold(_)));
 }
 
 #[test]
@@ -231,7 +231,7 @@ fn no_node_is_bought_for_a_retired_node_until_its_job_has_finished() {
     assert_eq!(world.pass().removed(), ["n"]);
     assert_eq!(world.pass().ordered(), []);
     world.advance(6);
-    assert!(matches!(world.pass().verdict("n"), Verdict::AwaitPod(_)));
+    assert!(matches!(world.pass().verdict("n"), Verdict::ReportedHold(_)));
     world.cluster.remove_pod("p");
     let decisions = world.pass();
     assert_eq!(decisions.ordered(), [("g", 1)]);

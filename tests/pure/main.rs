@@ -30,6 +30,7 @@ mod launches;
 mod mix;
 mod model_updates;
 mod new_nodes;
+mod outages;
 mod pauses;
 mod plan_workloads;
 mod preview;

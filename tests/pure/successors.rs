@@ -277,7 +277,10 @@ fn a_removal_waits_with_its_evictions_while_an_earlier_pod_has_turned_unready() 
         world.pass().verdict("n").clone()
     };
     let wait = verdict_with(db(0), 10);
-    assert!(matches!(&wait, Verdict::AwaitPod(what) if what.contains("pod db-0 is not ready")), "{wait:?}");
+    assert!(
+        matches!(&wait, Verdict::ReportedHold(what) if what.contains("pod db-0 is not ready")),
+        "{wait:?}"
+    );
     assert_eq!(verdict_with(ready(db(0)), 10), Verdict::Proceed);
     assert!(matches!(verdict_with(db(0), 3600), Verdict::CallOff(_)));
 }

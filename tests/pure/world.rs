@@ -28,6 +28,7 @@ pub struct World {
     pub now: Time,
     pub write_failures: BTreeMap<Symbol, WriteFailure>,
     pub other_autoscalers: OtherAutoscalers,
+    pub last_outage_ended: Option<Time>,
     pub health_policies: Vec<Arc<HealthProbePolicy>>,
     /// By name.
     policies: BTreeMap<String, Value>,
@@ -117,6 +118,7 @@ impl World {
             now,
             write_failures: BTreeMap::new(),
             other_autoscalers: OtherAutoscalers::default(),
+            last_outage_ended: None,
             health_policies: Vec::new(),
             policies: BTreeMap::from([("default".into(), policy)]),
             nodes: BTreeMap::new(),
@@ -331,6 +333,7 @@ impl World {
             write_failures: self.write_failures.clone(),
             nominations: self.nominations.clone(),
             other_autoscalers: self.other_autoscalers.clone(),
+            last_outage_ended: self.last_outage_ended,
             now: self.now,
         };
         plan(&inputs, &mut self.memory)

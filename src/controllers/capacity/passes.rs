@@ -96,7 +96,7 @@ impl Passes {
     }
 
     fn observe<'a>(&self, cluster: &'a Cluster, memory: &mut PlannerMemory, now: Time) -> Inputs<'a> {
-        let Context { state, fleet, began, .. } = &*self.context;
+        let Context { state, term, fleet, began, .. } = &*self.context;
         // While the HealthProbePolicies cannot be watched, nothing would lift a diagnosis, so none is trusted.
         memory.trust_diagnoses_from(if state.health_freshness.is_fresh() { *began } else { Time::MAX_UTC });
         Inputs {
@@ -113,6 +113,7 @@ impl Passes {
             write_failures: self.dispatcher.write_failures(cluster, now),
             nominations: self.context.nominations.read().clone().unwrap_or_default(),
             other_autoscalers: state.autoscalers.seen(),
+            last_outage_ended: term.last_outage_ended,
             now,
         }
     }

@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{
     api::Time,
-    model::{Cluster, Ledger, Order, Symbol},
-    planner::{Notice, clock::Clock, memory::GroupMemory},
+    model::{Ledger, Order, Symbol},
+    planner::{Inputs, Notice, clock::Clock, memory::GroupMemory},
 };
 
 /// How long a call that got no reply may still take effect.
@@ -64,7 +64,7 @@ pub(super) struct OpenOrders<'s, 'a> {
     /// The nodes that the last pass nominated waiting pods for.
     pub nominated: &'s FxHashSet<&'a Symbol>,
     pub update: &'s mut GroupUpdate,
-    pub cluster: &'s Cluster,
+    pub inputs: &'s Inputs<'s>,
     pub clock: &'s Clock,
     pub memory: &'s mut GroupMemory,
 }
@@ -94,7 +94,7 @@ impl<'a> OpenOrders<'_, 'a> {
             config: self.config,
             zones: self.zones,
             update: self.update,
-            cluster: self.cluster,
+            cluster: self.inputs.cluster,
             now: self.clock.now,
         }
     }
@@ -109,7 +109,7 @@ impl<'a> OpenOrders<'_, 'a> {
         let mut arrivals: Vec<_> = coming.map(|machine| Arrival::new(machine.node, false)).collect();
         let unusable = arrivals.len();
 
-        let backlog = Backlog::of(&self.update.ledger.orders, self.cluster);
+        let backlog = Backlog::of(&self.update.ledger.orders, self.inputs.cluster);
         let (group, now) = (&self.config.cloud.id, self.clock.now);
         let quiet_since =
             backlog.count.map(|count| self.memory.backlogs.keep_running((group.clone(), count), now));
@@ -173,7 +173,8 @@ impl<'a> OpenOrders<'_, 'a> {
             return None;
         }
         let lacks_zone = self.zones.is_some() && node.zone().is_none();
-        let delay = backlog.delay_of(node, self.cluster).max(lacks_zone.then_some(Delay::LabelOrTaint));
+        let delay =
+            backlog.delay_of(node, self.inputs.cluster).max(lacks_zone.then_some(Delay::LabelOrTaint));
         let (until, is_hidden) = match delay {
             Some(delay) => {
                 // The agents that add labels and drivers are often kept off the node until it has started.
@@ -185,8 +186,10 @@ impl<'a> OpenOrders<'_, 'a> {
             }
             None => {
                 let since = self.memory.undelayed.keep_running(node.name.clone(), clock.now);
-                let quiet =
-                    if backlog.has_yet_to_use(node, self.cluster) { SETTLE_UNTRIED } else { SETTLE_QUIET };
+                let (since, quiet) = match backlog.has_yet_to_use(node, self.inputs.cluster) {
+                    true => (self.inputs.once_scheduler_is_back(since), SETTLE_UNTRIED),
+                    false => (since, SETTLE_QUIET),
+                };
                 ((since.max(quiet_since.unwrap_or(since)) + quiet).min(since + SETTLE_MAX), false)
             }
         };

@@ -162,7 +162,7 @@ impl<'a> GroupSurvey<'_, 'a> {
             zones: expected.zones.as_ref(),
             nominated: &self.nominated,
             update: &mut update,
-            cluster,
+            inputs: self.inputs,
             clock,
             memory: self.memory,
         }

@@ -17,7 +17,7 @@
 //!
 //! | Phase | What happens in it | File |
 //! |---|---|---|
-//! | `Tainted` | No new pod is scheduled to the node. The capacity pass holds the removal until the node's pods have room elsewhere, and until pods that the scheduler had already assigned have landed | |
+//! | `Tainted` | No new pod is scheduled to the node. The capacity pass holds the removal until the node's pods have room elsewhere, until the scheduler has reconnected after an outage, and until pods that it had already assigned have landed | |
 //! | `Draining` | The node is labelled to leave its load balancers, and is emptied as described below | `drain` |
 //! | `Terminating` | With the group locked, the pods are listed again, and the Node's UID, providerID and record are checked. Then the provider is asked to end that one instance | `termination` |
 //! | `Terminated` | The removal waits for the Node to go, and deletes it once both its machine and its kubelet are gone | `termination` |
@@ -124,7 +124,7 @@ fn decide(removal: &RemovalView<'_>) -> Next {
         (_, Verdict::CallOff(why)) => removal.call_off(why),
         (Phase::Tainted, Verdict::Hold(_)) => postpone(None),
         (_, Verdict::Hold(what)) => wait(format!("waiting for {what}"), None),
-        (_, Verdict::AwaitPod(what)) => wait(format!("waiting for {what}"), None),
+        (_, Verdict::ReportedHold(what)) => wait(format!("waiting for {what}"), None),
         _ if permit.is_interrupted => interruption::follow(removal),
         // The pass has yet to see that the record says Interrupted.
         _ if record.reason == RemovalReason::Interrupted => postpone(None),

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::pod_budgets::PodBudgets;
 use crate::{
     api::{AutoscalingPolicy, Budget, NodeCount, Phase, RemovalReason},
-    model::{Cluster, Node, Pod, Role},
-    planner::{clock::Clock, context::PassContext, groups::GroupView, stage::PassStage},
+    model::{Node, Pod, Role},
+    planner::{context::PassContext, groups::GroupView, stage::PassStage},
 };
 
 const DEFAULT_BUDGET: Budget = Budget { nodes: NodeCount::Percent(10), reasons: Vec::new(), window: None };
@@ -18,11 +18,15 @@ const SLOW_FOR_PODS: Duration = Duration::from_secs(30);
 const SLOW: Duration = Duration::from_secs(600);
 
 /// Whether the node's removal is slow. Any team can cause that, with a long grace period, a disruption budget or a Job.
-fn is_slow(node: &Node, cluster: &Cluster, clock: &Clock) -> bool {
+fn is_slow(node: &Node, PassContext { inputs, cluster, clock, .. }: &PassContext<'_>) -> bool {
     let has_pods = || cluster.pods_on(&node.name).iter().any(|pod| pod.handling.role == Role::Workload);
     node.removal_record.as_ref().is_some_and(|it| {
         let waits_for_pods = it.phase == Phase::Tainted || (it.phase == Phase::Draining && has_pods());
-        clock.has_passed(it.since + if waits_for_pods { SLOW_FOR_PODS } else { SLOW })
+        // If the wait for the scheduler after an outage made a removal slow, more and more empty nodes would be tainted
+        // beside it. All would then be ended at once.
+        let awaits_scheduler = it.phase == Phase::Tainted && it.reason.can_wait();
+        let since = if awaits_scheduler { inputs.once_scheduler_is_back(it.since) } else { it.since };
+        clock.has_passed(since + if waits_for_pods { SLOW_FOR_PODS } else { SLOW })
     })
 }
 
@@ -106,7 +110,7 @@ impl<'a> NodeBudget<'a> {
         {
             if let Some(reason) = inputs.removal_reason(node).filter(|it| *it != RemovalReason::Interrupted) {
                 *leaving.entry(reason).or_default() += 1;
-                *slow.entry(reason).or_default() += u32::from(is_slow(node, inputs.cluster, clock));
+                *slow.entry(reason).or_default() += u32::from(is_slow(node, context));
             }
         }
         let count =

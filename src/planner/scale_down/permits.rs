@@ -75,7 +75,9 @@ struct OpenRemoval<'p> {
     machine: Option<&'p Machine<'p>>,
     /// Why the node's pods cannot move yet, if they cannot.
     room: Option<RoomStatus>,
-    /// Whether the bindings that were in flight when the node was tainted have had time to land.
+    /// Whether the removal waits for the scheduler to reconnect after an outage, and so to see the node's taint.
+    awaits_scheduler: bool,
+    /// Whether the bindings that were in flight when the scheduler saw the taint have had time to land.
     is_quiet: bool,
     is_interrupted: bool,
 }
@@ -168,10 +170,11 @@ impl<'p> PermitReview<'p, '_> {
             let Some(record) = node.removal_record.as_deref() else { continue };
             let id = GroupId::from(record);
             let group = groups.iter().find(|group| group.cloud.id == id);
-            let is_quiet = record.phase > Phase::Tainted || {
+            let taint_seen = (record.phase == Phase::Tainted).then(|| {
                 let since = self.memory.tainted.keep_running(node.name.clone(), clock.now);
-                clock.has_passed(since + ASSIGNED_PODS_LAND)
-            };
+                // A repair does not wait, because one outage after another would keep its pods on a broken node.
+                if record.reason.can_wait() { inputs.once_scheduler_is_back(since) } else { since }
+            });
             open.push(OpenRemoval {
                 node,
                 pods: &node_entry.pods,
@@ -179,7 +182,8 @@ impl<'p> PermitReview<'p, '_> {
                 group,
                 machine: group.and_then(|group| machines.get(&(group.index, &node.name)).copied()),
                 room: rooms.get(&node.name).cloned(),
-                is_quiet,
+                awaits_scheduler: taint_seen.is_some_and(|at| !clock.has_passed(at)),
+                is_quiet: taint_seen.is_none_or(|at| clock.has_passed(at + ASSIGNED_PODS_LAND)),
                 is_interrupted: record.phase <= Phase::Draining && inputs.is_interrupted(node),
             });
         }
@@ -302,10 +306,12 @@ impl<'p> PermitReview<'p, '_> {
         if record.repair.is_some() && record.phase == Phase::Tainted && !self.context.has_confirmed(node) {
             Some(Verdict::Hold("a probe to confirm that it is broken"))
         } else if let Some(pod) = self.awaited_pod(node, group) {
-            Some(Verdict::AwaitPod(format!("pod {pod} to finish")))
+            Some(Verdict::ReportedHold(format!("pod {pod} to finish")))
         } else if needs_successors && let Err(why) = guards::may_expect_successors(pods, self.context.cluster)
         {
-            Some(Verdict::AwaitPod(format!("its pods to be replaceable: {why}")))
+            Some(Verdict::ReportedHold(format!("its pods to be replaceable: {why}")))
+        } else if open.awaits_scheduler {
+            Some(Verdict::ReportedHold("the scheduler to reconnect after an outage of the API server".into()))
         } else if !group.is_fresh() {
             Some(Verdict::Hold("a fresh read of its group"))
         } else {
@@ -318,7 +324,7 @@ impl<'p> PermitReview<'p, '_> {
         let what = match &verdict {
             _ if open.is_interrupted => return verdict,
             Verdict::Hold(what) if open.is_quiet => *what,
-            Verdict::AwaitPod(what) if open.is_quiet => what.as_str(),
+            Verdict::ReportedHold(what) if open.is_quiet => what.as_str(),
             _ => return verdict,
         };
         let (timeout, clock) = (rules.drain.timeout, &self.context.clock);

@@ -60,7 +60,7 @@ fn a_pod_that_outlives_its_grace_period_is_waited_for_only_a_little() {
 fn nothing_is_written_without_a_permit_that_covers_this_node_and_all_its_pods() {
     let cases: [(&str, Change); 6] = [
         ("a hold", |it| it.permit.verdict = Verdict::Hold("a new node")),
-        ("a wait for a Job", |it| it.permit.verdict = Verdict::AwaitPod("a pod".into())),
+        ("a wait for a Job", |it| it.permit.verdict = Verdict::ReportedHold("a pod".into())),
         ("a lapsed plan", |it| it.is_plan_current = false),
         ("a plan that lapses during the list", |it| {
             it.before = Some(("list pods", |it| it.is_plan_current = false))
