@@ -9,12 +9,6 @@ fn after_an_outage(mut world: World) -> World {
     world
 }
 
-fn verdict_after(world: &mut World, seconds: u64) -> Verdict {
-    world.pass();
-    world.advance(seconds);
-    world.pass().verdict("n").clone()
-}
-
 #[test]
 fn no_drain_begins_until_the_scheduler_has_had_two_minutes_to_see_the_taint() {
     let mut world = after_an_outage(World::surplus(&["n"]));
@@ -22,11 +16,11 @@ fn no_drain_begins_until_the_scheduler_has_had_two_minutes_to_see_the_taint() {
     world.set_policy(json!({"drain": {"timeout": "1m"}}));
     world.pass();
     for seconds in [5, 114] {
-        let verdict = verdict_after(&mut world, seconds);
+        let verdict = world.verdict_after("n", seconds);
         assert!(matches!(&verdict, Verdict::ReportedHold(what) if what.contains("outage")), "{verdict:?}");
     }
-    assert_eq!(verdict_after(&mut world, 1), Verdict::Hold("bindings in flight"));
-    assert_eq!(verdict_after(&mut world, 5), Verdict::Proceed);
+    assert_eq!(world.verdict_after("n", 1), Verdict::Hold("bindings in flight"));
+    assert_eq!(world.verdict_after("n", 5), Verdict::Proceed);
 }
 
 #[test]
@@ -34,8 +28,8 @@ fn an_outage_long_ago_leaves_the_usual_wait() {
     let mut world = after_an_outage(World::surplus(&["n"]));
     world.advance(3600);
     world.pass();
-    assert_eq!(verdict_after(&mut world, 4), Verdict::Hold("bindings in flight"));
-    assert_eq!(verdict_after(&mut world, 1), Verdict::Proceed);
+    assert_eq!(world.verdict_after("n", 4), Verdict::Hold("bindings in flight"));
+    assert_eq!(world.verdict_after("n", 1), Verdict::Proceed);
 }
 
 #[test]
@@ -43,7 +37,7 @@ fn a_drain_that_began_before_the_outage_goes_on() {
     let mut world = World::surplus(&["n"]);
     world.pass();
     world.set_phase("n", "Draining");
-    assert_eq!(verdict_after(&mut after_an_outage(world), 1), Verdict::Proceed);
+    assert_eq!(after_an_outage(world).verdict_after("n", 1), Verdict::Proceed);
 }
 
 #[test]
@@ -55,7 +49,7 @@ fn an_interrupted_node_does_not_wait_for_the_scheduler() {
         json!({"spec": {"taints": [{"key": "example.com/ending", "effect": "NoSchedule"}]}}),
     );
     world.pass();
-    assert_eq!(verdict_after(&mut world, 1), Verdict::Proceed);
+    assert_eq!(world.verdict_after("n", 1), Verdict::Proceed);
 }
 
 #[test]
@@ -65,7 +59,7 @@ fn a_repair_does_not_wait_for_the_scheduler() {
     let diagnosis = json!({"policy": "p", "probe": "a", "action": "Replace", "since": now, "confirmed": now});
     world.change_node("n", json!({}).annotated("tidegate.dev/unhealthy", &diagnosis.to_string()));
     assert_eq!(world.pass().removed(), ["n"]);
-    assert_eq!(verdict_after(&mut world, 5), Verdict::Proceed);
+    assert_eq!(world.verdict_after("n", 5), Verdict::Proceed);
 }
 
 #[test]

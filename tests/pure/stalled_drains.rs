@@ -65,17 +65,11 @@ fn with_pending_successor() -> World {
     world
 }
 
-fn verdict_after(world: &mut World, seconds: u64) -> Verdict {
-    world.pass();
-    world.advance(seconds);
-    world.pass().verdict("n").clone()
-}
-
 #[test]
 fn a_drain_is_called_off_and_not_repeated_when_a_successor_stays_pending() {
     let mut world = with_pending_successor();
-    assert_eq!(verdict_after(&mut world, 10), Verdict::Proceed);
-    assert!(matches!(verdict_after(&mut world, 30), Verdict::CallOff(why) if why.contains("successor-0")));
+    assert_eq!(world.verdict_after("n", 10), Verdict::Proceed);
+    assert!(matches!(world.verdict_after("n", 30), Verdict::CallOff(why) if why.contains("successor-0")));
     world.undo_removal("n");
     world.cluster.remove_pod("successor-0");
     assert_eq!(world.pass().fate("n"), "CalledOffLately");
@@ -85,9 +79,9 @@ fn a_drain_is_called_off_and_not_repeated_when_a_successor_stays_pending() {
 fn a_successor_may_wait_while_its_predecessor_stops() {
     let mut world = with_pending_successor();
     world.bind("n", web("first").with(json!({"metadata": {"deletionTimestamp": "2030-01-01T01:00:00Z"}})));
-    assert_eq!(verdict_after(&mut world, 600), Verdict::Proceed);
+    assert_eq!(world.verdict_after("n", 600), Verdict::Proceed);
     world.cluster.remove_pod("first");
-    assert_eq!(verdict_after(&mut world, 10), Verdict::Proceed);
+    assert_eq!(world.verdict_after("n", 10), Verdict::Proceed);
 }
 
 #[test]
@@ -181,11 +175,11 @@ fn a_pending_successor_ends_the_drain_after_a_restart_too_and_when_it_is_gated()
     world.add(object("ReplicaSet", "other", json!({})).with(json!({"metadata": {"uid": "other"}})));
     world.bind("n", owned_by(pod("second", "100m"), "apps/v1", "ReplicaSet", "other"));
     world.restart();
-    assert!(matches!(verdict_after(&mut world, 40), Verdict::CallOff(why) if why.contains("successor-0")));
+    assert!(matches!(world.verdict_after("n", 40), Verdict::CallOff(why) if why.contains("successor-0")));
 
     let mut world = with_pending_successor();
     world.add_pod(web("successor-0").with_spec(json!({"schedulingGates": [{"name": "example.com/queue"}]})));
-    assert!(matches!(verdict_after(&mut world, 40), Verdict::CallOff(why) if why.contains("successor-0")));
+    assert!(matches!(world.verdict_after("n", 40), Verdict::CallOff(why) if why.contains("successor-0")));
 }
 
 #[test]

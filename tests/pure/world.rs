@@ -146,6 +146,13 @@ impl World {
         self.now += Duration::from_secs(seconds);
     }
 
+    /// Runs a pass now and another after this many seconds, and returns the later verdict on the node's removal.
+    pub fn verdict_after(&mut self, node: &str, seconds: u64) -> Verdict {
+        self.pass();
+        self.advance(seconds);
+        self.pass().verdict(node).clone()
+    }
+
     pub fn restart(&mut self) {
         (self.memory, self.nominations) = Default::default();
         self.memory.trust_diagnoses_from(self.now);
